@@ -1,0 +1,54 @@
+//! The whole state of a server.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+
+use super::{HostName, Job, JobId, Node, Queue, QueueName, Run, Settings};
+
+/// Cheap to clone: a copy shares its structure with the original.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub server: HostName,
+    pub settings: Arc<Settings>,
+    pub queues: Vector<Arc<Queue>>,
+    /// In the order of the nodes file.
+    pub nodes: Vector<Arc<Node>>,
+    pub jobs: OrdMap<JobId, Arc<Job>>,
+    pub next_job: JobId,
+}
+
+impl Cluster {
+    pub fn new(server: HostName) -> Self {
+        Self {
+            server,
+            settings: Arc::default(),
+            queues: Vector::new(),
+            nodes: Vector::new(),
+            jobs: OrdMap::new(),
+            next_job: JobId::default(),
+        }
+    }
+
+    pub fn queue(&self, name: &QueueName) -> Option<&Arc<Queue>> {
+        self.queues.iter().find(|queue| queue.name == *name)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (&Arc<Job>, &Run)> {
+        self.jobs.values().filter_map(|job| Some((job, job.running()?)))
+    }
+
+    /// `12.head`.
+    pub fn full_id(&self, id: JobId) -> String {
+        format!("{id}.{}", self.server)
+    }
+
+    /// Reads `12`, `12.head`, `12.head@head` and any id that a table has cut short.
+    pub fn find_job(&self, text: &str) -> Option<&Arc<Job>> {
+        let id = text.split_once('@').map_or(text, |(id, _)| id);
+        let (number, server) = id.split_once('.').unwrap_or((id, ""));
+        let ours = self.server.as_str().to_lowercase().starts_with(&server.to_lowercase())
+            || self.server.is_same_host(&server.into());
+        self.jobs.get(&JobId(number.parse().ok()?)).filter(|_| ours)
+    }
+}

@@ -1,0 +1,233 @@
+//! A job, from submission until it is forgotten.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{
+    AccountName, Allocation, Bytes, GroupName, HostName, Interval, JobId, QosName, QueueName,
+    Request, Seconds, Timestamp, UserName,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub credentials: Credentials,
+    pub submit_host: HostName,
+    pub request: Arc<Request>,
+    /// The job's words, shared between versions of the job.
+    pub description: Arc<Description>,
+    pub holds: BTreeSet<Hold>,
+    /// Why the server held or ended the job, or what it ignores of it.
+    pub comment: Option<String>,
+    pub submitted: Timestamp,
+    /// When it last became free of holds.
+    pub eligible_since: Timestamp,
+    pub modified: Timestamp,
+    /// How often it has been sent to a node.
+    pub start_count: u32,
+    pub state: JobState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Credentials {
+    pub user: UserName,
+    pub group: GroupName,
+    pub account: Option<AccountName>,
+    pub class: QueueName,
+    pub qos: QosName,
+}
+
+/// What the user wrote, as Torque's attributes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Description {
+    /// `Resource_List`, with the queue's and the server's defaults after the job's own.
+    pub resources: Vec<(SmolStr, SmolStr)>,
+    pub attributes: Vec<(JobAttribute, SmolStr)>,
+}
+
+/// The attributes that are kept as text, by Torque's names.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobAttribute {
+    #[strum(serialize = "Job_Name")]
+    Name,
+    #[strum(serialize = "Checkpoint")]
+    Checkpoint,
+    #[strum(serialize = "Error_Path")]
+    ErrorPath,
+    #[strum(serialize = "Output_Path")]
+    OutputPath,
+    #[strum(serialize = "Join_Path")]
+    JoinPath,
+    #[strum(serialize = "Keep_Files")]
+    KeepFiles,
+    #[strum(serialize = "Mail_Points")]
+    MailPoints,
+    #[strum(serialize = "Mail_Users")]
+    MailUsers,
+    #[strum(serialize = "Priority")]
+    Priority,
+    #[strum(serialize = "Rerunable")]
+    Rerunable,
+    #[strum(serialize = "Shell_Path_List")]
+    Shell,
+    #[strum(serialize = "job_arguments")]
+    Arguments,
+    GroupList,
+    Umask,
+    SubmitArgs,
+    FaultTolerant,
+    JobRadix,
+    InitWorkDir,
+    NodeExclusive,
+    /// `-W x=`, the options meant for the scheduler.
+    #[strum(serialize = "x")]
+    Extensions,
+}
+
+/// The bulk of a job, which stays on disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Payload {
+    pub script: Vec<u8>,
+    /// Torque's `Variable_List`, as on the wire.
+    pub variables: BString,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Hold {
+    User,
+    Operator,
+    System,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// Stored, but more of its script may follow.
+    Arriving,
+    /// Waiting or held. After a failed start it sits out until `retry_at`.
+    Queued {
+        retry_at: Option<Timestamp>,
+    },
+    Running(Box<Run>),
+    Complete(Box<Outcome>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub allocation: Allocation,
+    pub started: Timestamp,
+    pub stage: RunStage,
+    pub session: Option<u32>,
+    pub usage: Option<Usage>,
+    /// When qdel was accepted.
+    pub cancelled: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStage {
+    /// The mom may or may not have the job.
+    Sending,
+    /// The mom has it.
+    Delivered,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ended: Timestamp,
+    pub exit_status: ExitStatus,
+    /// `None` for a job that was deleted while it waited.
+    pub run: Option<Run>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_time: Seconds,
+    pub walltime: Seconds,
+    pub memory: Bytes,
+    pub virtual_memory: Bytes,
+}
+
+/// The script's exit code, 256 plus a signal, or a negative verdict of the mom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExitStatus(pub i64);
+
+impl ExitStatus {
+    pub const FAILED_BEFORE_FILES: Self = Self(-1);
+    pub const FAILED_AFTER_FILES: Self = Self(-2);
+    pub const RETRY: Self = Self(-3);
+    pub const LOST: Self = Self(-4);
+    pub const CANNOT_RUN_COMMAND: Self = Self(-8);
+    pub const NO_OUTPUT_FILES: Self = Self(-9);
+    pub const OVER_WALLTIME: Self = Self(-11);
+    pub const DELETED: Self = Self::signalled(15);
+
+    pub const fn signalled(signal: i32) -> Self {
+        Self(256 + signal as i64)
+    }
+
+    /// The script never ran, and another try may work: -13 is a failed cgroup, -14 the prologue.
+    pub fn asks_for_retry(self) -> bool {
+        matches!(self, Self::RETRY | Self(-13 | -14))
+    }
+}
+
+impl Description {
+    pub fn get(&self, wanted: JobAttribute) -> Option<&str> {
+        self.attributes.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.as_str())
+    }
+
+    pub fn resource(&self, wanted: &str) -> Option<&str> {
+        self.resources.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
+    }
+}
+
+impl JobState {
+    pub const QUEUED: Self = Self::Queued { retry_at: None };
+}
+
+impl Job {
+    /// The run that holds resources now.
+    pub fn running(&self) -> Option<&Run> {
+        match &self.state {
+            JobState::Running(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    /// The run in progress, or the one that ended the job.
+    pub fn last_run(&self) -> Option<&Run> {
+        match &self.state {
+            JobState::Complete(outcome) => outcome.run.as_ref(),
+            _ => self.running(),
+        }
+    }
+
+    /// How long `run` holds its resources. A job past its walltime is about to end.
+    pub fn held_interval(&self, run: &Run, now: Timestamp) -> Interval {
+        Interval {
+            start: run.started.min(now),
+            end: (run.started + self.request.walltime).max(now + Seconds(1)),
+        }
+    }
+}

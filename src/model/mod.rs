@@ -1,0 +1,26 @@
+//! Plain typed data. A [`Cluster`] holds [`Node`]s, [`Queue`]s and [`Job`]s. A job's [`Request`]
+//! says what it needs, and its [`Allocation`] which cores and devices it got.
+
+mod acl;
+mod allocation;
+mod cluster;
+mod job;
+mod names;
+mod node;
+mod numbers;
+mod request;
+mod settings;
+mod size;
+mod time;
+
+pub use acl::*;
+pub use allocation::*;
+pub use cluster::*;
+pub use job::*;
+pub use names::*;
+pub use node::*;
+pub use numbers::*;
+pub use request::*;
+pub use settings::*;
+pub use size::*;
+pub use time::*;

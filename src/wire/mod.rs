@@ -1,0 +1,72 @@
+//! Torque's protocols, in both directions and without I/O.
+//!
+//! [`dis`] is the encoding. A connection carries [`Request`]s, each answered by a [`Reply`], or
+//! one [`NodeMessage`] between the server and a mom. A listener reads an [`Incoming`], which is
+//! either.
+
+mod attribute;
+mod code;
+pub mod dis;
+pub mod hosts;
+pub mod list;
+mod node_message;
+mod reply;
+mod request;
+
+pub use attribute::*;
+pub use code::*;
+pub use dis::{Message, WireError};
+pub use node_message::*;
+pub use reply::*;
+pub use request::*;
+
+use dis::{Reader, Source, Writer};
+
+/// The Torque release whose behaviour Lanai's daemons announce and follow.
+pub const TORQUE_VERSION: &str = "6.1.3";
+
+const BATCH_PROTOCOL: u32 = 2;
+const NODE_PROTOCOL: u32 = 4;
+
+/// The version of the batch protocol. A reply must use its request's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// Torque 2.5.
+    One = 1,
+    /// Torque 4 and later.
+    Two = 2,
+}
+
+impl Version {
+    fn read(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
+        match from.number("protocol version")? {
+            1 => Ok(Self::One),
+            2 => Ok(Self::Two),
+            value => Err(WireError::Unknown { field: "protocol version", value }),
+        }
+    }
+}
+
+/// What arrives at a listener; the first integer tells which.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Incoming {
+    Batch(Request),
+    Node(NodeMessage),
+}
+
+impl Message for Incoming {
+    fn read(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
+        match from.number("protocol")? {
+            BATCH_PROTOCOL => Request::read_after_protocol(from).map(Self::Batch),
+            NODE_PROTOCOL => NodeMessage::read_after_protocol(from).map(Self::Node),
+            other => Err(WireError::Unknown { field: "protocol", value: other.into() }),
+        }
+    }
+
+    fn write(&self, to: &mut Writer) {
+        match self {
+            Self::Batch(request) => request.write(to),
+            Self::Node(message) => message.write(to),
+        }
+    }
+}
