@@ -1,0 +1,89 @@
+//! What a site's maui.cfg says.
+
+use std::collections::BTreeMap;
+
+use super::Standing;
+use crate::model::{Bytes, ConfigLine, GresName, HostName, Scope, UserName};
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// `SERVERHOST`.
+    pub server_host: Option<HostName>,
+    pub admins: BTreeMap<AdminLevel, Admins>,
+    /// `NODECFG[name]`, in the order of first mention, with ranges written out.
+    pub nodes: Vec<(HostName, NodeSettings)>,
+    /// `NODECFG[DEFAULT]`.
+    pub default_node: NodeSettings,
+    /// `NODECFG[GLOBAL] GRES`.
+    pub floating: BTreeMap<GresName, GresCount>,
+    /// `GRESCFG`.
+    pub gres: BTreeMap<GresName, GresRule>,
+    pub node_match: NodeMatch,
+    /// `SRCFG`, in the order of first mention.
+    pub standing: Vec<Standing>,
+}
+
+/// Each level has the rights of those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum AdminLevel {
+    Admin3,
+    Admin2,
+    Admin1,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admins {
+    Everybody,
+    Users(Vec<UserName>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeSettings {
+    pub gres: BTreeMap<GresName, GresCount>,
+    /// `CFGMEM`, which holds until the mom reports a size.
+    pub memory: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GresCount {
+    pub count: u64,
+    pub origin: ConfigLine,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GresRule {
+    /// `None` is AUTO.
+    pub scope: Option<(Scope, ConfigLine)>,
+    pub ignore: bool,
+}
+
+/// `JOBNODEMATCHPOLICY`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeMatch {
+    pub exact_node: bool,
+    pub exact_proc: bool,
+}
+
+impl Policy {
+    /// The highest level that names `user`.
+    pub fn admin_level(&self, user: &UserName) -> Option<AdminLevel> {
+        let names = |admins: &Admins| match admins {
+            Admins::Everybody => true,
+            Admins::Users(users) => users.contains(user),
+        };
+        self.admins.iter().rev().find(|(_, admins)| names(admins)).map(|(level, _)| *level)
+    }
+
+    /// A node's own settings, and DEFAULT's where it has none.
+    pub fn node(&self, name: &HostName) -> NodeSettings {
+        let default = &self.default_node;
+        match self.nodes.iter().find(|(named, _)| named.is_same_host(name)) {
+            None => default.clone(),
+            Some((_, own)) => NodeSettings {
+                gres: if own.gres.is_empty() { &default.gres } else { &own.gres }.clone(),
+                memory: own.memory.or(default.memory),
+            },
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Where daemons and commands find their files and each other.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, process};
+
+use anyhow::{Context, anyhow, bail};
+
+use crate::model::HostName;
+use crate::net::Endpoint;
+
+/// The folder of Lanai's own state and sockets.
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+fn path_from(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Torque's own folder, which Lanai only reads.
+pub fn torque_home() -> PathBuf {
+    (path_from("PBS_HOME").or_else(|| path_from("PBS_SERVER_HOME")))
+        .unwrap_or_else(|| "/var/spool/torque".into())
+}
+
+/// The folder of maui.cfg, where Maui would look.
+pub fn maui_home() -> PathBuf {
+    let stock = ["/var/spool/maui", "/usr/local/maui"].map(PathBuf::from);
+    (path_from("MAUIHOMEDIR").or_else(|| path_from("SERVERHOMEDIR")))
+        .or_else(|| stock.iter().find(|folder| folder.join("maui.cfg").exists()).cloned())
+        .unwrap_or_else(|| stock[1].clone())
+}
+
+impl Home {
+    pub const VARIABLE: &str = "LANAI_HOME";
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self(std::path::absolute(&folder).unwrap_or(folder))
+    }
+
+    /// The home that `LANAI_HOME` names.
+    pub fn named() -> Option<Self> {
+        path_from(Self::VARIABLE).map(Self::at)
+    }
+
+    pub fn find() -> Self {
+        Self::named().unwrap_or_else(|| Self("/var/spool/lanai".into()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.0.join("lanai.db")
+    }
+
+    pub fn server_socket(&self) -> PathBuf {
+        self.0.join("server.sock")
+    }
+
+    pub fn server_pid(&self) -> PathBuf {
+        self.0.join("server.pid")
+    }
+
+    pub fn server_name(&self) -> PathBuf {
+        self.0.join("server_name")
+    }
+
+    /// A mom's spool. A sandbox has several side by side.
+    pub fn mom(&self, node: &HostName) -> PathBuf {
+        self.0.join("moms").join(node.as_str())
+    }
+
+    /// Where a sandbox's mom listens.
+    pub fn mom_socket(&self, node: &HostName) -> PathBuf {
+        self.mom(node).join("mom.sock")
+    }
+
+    /// The server that commands talk to: the one that lives in `LANAI_HOME`, else the one that
+    /// Torque's variables name, else the one on this host, else the one in `server_name`.
+    pub fn server() -> anyhow::Result<Endpoint> {
+        let local = |home: Self| Some(home.server_socket()).filter(|socket| socket.exists());
+        if let Some(socket) = Self::named().and_then(local) {
+            return Ok(Endpoint::Unix(socket));
+        }
+        let variable = ["PBS_DEFAULT", "PBS_SERVER"].iter().find_map(|name| env::var(name).ok());
+        if let (None, Some(socket)) = (&variable, local(Self::find())) {
+            return Ok(Endpoint::Unix(socket));
+        }
+        let files = [Self::find().server_name(), torque_home().join("server_name")];
+        let names = (variable.or_else(|| files.iter().find_map(|f| fs::read_to_string(f).ok())))
+            .context(
+                "no server is named: set LANAI_HOME or PBS_DEFAULT, or start `lanai sandbox`",
+            )?;
+        Endpoint::server(names.split([',', '\n']).next().unwrap_or_default())
+            .map_err(|e| anyhow!(e))
+    }
+}
+
+/// Locks `path` for as long as the result lives, and writes this process's id into it.
+pub fn claim_pid_file(path: &Path, daemon: &str) -> anyhow::Result<File> {
+    let opened = File::options().create(true).write(true).truncate(false).open(path);
+    let mut file = opened.with_context(|| format!("cannot open {}", path.display()))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => bail!(
+            "another {daemon} holds {}; stop it, or set LANAI_HOME to another folder",
+            path.display()
+        ),
+        Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", path.display()),
+    }
+    // Written before the rest is cut off, so that a reader never finds the file empty.
+    let line = format!("{}\n", process::id());
+    file.write_all(line.as_bytes())?;
+    file.set_len(line.len() as u64)?;
+    Ok(file)
+}

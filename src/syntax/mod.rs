@@ -1,0 +1,12 @@
+//! Parsers for every text that Lanai reads; `grammar/` has their EBNF.
+//!
+//! The parser of a file takes a [`Source`], and reports each problem as a [`Diagnostic`] that
+//! marks a [`Span`] of it. It then goes on with the next line.
+
+mod diagnostic;
+#[cfg(test)]
+pub mod examples;
+pub mod nodes;
+pub mod qmgr;
+
+pub use diagnostic::*;

@@ -1,0 +1,3 @@
+//! Small safe wrappers over the operating system, and the only place for `unsafe`.
+
+pub mod clock;
