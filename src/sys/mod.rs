@@ -1,3 +1,4 @@
 //! Small safe wrappers over the operating system, and the only place for `unsafe`.
 
 pub mod clock;
+pub mod process;

@@ -1,0 +1,105 @@
+//! This process's tree: keeping it together, measuring it and ending it.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use itertools::Itertools;
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{getpid, getppid};
+use procfs::process::Stat;
+
+/// The soft and hard limit on open files before [`raise_file_limit`].
+static FILE_LIMIT: OnceLock<(rlim_t, rlim_t)> = OnceLock::new();
+
+/// Makes this process the parent of every descendant whose own parent dies.
+pub fn become_subreaper() -> io::Result<()> {
+    Ok(prctl::set_child_subreaper(true)?)
+}
+
+/// The child gets SIGTERM when the thread that spawned it ends, and the original limit on files.
+pub fn end_with_parent(command: &mut Command) {
+    let parent = getpid();
+    let arrange = move || {
+        prctl::set_pdeathsig(Signal::SIGTERM)?;
+        // The parent may have died before it was asked for.
+        if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(arrange) };
+    restore_file_limit(command);
+}
+
+/// Raises the soft limit on open files to the hard one. If that is refused, the old one serves.
+pub fn raise_file_limit() {
+    if let Ok(limit @ (_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        FILE_LIMIT.get_or_init(|| limit);
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
+
+/// Undoes [`raise_file_limit`] for the child, since programs that use `select` rely on it.
+pub fn restore_file_limit(command: &mut Command) {
+    if let Some(&(soft, hard)) = FILE_LIMIT.get() {
+        let restore = move || Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?);
+        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(restore) };
+    }
+}
+
+/// Every process that this one can see.
+pub fn all() -> Vec<Stat> {
+    let processes = procfs::process::all_processes().into_iter().flatten();
+    processes.filter_map(|process| process.ok()?.stat().ok()).collect()
+}
+
+/// Those of `processes` that are roots or descend from one, each after its parent.
+pub fn trees(processes: Vec<Stat>, is_root: impl Fn(&Stat) -> bool) -> Vec<Stat> {
+    let (mut found, others): (Vec<_>, Vec<_>) = processes.into_iter().partition(is_root);
+    let mut children = others.into_iter().into_group_map_by(|process| process.ppid);
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|process| process.pid) {
+        found.extend(children.remove(&parent).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub fn descendants() -> Vec<Stat> {
+    let own = getpid().as_raw();
+    trees(all(), |process| process.ppid == own)
+}
+
+/// Sends a signal by its number, which may be a real-time one. Says whether it was taken.
+pub fn signal(pid: i32, number: i32) -> bool {
+    // SAFETY: kill touches no memory. Only a positive id names a single process.
+    pid > 0 && unsafe { libc::kill(pid, number) } == 0
+}
+
+/// Kills and reaps every descendant of this subreaper, until none is left that it may kill.
+pub fn kill_descendants() {
+    let mut pause = Duration::from_micros(500);
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
+            Err(Errno::ECHILD) => return,
+            Ok(WaitStatus::StillAlive) => {}
+            _ => continue,
+        }
+        // A zombie under a parent that may not be killed would be found for ever.
+        let own = getpid().as_raw();
+        let left = descendants().into_iter().filter(|process| signal(process.pid, libc::SIGKILL));
+        if left.filter(|process| process.state != 'Z' || process.ppid == own).count() == 0 {
+            return;
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(500));
+    }
+}
