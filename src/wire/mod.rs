@@ -12,6 +12,7 @@ pub mod list;
 mod node_message;
 mod reply;
 mod request;
+pub mod trqauthd;
 
 pub use attribute::*;
 pub use code::*;

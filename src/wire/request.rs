@@ -7,6 +7,8 @@ use super::{Attribute, BATCH_PROTOCOL, Message, Version, WireError};
 
 /// The size of a full script chunk.
 pub const SCRIPT_CHUNK: usize = 65_536;
+/// The largest job script.
+pub const MAX_SCRIPT: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {

@@ -1,0 +1,104 @@
+//! Opening a socket in such a way that the server can tell who is calling.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::unistd::Uid;
+use socket2::{Domain, Socket, Type};
+
+use crate::net::{Endpoint, SocketPath};
+use crate::wire::trqauthd::{self, Vouch};
+
+const TRQAUTHD_SOCKET: &str = "/tmp/trqauthd-unix";
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const VOUCH_TIME: Duration = Duration::from_secs(30);
+const RESTART_TIME: Duration = Duration::from_secs(5);
+const MAX_VERDICT: u64 = 4096;
+
+pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
+    let (host, port) = match server {
+        Endpoint::Unix(path) => return Ok(local(path)?.into()),
+        Endpoint::Tcp(host, port) => (host.as_str(), *port),
+    };
+    // Torque speaks only IPv4, so that comes first.
+    let address = (host, port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    let address = address.context("it has no address")?;
+    let stream = if Uid::effective().is_root() {
+        from_privileged_port(address)?
+    } else {
+        let stream = TcpStream::connect_timeout(&address, CONNECT_TIME)?;
+        let (process, source_port) = (process::id(), stream.local_addr()?.port());
+        vouch(&Vouch { server: host, server_port: port, user, process, source_port })?;
+        stream
+    };
+    stream.set_nodelay(true)?;
+    Ok(stream.into())
+}
+
+/// A socket on which nobody listens was left by a server that is about to be started again. That
+/// one removes it just before it makes its own.
+fn local(path: &Path) -> io::Result<UnixStream> {
+    let (path, start) = (SocketPath::new(path)?, Instant::now());
+    loop {
+        match UnixStream::connect(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+                    && start.elapsed() < RESTART_TIME =>
+            {
+                thread::sleep(Duration::from_millis(20));
+            }
+            result => return result,
+        }
+    }
+}
+
+fn from_privileged_port(address: SocketAddr) -> anyhow::Result<TcpStream> {
+    let any = match address {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let connect_from = |port| -> io::Result<Socket> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        // There are few such ports, so one must be usable again while it lingers in TIME_WAIT.
+        socket.set_reuse_address(true)?;
+        socket.bind(&SocketAddr::new(any, port).into())?;
+        socket.connect_timeout(&address.into(), CONNECT_TIME)?;
+        Ok(socket)
+    };
+    // Commands that run side by side begin at different ports.
+    let ports = 512..1024;
+    let first = process::id() as usize % ports.len();
+    for port in ports.clone().cycle().skip(first).take(ports.len()) {
+        match connect_from(port) {
+            Err(e) if matches!(e.kind(), ErrorKind::AddrInUse | ErrorKind::AddrNotAvailable) => {}
+            result => return Ok(result?.into()),
+        }
+    }
+    bail!("every privileged port of this host is in use; try again in a minute")
+}
+
+fn vouch(request: &Vouch) -> anyhow::Result<()> {
+    let mut daemon = match UnixStream::connect(TRQAUTHD_SOCKET) {
+        Ok(daemon) => daemon,
+        Err(error) => bail!(
+            "no trqauthd runs on this host to vouch for you ({TRQAUTHD_SOCKET}: {error}); \
+             have root start it, or run the command on the server's host"
+        ),
+    };
+    // Anybody can make a socket in /tmp.
+    let owner = Uid::from_raw(getsockopt(&daemon, sockopt::PeerCredentials)?.uid());
+    ensure!(owner.is_root(), "user {owner}, not root's trqauthd, listens on {TRQAUTHD_SOCKET}");
+    daemon.set_read_timeout(Some(VOUCH_TIME))?;
+    let mut answer = Vec::new();
+    (daemon.write_all(request.encode().as_bytes()))
+        .and_then(|()| daemon.take(MAX_VERDICT).read_to_end(&mut answer))
+        .context("trqauthd did not answer")?;
+    let verdict = trqauthd::verdict(&answer).context("trqauthd's answer cannot be read")?;
+    verdict.context("trqauthd did not vouch for you")
+}

@@ -1,0 +1,137 @@
+//! A command's connection to the server.
+//!
+//! The I/O blocks, since a command must start quickly and waits for one thing at a time. A request
+//! is sent once: without an answer, nobody knows whether it was carried out.
+
+mod connect;
+
+use std::fs;
+use std::io::{self, BufReader, ErrorKind, Write};
+use std::time::Duration;
+
+use nix::unistd::{Uid, User};
+use socket2::Socket;
+
+use crate::net::{self, Endpoint};
+use crate::site::Home;
+use crate::wire::{
+    Answer, Attribute, Body, Message, Object, ObjectKind, Rejection, Reply, Request, WireError,
+};
+
+/// How long the server may stay silent, or leave a request unread.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("cannot connect to server {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("no answer from server {server}: {cause}")]
+    Unanswered { server: Endpoint, cause: WireError },
+}
+
+pub struct Client {
+    server: Endpoint,
+    user: String,
+    stream: BufReader<Socket>,
+}
+
+impl Client {
+    /// Connects to `server` (the `head` of `batch@head`), or else to the default server.
+    pub fn connect(server: Option<&str>) -> Result<Self, ClientError> {
+        let endpoint = locate(server).map_err(|cause| ClientError::Unreachable {
+            server: server.unwrap_or("(default)").into(),
+            cause,
+        })?;
+        Self::connect_to(endpoint)
+    }
+
+    pub fn connect_to(server: Endpoint) -> Result<Self, ClientError> {
+        let user = user_name();
+        let socket = connect::open(&server, &user).and_then(|socket| {
+            socket.set_read_timeout(Some(PATIENCE))?;
+            socket.set_write_timeout(Some(PATIENCE))?;
+            Ok(socket)
+        });
+        match socket {
+            Ok(socket) => Ok(Self { server, user, stream: BufReader::new(socket) }),
+            Err(cause) => Err(ClientError::Unreachable {
+                server: server.to_string(),
+                cause: format!("{cause:#}"),
+            }),
+        }
+    }
+
+    pub fn call(&mut self, body: Body, extension: Option<&str>) -> Result<Answer, ClientError> {
+        let extension = extension.map(Into::into);
+        let sent = self.send(&Request { extension, ..Request::new(&self.user, body) });
+        let reply = sent.map_err(WireError::from).and_then(|()| Reply::decode(&mut self.stream));
+        Ok(reply.map_err(|cause| self.unanswered(cause))?.into_result()?)
+    }
+
+    /// An empty name means all objects of the kind, an empty list all attributes.
+    pub fn status(
+        &mut self,
+        kind: ObjectKind,
+        name: &str,
+        wanted: Vec<Attribute>,
+    ) -> Result<Vec<Object>, ClientError> {
+        match self.call(Body::Status { kind, name: name.into(), wanted }, None)? {
+            Answer::Status(objects) => Ok(objects),
+            Answer::Done => Ok(Vec::new()),
+            _ => Err(self.unexpected()),
+        }
+    }
+
+    /// The error for an answer of another kind than its request calls for.
+    pub fn unexpected(&self) -> ClientError {
+        self.unanswered(io::Error::other("its reply does not fit the request").into())
+    }
+
+    fn unanswered(&self, cause: WireError) -> ClientError {
+        let cause = match cause {
+            WireError::Incomplete(_) => io::Error::other("it closed the connection").into(),
+            WireError::Io(error) if error.kind() == ErrorKind::WouldBlock => {
+                io::Error::other(format!("it was silent for {} s", PATIENCE.as_secs())).into()
+            }
+            other => other,
+        };
+        ClientError::Unanswered { server: self.server.clone(), cause }
+    }
+
+    fn send(&mut self, request: &Request) -> io::Result<()> {
+        self.stream.get_mut().write_all(&request.encode())
+    }
+}
+
+impl Drop for Client {
+    /// A courtesy, so it neither waits nor reports.
+    fn drop(&mut self) {
+        if self.stream.get_ref().set_nonblocking(true).is_ok() {
+            let _ = self.send(&Request::new(&self.user, Body::Disconnect));
+        }
+    }
+}
+
+/// The caller's name, or the number of a user who has none.
+pub fn user_name() -> String {
+    let uid = Uid::effective();
+    User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+}
+
+/// The server on this host is reached through its socket, also when it is called by name.
+fn locate(name: Option<&str>) -> Result<Endpoint, String> {
+    let default = Home::server().map_err(|error| error.to_string());
+    let Some(named) = name.map(Endpoint::server).transpose()? else { return default };
+    match (&named, default) {
+        (Endpoint::Tcp(host, net::SERVER_PORT), Ok(local @ Endpoint::Unix(_))) => {
+            let own_name = fs::read_to_string(Home::find().server_name()).unwrap_or_default();
+            let own_name = own_name.split([':', '\n']).next().unwrap_or_default();
+            let is_local =
+                [own_name.into(), net::hostname()].iter().any(|it| host.is_same_host(it));
+            Ok(if is_local { local } else { named })
+        }
+        _ => Ok(named),
+    }
+}
