@@ -20,6 +20,7 @@ mod serve;
 mod shepherd;
 mod showq;
 mod showres;
+mod status;
 
 use std::ffi::OsString;
 use std::io;

@@ -1,0 +1,318 @@
+//! `qstat`: the status of jobs, queues and servers.
+
+mod full;
+mod jobs;
+mod queues;
+
+use std::process::ExitCode;
+
+use clap::ArgGroup;
+
+use super::client::ClientError;
+use super::output;
+use super::status::{self, Servers, field_or, xml};
+use crate::sys::clock;
+use crate::wire::{Answer, Attribute, Body, Code, Object, ObjectKind, Operator};
+
+/// Show the status of jobs, queues or servers
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+#[command(group(ArgGroup::new("subject").conflicts_with_all(["all", "idle", "running", "user", "nodes", "comments", "xml"])))]
+#[command(group(ArgGroup::new("states")), group(ArgGroup::new("wrapped").multiple(true)))]
+pub struct Args {
+    /// List jobs in the wide table
+    #[arg(short, group = "states")]
+    all: bool,
+    /// Only jobs that are not running, in the wide table
+    #[arg(short, group = "states")]
+    idle: bool,
+    /// Only running and suspended jobs, in the wide table
+    #[arg(short, group = "states")]
+    running: bool,
+    /// Only the jobs of these users, in the wide table
+    #[arg(short, value_name = "USER,...")]
+    user: Option<String>,
+    /// Add each job's nodes to the wide table
+    #[arg(short, group = "wrapped")]
+    nodes: bool,
+    /// Add each job's comment to the wide table
+    #[arg(short = 's')]
+    comments: bool,
+    /// Show every attribute
+    #[arg(short, group = "wrapped")]
+    full: bool,
+    /// Do not wrap the lines of -n or -f
+    #[arg(short = '1', requires = "wrapped")]
+    one_line: bool,
+    /// List the members of arrays
+    #[arg(short = 't')]
+    members: bool,
+    /// Show every attribute of jobs, as XML
+    #[arg(short, long, conflicts_with = "json")]
+    xml: bool,
+    /// Show every attribute, as JSON
+    #[arg(long)]
+    json: bool,
+    /// Show queues with their limits
+    #[arg(short = 'q', group = "subject", conflicts_with = "full")]
+    queue_limits: bool,
+    /// Show queues with their job counts
+    #[arg(short = 'Q', group = "subject")]
+    queues: bool,
+    /// Show servers
+    #[arg(short = 'B', group = "subject")]
+    servers: bool,
+    /// Print the version
+    #[arg(long)]
+    version: bool,
+    /// Jobs or queues, each with an optional @SERVER; with -B, servers
+    #[arg(value_name = "JOB|QUEUE")]
+    operands: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Layout {
+    Jobs,
+    WideJobs,
+    QueueLimits,
+    QueueCounts,
+    ServerCounts,
+    Full,
+    Xml,
+    Json,
+}
+
+/// A job, a queue or nothing, at a server.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    name: &'a str,
+    server: Option<&'a str>,
+}
+
+impl<'a> Operand<'a> {
+    fn new(text: &'a str, kind: ObjectKind) -> Self {
+        let (name, server) = match text.trim().split_once('@') {
+            Some(parts) => parts,
+            None if kind == ObjectKind::Server => ("", text.trim()),
+            None => (text.trim(), ""),
+        };
+        Self { name, server: Some(server).filter(|server| !server.is_empty()) }
+    }
+
+    fn is_job(self) -> bool {
+        self.name.starts_with(|c: char| c.is_ascii_digit())
+    }
+}
+
+impl Args {
+    fn kind(&self) -> ObjectKind {
+        match (self.servers, self.queues || self.queue_limits) {
+            (true, _) => ObjectKind::Server,
+            (_, true) => ObjectKind::Queue,
+            _ => ObjectKind::Job,
+        }
+    }
+
+    fn layout(&self) -> Layout {
+        let wide = self.all || self.idle || self.running || self.nodes || self.comments;
+        let choices = [
+            (self.json, Layout::Json),
+            (self.xml, Layout::Xml),
+            (wide, Layout::WideJobs),
+            (self.full, Layout::Full),
+            (self.user.is_some(), Layout::WideJobs),
+            (self.queue_limits, Layout::QueueLimits),
+            (self.queues, Layout::QueueCounts),
+            (self.servers, Layout::ServerCounts),
+        ];
+        choices.into_iter().find(|(chosen, _)| *chosen).map_or(Layout::Jobs, |(_, layout)| layout)
+    }
+
+    /// A table asks for its own columns alone, which keeps a long listing fast.
+    fn wanted(&self) -> Vec<Attribute> {
+        let mut names = vec!["Job_Name", "Job_Owner", "resources_used", "job_state", "queue"];
+        match self.layout() {
+            Layout::Jobs => {}
+            Layout::WideJobs => {
+                names.extend(["session_id", "Resource_List"]);
+                names.extend(self.nodes.then_some("exec_host"));
+                names.extend(self.comments.then_some("comment"));
+            }
+            _ => names.clear(),
+        }
+        names.into_iter().map(|name| Attribute::new(name, "")).collect()
+    }
+
+    fn request(&self, operand: Operand<'_>) -> Body {
+        let (kind, wanted) = (self.kind(), self.wanted());
+        let criteria = [
+            ("job_state", self.idle.then_some("EHQTW").or(self.running.then_some("RS"))),
+            ("User_List", self.user.as_deref()),
+            ("destination", Some(operand.name).filter(|queue| !queue.is_empty())),
+        ];
+        let criteria: Vec<_> = (criteria.into_iter())
+            .filter_map(|(name, value)| Some(Attribute::new(name, value?).with(Operator::Equal)))
+            .collect();
+        if kind != ObjectKind::Job || operand.is_job() || criteria.is_empty() {
+            Body::Status { kind, name: operand.name.into(), wanted }
+        } else {
+            Body::SelectStatus { criteria, wanted }
+        }
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.version {
+        return status::print_version();
+    }
+    let everything = [String::new()];
+    let operands = if args.operands.is_empty() { &everything[..] } else { &args.operands };
+    let mut listing = Listing { args: &args, servers: Servers::default(), headed: Vec::new() };
+    let (mut for_json, mut failures) = (Vec::new(), Vec::new());
+    for operand in operands.iter().map(|text| Operand::new(text, args.kind())) {
+        match listing.fetch(operand) {
+            Ok(objects) if args.json => for_json.extend(objects),
+            Ok(objects) => output::print(&listing.text(operand, &objects)?)?,
+            Err(error) => failures.push(listing.failure(operand, error)),
+        }
+    }
+    if args.json && failures.len() < operands.len() {
+        status::print_json(&for_json)?;
+    }
+    for (message, _) in &failures {
+        output::complain(format_args!("qstat: {message}"));
+    }
+    Ok(failures.first().map_or(ExitCode::SUCCESS, |(_, code)| *code))
+}
+
+struct Listing<'a> {
+    args: &'a Args,
+    servers: Servers,
+    /// The servers whose objects a table already shows.
+    headed: Vec<Option<&'a str>>,
+}
+
+impl<'a> Listing<'a> {
+    fn fetch(&mut self, operand: Operand<'_>) -> Result<Vec<Object>, ClientError> {
+        let summarize = self.args.kind() == ObjectKind::Job && !self.args.members;
+        let request = self.args.request(operand);
+        let mut objects = self.servers.ask(operand.server, |client| {
+            match client.call(request, summarize.then_some("summarize_arrays"))? {
+                Answer::Status(objects) => Ok(objects),
+                Answer::Done => Ok(Vec::new()),
+                _ => Err(client.unexpected()),
+            }
+        })?;
+        if !self.args.json {
+            // Torque's qstat never shows it.
+            objects.iter_mut().for_each(|it| it.attributes.retain(|it| it.name != "exec_port"));
+        }
+        Ok(objects)
+    }
+
+    fn text(&mut self, operand: Operand<'a>, objects: &[Object]) -> anyhow::Result<String> {
+        let Args { nodes, comments, one_line, .. } = *self.args;
+        let layout = self.args.layout();
+        if objects.is_empty() && layout != Layout::Xml {
+            return Ok(String::new());
+        }
+        let (first, new_server) = (self.headed.is_empty(), !self.headed.contains(&operand.server));
+        self.headed.extend(new_server.then_some(operand.server));
+        let table = |heading: &str, row: fn(&Object) -> String| {
+            let heading = if first { heading } else { "" };
+            objects.iter().map(row).fold(heading.to_owned(), |text, row| text + &row)
+        };
+        Ok(match layout {
+            Layout::Jobs => table(jobs::HEADING, jobs::row),
+            Layout::QueueCounts => table(queues::QUEUE_HEADING, queues::queue_row),
+            Layout::ServerCounts => table(queues::SERVER_HEADING, queues::server_row),
+            Layout::QueueLimits => {
+                queues::limits(&self.servers.describe(operand.server)?.name, objects)
+            }
+            Layout::WideJobs => {
+                let mut text = String::new();
+                if new_server {
+                    let server = self.servers.describe(operand.server)?;
+                    text = jobs::wide_heading(&server.name, &field_or(&server, "comment", ""));
+                }
+                let extras = jobs::Extras { nodes, comments, one_line };
+                text.extend(objects.iter().map(|job| jobs::wide_row(job, extras)));
+                text
+            }
+            Layout::Full => {
+                let zone = clock::local_zone();
+                objects.iter().map(|object| full::text(object, one_line, &zone)).collect()
+            }
+            Layout::Xml => format!("<?xml version=\"1.0\"?>\n{}", xml::document(objects)?),
+            Layout::Json => String::new(),
+        })
+    }
+
+    fn failure(&mut self, operand: Operand<'_>, error: ClientError) -> (String, ExitCode) {
+        let ClientError::Rejected(rejection) = error else {
+            return (error.to_string(), ExitCode::FAILURE);
+        };
+        let mut name =
+            if self.args.kind() == ObjectKind::Job { operand.name } else { "" }.to_owned();
+        if rejection.code == Code::UNKNOWN_JOB
+            && !name.contains('.')
+            && let Ok(server) = self.servers.describe(operand.server)
+        {
+            name = format!("{name}.{}", server.name);
+        }
+        (format!("{rejection} {name}"), output::exit_code(rejection.code))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Qstat {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn args(line: &str) -> Option<Args> {
+        Qstat::try_parse_from(line.split(' ')).ok().map(|parsed| parsed.args)
+    }
+
+    #[test]
+    fn options_choose_the_layout() {
+        for (line, layout) in [
+            ("qstat -t", Some(Layout::Jobs)),
+            ("qstat -an1", Some(Layout::WideJobs)),
+            ("qstat -ualice", Some(Layout::WideJobs)),
+            ("qstat -f -ualice", Some(Layout::Full)),
+            ("qstat -f -1 batch", Some(Layout::Full)),
+            ("qstat -Qf", Some(Layout::Full)),
+            ("qstat -f -x", Some(Layout::Xml)),
+            ("qstat -q --json", Some(Layout::Json)),
+            ("qstat -1", None),
+            ("qstat -i -r", None),
+            ("qstat -Q -B", None),
+            ("qstat -Q -u alice", None),
+            ("qstat -q -f", None),
+        ] {
+            assert_eq!(args(line).map(|args| args.layout()), layout, "{line}");
+        }
+    }
+
+    #[test]
+    fn users_states_and_queues_are_selected_by_the_server() {
+        let args = args("qstat -r -u alice").unwrap();
+        let request = |operand| args.request(Operand::new(operand, ObjectKind::Job));
+        let criteria = [("job_state", "RS"), ("User_List", "alice"), ("destination", "gpu")]
+            .map(|(name, value)| Attribute::new(name, value).with(Operator::Equal));
+        let wanted = args.wanted();
+        assert_eq!(
+            request("gpu@head"),
+            Body::SelectStatus { criteria: criteria.into(), wanted: wanted.clone() }
+        );
+        let name = "3[].head".into();
+        assert_eq!(request("3[].head@head"), Body::Status { kind: ObjectKind::Job, name, wanted });
+    }
+}
