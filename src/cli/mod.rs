@@ -4,6 +4,7 @@ mod check;
 mod checkjob;
 mod checknode;
 mod client;
+mod each_job;
 mod link;
 mod mom;
 mod output;

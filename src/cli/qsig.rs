@@ -2,9 +2,39 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::each_job::{self, JobRequest};
+use crate::wire::Body;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+/// Send a signal to running jobs
+#[derive(clap::Args)]
+pub struct Args {
+    /// A name such as USR1 or SIGUSR1, or a number
+    #[arg(short, default_value = "SIGTERM")]
+    signal: String,
+    #[arg(value_name = "JOB", required = true)]
+    jobs: Vec<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(each_job::send(&args, &args.jobs))
+}
+
+impl JobRequest for Args {
+    const COMMAND: &str = "qsig";
+
+    fn body(&self, job: &str) -> Body {
+        Body::SignalJob { job: job.into(), signal: self.signal.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::each_job::tests::sent;
+
+    #[test]
+    fn the_signal_travels_as_typed() {
+        assert_eq!(sent::<Args>("-s CONT"), "+2+22+18+5carol+61.head+4CONT+0");
+        assert_eq!(sent::<Args>(""), "+2+22+18+5carol+61.head+7SIGTERM+0");
+    }
 }

@@ -3,7 +3,9 @@
 //! The parser of a file takes a [`Source`], and reports each problem as a [`Diagnostic`] that
 //! marks a [`Span`] of it. It then goes on with the next line.
 
+pub mod assignments;
 mod diagnostic;
+pub mod directives;
 #[cfg(test)]
 pub mod examples;
 pub mod nodes;

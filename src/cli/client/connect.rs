@@ -3,7 +3,6 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
@@ -23,7 +22,10 @@ const MAX_VERDICT: u64 = 4096;
 
 pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
     let (host, port) = match server {
-        Endpoint::Unix(path) => return Ok(local(path)?.into()),
+        Endpoint::Unix(path) => {
+            let path = SocketPath::new(path)?;
+            return Ok(retry(RESTART_TIME, || UnixStream::connect(&path))?.into());
+        }
         Endpoint::Tcp(host, port) => (host.as_str(), *port),
     };
     // Torque speaks only IPv4, so that comes first.
@@ -43,13 +45,16 @@ pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
 
 /// A socket on which nobody listens was left by a server that is about to be started again. That
 /// one removes it just before it makes its own.
-fn local(path: &Path) -> io::Result<UnixStream> {
-    let (path, start) = (SocketPath::new(path)?, Instant::now());
+fn retry(
+    limit: Duration,
+    mut connect: impl FnMut() -> io::Result<UnixStream>,
+) -> io::Result<UnixStream> {
+    let start = Instant::now();
     loop {
-        match UnixStream::connect(&path) {
+        match connect() {
             Err(error)
                 if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
-                    && start.elapsed() < RESTART_TIME =>
+                    && start.elapsed() < limit =>
             {
                 thread::sleep(Duration::from_millis(20));
             }
@@ -101,4 +106,38 @@ fn vouch(request: &Vouch) -> anyhow::Result<()> {
         .context("trqauthd did not answer")?;
     let verdict = trqauthd::verdict(&answer).context("trqauthd's answer cannot be read")?;
     verdict.context("trqauthd did not vouch for you")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    #[test]
+    fn a_restarting_server_is_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("server.sock");
+        drop(UnixListener::bind(&path).unwrap());
+
+        let mut refusals = 0;
+        let mut listener = None;
+        let connected = retry(RESTART_TIME, || {
+            UnixStream::connect(&path).inspect_err(|_| {
+                refusals += 1;
+                match refusals {
+                    1 => fs::remove_file(&path).unwrap(),
+                    _ => listener = UnixListener::bind(&path).ok(),
+                }
+            })
+        });
+        assert!(connected.is_ok() && listener.is_some());
+    }
+
+    #[test]
+    fn a_dead_server_is_given_up() {
+        let refused = retry(Duration::from_millis(1), || Err(ErrorKind::ConnectionRefused.into()));
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    }
 }

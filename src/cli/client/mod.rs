@@ -12,6 +12,7 @@ use std::time::Duration;
 use nix::unistd::{Uid, User};
 use socket2::Socket;
 
+use crate::model::HostName;
 use crate::net::{self, Endpoint};
 use crate::site::Home;
 use crate::wire::{
@@ -60,6 +61,14 @@ impl Client {
                 server: server.to_string(),
                 cause: format!("{cause:#}"),
             }),
+        }
+    }
+
+    /// The host by whose name the server was reached, if it was not through its socket.
+    pub fn server_host(&self) -> Option<&HostName> {
+        match &self.server {
+            Endpoint::Tcp(host, _) => Some(host),
+            Endpoint::Unix(_) => None,
         }
     }
 

@@ -1,0 +1,252 @@
+//! A job as its options describe it, and the attributes that say so to the server.
+
+use std::path::PathBuf;
+
+use bstr::{BString, ByteSlice};
+use chrono::Local;
+
+use super::options::{Effect, NO_INTERACTIVE, Options};
+use super::origin::{Origin, bytes};
+use super::start_time;
+use crate::model::{HostName, JobAttribute as Kept};
+use crate::syntax::assignments::{self, EXTENSIONS};
+use crate::wire::{Attribute, list};
+
+const HOLDS: &str = "Hold_Types";
+/// The job gets these as `PBS_O_HOME` and so on.
+const DESCRIBED: [&str; 7] = ["HOME", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ", "LANG"];
+
+/// Values by name, in the order in which the names first came.
+#[derive(Default)]
+struct Table(Vec<(BString, BString)>);
+
+impl Table {
+    fn get(&self, wanted: &str) -> Option<&BString> {
+        self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
+    }
+
+    fn set(&mut self, name: impl Into<BString>, value: impl Into<BString>) {
+        let (name, value) = (name.into(), value.into());
+        match self.0.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((name, value)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Script,
+    CommandLine,
+}
+
+pub struct Draft<'a> {
+    origin: &'a Origin,
+    attributes: Table,
+    resources: Table,
+    variables: Table,
+    /// The `;`-separated items of `-W x=`.
+    extensions: Vec<(Level, BString)>,
+    export_all: bool,
+    start_folder: Option<PathBuf>,
+    work_folder: Option<PathBuf>,
+    pub queue: String,
+    pub server: Option<String>,
+    pub quiet: bool,
+}
+
+fn name(attribute: Kept) -> &'static str {
+    attribute.into()
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(origin: &'a Origin, job_name: &str, command_line: &[u8]) -> Self {
+        let mut attributes = Table::default();
+        for (attribute, default) in [
+            (name(Kept::Checkpoint), "u"),
+            (HOLDS, "n"),
+            (name(Kept::JoinPath), "n"),
+            (name(Kept::KeepFiles), "n"),
+            (name(Kept::MailPoints), "a"),
+            (name(Kept::Priority), "0"),
+            (name(Kept::Rerunable), "TRUE"),
+            (name(Kept::FaultTolerant), "FALSE"),
+            (name(Kept::JobRadix), "0"),
+            (name(Kept::Name), job_name),
+            ("submit_host", origin.host.as_str()),
+        ] {
+            attributes.set(attribute, default);
+        }
+        if !command_line.is_empty() {
+            attributes.set(name(Kept::SubmitArgs), command_line);
+        }
+        Self {
+            origin,
+            attributes,
+            resources: Table::default(),
+            variables: Table::default(),
+            extensions: Vec::new(),
+            export_all: false,
+            start_folder: None,
+            work_folder: None,
+            queue: String::new(),
+            server: None,
+            quiet: false,
+        }
+    }
+
+    /// A later option replaces an earlier one, so the script's must come first.
+    pub fn apply(&mut self, options: &Options, level: Level) -> Result<(), String> {
+        options.0.iter().try_for_each(|(flag, value)| {
+            self.take(flag.effect, value, level).map_err(|reason| match flag.effect {
+                Effect::Refuse(_) => format!("{}: {reason}", flag.name),
+                _ => format!("illegal {} value {value:?}: {reason}", flag.name),
+            })
+        })
+    }
+
+    fn take(&mut self, effect: Effect, value: &[u8], level: Level) -> Result<(), String> {
+        let text = || value.to_str().map_err(|_| "it is not UTF-8 text".to_owned());
+        match effect {
+            Effect::Set(attribute, form) => {
+                form.check(text()?)?;
+                self.attributes.set(name(attribute), value);
+            }
+            Effect::Send(attribute) => self.attributes.set(attribute, text()?),
+            Effect::Enable(attribute) => self.attributes.set(name(attribute), "TRUE"),
+            Effect::Hold => self.attributes.set(HOLDS, "u"),
+            Effect::Stream(attribute) => {
+                let stream = self.origin.stream(self.current_folder(), value)?;
+                self.attributes.set(name(attribute), stream);
+            }
+            Effect::StartTime => {
+                let time = start_time::parse(text()?, Local::now().naive_local())
+                    .and_then(|time| time.and_local_timezone(Local).earliest())
+                    .ok_or("write [[[[CC]YY]MM]DD]hhmm[.SS]")?;
+                self.attributes.set("Execution_Time", time.timestamp().to_string());
+            }
+            Effect::Resources => {
+                for (resource, amount) in assignments::resources(value)? {
+                    self.resources.set(resource, amount);
+                }
+            }
+            Effect::Attributes => {
+                for (attribute, value) in assignments::attributes(value)? {
+                    self.take_attribute(&attribute, value, level)?;
+                }
+            }
+            Effect::Variables => {
+                for (variable, value) in assignments::variables(value)? {
+                    let value = value.or_else(|| self.origin.variable(&variable).cloned());
+                    self.variables.set(variable, value.unwrap_or_default());
+                }
+            }
+            Effect::ExportAll => self.export_all = true,
+            Effect::StartFolder => self.start_folder = Some(self.origin.existing_folder(value)?),
+            Effect::WorkFolder => self.work_folder = Some(self.origin.existing_folder(value)?),
+            Effect::Destination => {
+                let (queue, server) = text()?.split_once('@').unzip();
+                self.queue = queue.unwrap_or(text()?).into();
+                self.server = server.map(Into::into);
+            }
+            Effect::Quiet => self.quiet = true,
+            Effect::Refuse(reason) => return Err(reason.into()),
+        }
+        Ok(())
+    }
+
+    fn take_attribute(
+        &mut self,
+        attribute: &str,
+        value: BString,
+        level: Level,
+    ) -> Result<(), String> {
+        match (attribute, self.attributes.get(attribute)) {
+            (EXTENSIONS | "X", _) => {
+                let items =
+                    value.split_str(";").map(<[u8]>::trim_ascii).filter(|item| !item.is_empty());
+                for item in items {
+                    self.extensions.retain(|(from, old)| *from == level || key(old) != key(item));
+                    self.extensions.push((level, item.into()));
+                }
+            }
+            ("interactive", _) => return Err(NO_INTERACTIVE.into()),
+            ("stagein" | "stageout", Some(earlier)) => {
+                self.attributes.set(attribute, bstr::join(",", [earlier, &value]));
+            }
+            // The attribute is decimal.
+            ("umask", _) if value.starts_with(b"0") => {
+                let mask = u16::from_str_radix(&value.to_str_lossy(), 8).ok();
+                let mask = mask.filter(|mask| *mask <= 0o777).ok_or("write a mask such as 027")?;
+                self.attributes.set(attribute, mask.to_string());
+            }
+            _ => self.attributes.set(attribute, value),
+        }
+        Ok(())
+    }
+
+    /// Torque's qsub changes to the folder of `-d` as soon as it reads that option.
+    fn current_folder(&self) -> &PathBuf {
+        self.start_folder.as_ref().unwrap_or(&self.origin.folder)
+    }
+
+    fn work_folder(&self) -> BString {
+        bytes(self.work_folder.as_ref().unwrap_or(self.current_folder()))
+    }
+
+    pub fn into_attributes(mut self, server: Option<&HostName>) -> Vec<Attribute> {
+        self.attributes.set(name(Kept::InitWorkDir), self.work_folder());
+        self.attributes.set("Variable_List", self.variable_list(server));
+        if !self.extensions.is_empty() {
+            let items = self.extensions.iter().map(|(_, item)| item);
+            self.attributes.set(EXTENSIONS, bstr::join(";", items));
+        }
+        let (output, error) = (name(Kept::OutputPath), name(Kept::ErrorPath));
+        let joined = match self.attributes.get(name(Kept::JoinPath)).map(|join| join.as_slice()) {
+            Some(b"oe") => self.attributes.get(output).map(|path| (error, path.clone())),
+            Some(b"eo") => self.attributes.get(error).map(|path| (output, path.clone())),
+            _ => None,
+        };
+        if let Some((stream, path)) = joined {
+            self.attributes.set(stream, path);
+        }
+        let plain = (self.attributes.0.into_iter())
+            .map(|(name, value)| Attribute::bytes(&name.to_str_lossy(), value));
+        let resources = self.resources.0.into_iter().map(|(resource, value)| Attribute {
+            resource: Some(resource.to_string()),
+            ..Attribute::bytes("Resource_List", value)
+        });
+        plain.chain(resources).collect()
+    }
+
+    fn variable_list(&self, server: Option<&HostName>) -> BString {
+        let mut all = Table::default();
+        all.set("PBS_O_HOME", "/");
+        for variable in DESCRIBED {
+            if let Some(value) = self.origin.variable(variable) {
+                all.set(format!("PBS_O_{variable}"), value.clone());
+            }
+        }
+        if let Some(folder) = &self.start_folder {
+            all.set("PBS_O_INITDIR", bytes(folder));
+        }
+        all.set("PBS_O_WORKDIR", self.work_folder());
+        all.set("PBS_O_HOST", self.origin.host.as_str());
+        if let Some(server) = server {
+            all.set("PBS_O_SERVER", server.as_str());
+        }
+        // Inside a job, the PBS_O_ variables describe that job's submission and not this one.
+        let exported = (self.origin.environment.iter())
+            .filter(|(variable, _)| self.export_all && !variable.starts_with(b"PBS_O_"));
+        for (variable, value) in exported.chain(&self.variables.0) {
+            all.set(variable.clone(), value.clone());
+        }
+        list::join(all.0.iter().map(|(variable, value)| bstr::join("=", [variable, value])))
+    }
+}
+
+/// The `gres` of `GRES:gpu@2`.
+fn key(extension: &[u8]) -> Vec<u8> {
+    let key = extension.iter().take_while(|byte| !b":=".contains(byte));
+    key.map(u8::to_ascii_lowercase).collect()
+}

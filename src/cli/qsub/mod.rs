@@ -1,0 +1,209 @@
+//! `qsub`: the options of a script and of the command line make a [`Draft`], which goes to the
+//! server together with the script.
+
+mod draft;
+mod options;
+mod origin;
+mod start_time;
+#[cfg(test)]
+mod tests;
+
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use clap::{ArgAction, Parser};
+use draft::{Draft, Level};
+use options::{Effect, Options};
+use origin::Origin;
+
+use super::client::{Client, ClientError};
+use super::output;
+use crate::syntax::directives::{self, Directive, TYPOGRAPHIC_DASHES};
+use crate::syntax::{Diagnostic, Severity};
+use crate::wire::{Answer, Body, JobAction, MAX_SCRIPT, Submission};
+
+/// The exit code for an option that cannot be used.
+const USAGE: u8 = 2;
+
+/// Submit a job
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, args_override_self = true)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// What starts a line of options in the script
+    #[arg(short = 'C', env = "PBS_DPREFIX", default_value = directives::DEFAULT_PREFIX)]
+    prefix: String,
+    /// Print help
+    #[arg(long, action = ArgAction::Help)]
+    help: (),
+    /// The job's script [default: standard input]
+    #[arg(value_name = "SCRIPT")]
+    operands: Vec<PathBuf>,
+}
+
+/// One `#PBS` line.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct Line {
+    #[command(flatten)]
+    options: Options,
+    stray: Vec<String>,
+}
+
+struct Script {
+    /// As errors name it.
+    label: String,
+    job_name: String,
+    bytes: Vec<u8>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let refuse = |reason: String| {
+        output::complain(format_args!("qsub: {reason}"));
+        Ok(ExitCode::from(USAGE))
+    };
+    let script = match args.script_path() {
+        Ok(path) => Script::read(path)?,
+        Err(reason) => return refuse(reason),
+    };
+    let origin = Origin::here()?;
+    let mut draft = Draft::new(&origin, &script.job_name, &command_line());
+    let diagnostics = apply_directives(&mut draft, &script, &args.prefix);
+    for diagnostic in &diagnostics {
+        output::complain(format_args!("qsub: {diagnostic}"));
+    }
+    if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
+        return Ok(ExitCode::from(USAGE));
+    }
+    if let Err(reason) = draft.apply(&args.options, Level::CommandLine) {
+        return refuse(reason);
+    }
+    let quiet = draft.quiet;
+    let mut client = Client::connect(draft.server.as_deref())?;
+    match submit(&mut client, draft, &script.bytes) {
+        Ok(_) if quiet => {}
+        Ok(job) => output::print(&format!("{job}\n"))
+            .with_context(|| format!("job {job} was submitted, but its id cannot be printed"))?,
+        Err(error) => {
+            let Some(ClientError::Rejected(refusal)) = error.downcast_ref() else {
+                return Err(error);
+            };
+            output::complain(format_args!("qsub: submit error ({refusal})"));
+            return Ok(output::exit_code(refusal.code));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    /// `None` for standard input. Whoever typed `qsub -I` must not be left waiting there.
+    fn script_path(&self) -> Result<Option<&Path>, String> {
+        for (flag, _) in &self.options.0 {
+            if let Effect::Refuse(reason) = flag.effect {
+                return Err(format!("{}: {reason}", flag.name));
+            }
+        }
+        let mut words = self.operands.iter().map(|operand| operand.to_string_lossy());
+        if let Some(word) = words.find(|word| word.starts_with(TYPOGRAPHIC_DASHES)) {
+            return Err(format!("{word} starts with a typographic dash; type a plain - there"));
+        }
+        match self.operands.as_slice() {
+            [] => Ok(None),
+            [path] => Ok(Some(path.as_path()).filter(|path| *path != Path::new("-"))),
+            [first, second, ..] => Err(format!(
+                "both {first:?} and {second:?} stand where the script belongs; \
+                 quote a value that has spaces, and give a script its arguments with -F"
+            )),
+        }
+    }
+}
+
+impl Script {
+    fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Self::from_reader(Path::new("STDIN"), io::stdin()) };
+        match File::open(path) {
+            Ok(file) => Self::from_reader(path, file),
+            Err(error) => bail!("script file '{}' cannot be loaded - {error}", path.display()),
+        }
+    }
+
+    fn from_reader(path: &Path, reader: impl Read) -> anyhow::Result<Self> {
+        let (label, mut bytes) = (path.display().to_string(), Vec::new());
+        if let Err(error) = reader.take(MAX_SCRIPT as u64 + 1).read_to_end(&mut bytes) {
+            bail!("script file '{label}' cannot be loaded - {error}");
+        }
+        ensure!(
+            bytes.len() <= MAX_SCRIPT,
+            "the script {label} is larger than {} MiB; move its data to a file of its own",
+            MAX_SCRIPT >> 20
+        );
+        // A byte order mark would hide the `#!` from the kernel.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec();
+        ensure!(!bytes.is_empty(), "the script {label} is empty");
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        let job_name = file_name.replace(|c: char| c.is_whitespace() || c.is_control(), "_");
+        Ok(Self { label, job_name, bytes })
+    }
+}
+
+/// The words after `qsub`, whether that is the program or its first argument.
+fn command_line() -> Vec<u8> {
+    let words = env::args_os().skip_while(|word| !Path::new(word).ends_with("qsub")).skip(1);
+    bstr::join(" ", words.map(OsStringExt::into_vec))
+}
+
+fn apply_directives(draft: &mut Draft, script: &Script, prefix: &str) -> Vec<Diagnostic> {
+    let mut header = directives::parse(&script.label, &script.bytes, prefix);
+    for Directive { span, words } in &header.directives {
+        let applied = Line::try_parse_from(words)
+            .map_err(|error| first_line(&error))
+            .and_then(|line| draft.apply(&line.options, Level::Script).map(|()| line.stray));
+        match applied {
+            Ok(stray) if stray.is_empty() => {}
+            // Torque skips such words, so scripts that have always run contain them.
+            Ok(stray) => header.diagnostics.push(
+                span.warning(format!("{:?} belongs to no option and is ignored", stray.join(" ")))
+                    .help(match stray.first().map(String::as_str) {
+                        Some("at") => "mail archives print an @ as \" at \"",
+                        _ => "join resources with commas, and start a comment with #",
+                    }),
+            ),
+            Err(reason) => header.diagnostics.push(span.error(reason)),
+        }
+    }
+    header.diagnostics.sort_by_key(|diagnostic| diagnostic.span.bytes.start);
+    header.diagnostics
+}
+
+fn first_line(error: &clap::Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into()
+}
+
+/// Returns the job's id. The job exists only once Commit is carried out.
+fn submit(client: &mut Client, draft: Draft, script: &[u8]) -> anyhow::Result<String> {
+    let job = upload(client, draft, script).context("the job was not submitted")?;
+    (client.call(Body::Job(JobAction::Commit, job.clone()), None))
+        .with_context(|| format!("job {job} may have been submitted; see `qstat {job}`"))?;
+    Ok(job)
+}
+
+fn upload(client: &mut Client, draft: Draft, script: &[u8]) -> Result<String, ClientError> {
+    let request = Body::QueueJob {
+        style: Submission::Committed,
+        job: String::new(),
+        destination: draft.queue.clone(),
+        attributes: draft.into_attributes(client.server_host()),
+    };
+    let Answer::Queued(job) = client.call(request, None)? else { return Err(client.unexpected()) };
+    for chunk in Body::script_chunks(&job, script) {
+        client.call(chunk, None)?;
+    }
+    client.call(Body::Job(JobAction::ReadyToCommit, job.clone()), None)?;
+    Ok(job)
+}

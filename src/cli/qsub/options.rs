@@ -1,0 +1,166 @@
+//! qsub's options. One table serves the command line, `#PBS` lines and `--help`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use bstr::BString;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use crate::model::JobAttribute as Kept;
+
+#[derive(Clone, Copy)]
+pub struct Flag {
+    /// As it is typed: `-l`.
+    pub name: &'static str,
+    value_name: Option<&'static str>,
+    pub effect: Effect,
+    help: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Effect {
+    /// Sets an attribute to the option's value.
+    Set(Kept, Form),
+    /// The same, for an attribute that the server does not keep as text.
+    Send(&'static str),
+    Enable(Kept),
+    Hold,
+    Stream(Kept),
+    StartTime,
+    Resources,
+    Attributes,
+    Variables,
+    ExportAll,
+    StartFolder,
+    WorkFolder,
+    Destination,
+    Quiet,
+    /// With the reason.
+    Refuse(&'static str),
+}
+
+/// What a value must look like.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Any,
+    Word,
+    OneOf(&'static [&'static str]),
+    MailPoints,
+    Priority,
+}
+
+impl Form {
+    pub fn check(self, value: &str) -> Result<(), String> {
+        let only = |letters: &str| !value.is_empty() && value.chars().all(|c| letters.contains(c));
+        let is_gap = |c: char| c.is_whitespace() || c.is_control();
+        match self {
+            Self::Word if value.is_empty() || value.contains(is_gap) => {
+                Err("write one word, without spaces".into())
+            }
+            Self::OneOf(choices) if !choices.contains(&value) => {
+                Err(format!("write one of {}", choices.join(", ")))
+            }
+            Self::MailPoints if !(only("abef") || ["n", "p"].contains(&value)) => {
+                Err("write n, p, or any of a, b, e and f".into())
+            }
+            Self::Priority if !matches!(value.parse(), Ok(-1024..=1023)) => {
+                Err("write a number from -1024 to 1023".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub const NO_INTERACTIVE: &str = "interactive jobs are not supported; submit a script";
+
+#[rustfmt::skip]
+const FLAGS: &[Flag] = {
+    use Effect::*;
+    use Form::*;
+    const fn valued(name: &'static str, value: &'static str, effect: Effect, help: &'static str) -> Flag {
+        Flag { name, value_name: Some(value), effect, help }
+    }
+    const fn switch(name: &'static str, effect: Effect, help: &'static str) -> Flag {
+        Flag { name, value_name: None, effect, help }
+    }
+    &[
+        valued("-l", "NAME=VALUE,...", Resources, "Resources: nodes=2:ppn=8,walltime=1:00:00"),
+        valued("-W", "NAME=VALUE,...", Attributes, "More attributes: x=GRES:gpu@2"),
+        valued("-q", "QUEUE[@SERVER]", Destination, "The queue"),
+        valued("-N", "NAME", Set(Kept::Name, Word), "The job's name"),
+        valued("-A", "ACCOUNT", Send("Account_Name"), "The account to charge"),
+        valued("-o", "PATH", Stream(Kept::OutputPath), "The file or folder for stdout"),
+        valued("-e", "PATH", Stream(Kept::ErrorPath), "The file or folder for stderr"),
+        valued("-j", "oe|eo|n", Set(Kept::JoinPath, OneOf(&["oe", "eo", "n"])), "Join stderr to stdout, or the reverse"),
+        valued("-k", "o|e|oe|n", Set(Kept::KeepFiles, OneOf(&["o", "e", "oe", "eo", "n"])), "Keep streams in the home folder on the node"),
+        valued("-d", "FOLDER", StartFolder, "The folder in which the job starts"),
+        valued("-w", "FOLDER", WorkFolder, "The value of PBS_O_WORKDIR"),
+        valued("-v", "NAME[=VALUE],...", Variables, "Variables for the job"),
+        switch("-V", ExportAll, "Pass on the whole environment"),
+        valued("-S", "SHELL", Set(Kept::Shell, Word), "The shell that runs the script"),
+        valued("-F", "ARGUMENTS", Set(Kept::Arguments, Any), "Arguments for the script"),
+        switch("-h", Hold, "Hold the job until qrls"),
+        switch("-n", Enable(Kept::NodeExclusive), "Share no node with another job"),
+        valued("-p", "NUMBER", Set(Kept::Priority, Priority), "The job's priority, from -1024 to 1023"),
+        valued("-r", "y|n", Set(Kept::Rerunable, OneOf(&["y", "n"])), "Whether the job may be run again"),
+        valued("-m", "EVENTS", Set(Kept::MailPoints, MailPoints), "When to send mail"),
+        valued("-M", "ADDRESS,...", Set(Kept::MailUsers, Any), "Whom to send mail"),
+        valued("-c", "OPTIONS", Set(Kept::Checkpoint, Any), "When to checkpoint"),
+        switch("-z", Quiet, "Do not print the job's id"),
+        // Those without a help text are left out of `--help`.
+        switch("-E", Enable(Kept::NodeExclusive), ""),
+        switch("-f", Enable(Kept::FaultTolerant), ""),
+        valued("-a", "TIME", StartTime, ""),
+        valued("-t", "RANGE", Send("job_array_request"), ""),
+        valued("-u", "USER", Send("User_List"), ""),
+        valued("-P", "USER", Send("proxy_user"), ""),
+        valued("-T", "TYPE", Send("jobtype"), ""),
+        switch("-I", Refuse(NO_INTERACTIVE), ""),
+        switch("-X", Refuse(NO_INTERACTIVE), ""),
+        switch("-x", Refuse(NO_INTERACTIVE), ""),
+        valued("-D", "FOLDER", Refuse("a job cannot get another root folder"), ""),
+        valued("-J", "RANGE", Refuse("this is PBS Pro's way to ask for an array; Torque's is -t"), ""),
+        valued("-L", "TASKS", Refuse("this form of request is not supported; use -l"), ""),
+    ]
+};
+
+/// The options in the order in which they were written. A switch has an empty value.
+pub struct Options(pub Vec<(Flag, BString)>);
+
+impl clap::Args for Options {
+    fn augment_args(command: Command) -> Command {
+        command.args(FLAGS.iter().map(|flag| {
+            let arg = (Arg::new(flag.name).short(flag.name.chars().nth(1)))
+                .action(ArgAction::Append)
+                .value_parser(value_parser!(OsString))
+                .help(flag.help)
+                .hide(flag.help.is_empty());
+            let signed = matches!(flag.effect, Effect::Set(Kept::Priority | Kept::Arguments, _));
+            match flag.value_name {
+                Some(name) => arg.value_name(name).allow_hyphen_values(signed),
+                None => arg.num_args(0).default_missing_value(""),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Options {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut given = Vec::new();
+        for flag in FLAGS {
+            let places = matches.indices_of(flag.name).into_iter().flatten();
+            let values = matches.get_many::<OsString>(flag.name).into_iter().flatten();
+            given.extend(places.zip(values.map(|value| (*flag, value.clone().into_vec().into()))));
+        }
+        given.sort_by_key(|(place, _)| *place);
+        Ok(Self(given.into_iter().map(|(_, option)| option).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|more| self.0.extend(more.0))
+    }
+}
