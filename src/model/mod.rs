@@ -3,6 +3,7 @@
 
 mod acl;
 mod allocation;
+mod by_host;
 mod cluster;
 mod job;
 mod names;
@@ -15,6 +16,7 @@ mod time;
 
 pub use acl::*;
 pub use allocation::*;
+pub use by_host::*;
 pub use cluster::*;
 pub use job::*;
 pub use names::*;

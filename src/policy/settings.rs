@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Standing;
-use crate::model::{Bytes, ConfigLine, GresName, HostName, Scope, UserName};
+use crate::model::{ByHost, Bytes, ConfigLine, GresName, HostName, Scope, UserName};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -11,7 +11,7 @@ pub struct Policy {
     pub server_host: Option<HostName>,
     pub admins: BTreeMap<AdminLevel, Admins>,
     /// `NODECFG[name]`, in the order of first mention, with ranges written out.
-    pub nodes: Vec<(HostName, NodeSettings)>,
+    pub nodes: ByHost<NodeSettings>,
     /// `NODECFG[DEFAULT]`.
     pub default_node: NodeSettings,
     /// `NODECFG[GLOBAL] GRES`.
@@ -78,9 +78,9 @@ impl Policy {
     /// A node's own settings, and DEFAULT's where it has none.
     pub fn node(&self, name: &HostName) -> NodeSettings {
         let default = &self.default_node;
-        match self.nodes.iter().find(|(named, _)| named.is_same_host(name)) {
+        match self.nodes.find(name) {
             None => default.clone(),
-            Some((_, own)) => NodeSettings {
+            Some(own) => NodeSettings {
                 gres: if own.gres.is_empty() { &default.gres } else { &own.gres }.clone(),
                 memory: own.memory.or(default.memory),
             },

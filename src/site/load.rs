@@ -1,11 +1,23 @@
 //! Reading a site's configuration.
 
+use std::collections::{HashSet, VecDeque};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use anyhow::Context;
+
+use super::{Home, maui_home, torque_home};
 use crate::model::NodeSpec;
-use crate::policy::Policy;
-use crate::syntax::{Diagnostic, Span};
-use crate::wire::Manage;
+use crate::policy::{self, Change, Policy};
+use crate::syntax::maui_cfg::{self, Line};
+use crate::syntax::values::Word;
+use crate::syntax::{self, Diagnostic, Source, Span};
+use crate::wire::{Manage, ObjectKind};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// The paths of a site's files. Only maui.cfg must exist.
 #[derive(Clone, Debug)]
@@ -24,9 +36,14 @@ impl SiteFiles {
         }
     }
 
-    /// In `LANAI_HOME`, else where Maui and Torque keep them.
+    /// In `LANAI_HOME` if that has a maui.cfg, else where Maui and Torque keep them.
     pub fn find() -> Self {
-        todo!()
+        if let Some(home) = Home::named().filter(|home| home.path().join("maui.cfg").exists()) {
+            return Self::in_folder(home.path());
+        }
+        let files = Self::in_folder(&maui_home());
+        let nodes = torque_home().join("server_priv/nodes");
+        if nodes.exists() { Self { nodes, ..files } } else { files }
     }
 }
 
@@ -39,11 +56,151 @@ pub struct Site {
     pub qmgr: Option<Vec<(Span, Manage)>>,
     /// The lines with an error are left out of the above.
     pub problems: Vec<Diagnostic>,
+    /// The lines that do what they say, which they did not under Maui.
+    pub changes: Vec<Change>,
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
 }
 
 impl Site {
     /// Fails only if a file cannot be read at all.
-    pub fn load(_files: &SiteFiles) -> anyhow::Result<Self> {
-        todo!()
+    pub fn load(files: &SiteFiles) -> anyhow::Result<Self> {
+        let mut loader = Loader::default();
+        let lines = loader.maui_cfg(&files.maui_cfg)?;
+        let nodes = loader.optional(&files.nodes)?;
+        let qmgr = loader.optional(&files.qmgr)?;
+        loader.unread(&files.maui_cfg.with_file_name("gres.conf"));
+        Ok(loader.finish(&lines, nodes, qmgr))
+    }
+
+    /// A site that has only a nodes file.
+    pub fn of_nodes(path: &Path) -> anyhow::Result<Self> {
+        let mut loader = Loader::default();
+        let nodes = loader.required(path)?;
+        Ok(loader.finish(&[], Some(nodes), None))
+    }
+
+    /// A site that has only a qmgr file.
+    pub fn of_qmgr(path: &Path) -> anyhow::Result<Self> {
+        let mut loader = Loader::default();
+        let qmgr = loader.required(path)?;
+        Ok(loader.finish(&[], None, Some(qmgr)))
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    /// Each file that was read, and its name in messages.
+    files: Vec<(PathBuf, String)>,
+    problems: Vec<Diagnostic>,
+}
+
+/// A part of maui.cfg that waits to be parsed.
+struct Part {
+    source: Arc<Source>,
+    path: PathBuf,
+    /// The real paths of the files that lead to it, and its own.
+    chain: Vec<PathBuf>,
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+impl Loader {
+    fn read(&mut self, path: &Path) -> io::Result<Arc<Source>> {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it has more than {} MB", MAX_FILE_BYTES >> 20)));
+        }
+        let short = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        let name = (short.filter(|short| self.files.iter().all(|(_, taken)| taken != short)))
+            .unwrap_or_else(|| path.display().to_string());
+        let source = Source::new(&name, &String::from_utf8_lossy(&bytes));
+        self.files.push((path.into(), name));
+        Ok(source)
+    }
+
+    fn required(&mut self, path: &Path) -> anyhow::Result<Arc<Source>> {
+        self.read(path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    fn optional(&mut self, path: &Path) -> anyhow::Result<Option<Arc<Source>>> {
+        let absent = path.is_dir() || matches!(path.try_exists(), Ok(false));
+        (!absent).then(|| self.required(path)).transpose()
+    }
+
+    fn unread(&mut self, gres_conf: &Path) {
+        if let Ok(source) = self.read(gres_conf) {
+            let first_line = source.span_of(source.text.lines().next().unwrap_or(&source.text));
+            let help =
+                "give the counts as NODECFG[node] GRES=gpu:N, or as gpus=N in the nodes file";
+            self.problems.push(first_line.warning("gres.conf is not in force yet").help(help));
+        }
+    }
+
+    /// The lines of maui.cfg, then those of the files that it includes, then of theirs.
+    fn maui_cfg(&mut self, path: &Path) -> anyhow::Result<Vec<Line>> {
+        let source = self.required(path)?;
+        let mut seen = HashSet::new();
+        let mut waiting =
+            VecDeque::from([Part { source, path: path.into(), chain: vec![real_path(path)] }]);
+        let mut lines = Vec::new();
+        while let Some(part) = waiting.pop_front() {
+            let file = maui_cfg::parse(&part.source, &mut self.problems);
+            lines.extend(file.lines);
+            for name in file.includes {
+                match self.include(&part, &name, &mut seen) {
+                    Ok(included) => waiting.push_back(included),
+                    Err(problem) => self.problems.push(problem),
+                }
+            }
+        }
+        Ok(lines)
+    }
+
+    fn include(
+        &mut self,
+        from: &Part,
+        name: &Word,
+        seen: &mut HashSet<PathBuf>,
+    ) -> Result<Part, Diagnostic> {
+        let path = from.path.parent().unwrap_or(Path::new("")).join(&name.text);
+        let (real, span, shown) = (real_path(&path), &name.span, path.display());
+        let remove = "remove this #INCLUDE";
+        if from.chain.contains(&real) {
+            return Err(span.error(format!("{} includes itself", name.text)).help(remove));
+        }
+        if from.chain.len() > MAX_INCLUDE_DEPTH {
+            let error = span.error(format!("includes nest more than {MAX_INCLUDE_DEPTH} deep"));
+            return Err(error.help("include the file from maui.cfg itself"));
+        }
+        if seen.contains(&real) {
+            return Err(span.warning(format!("{} is already included", name.text)).help(remove));
+        }
+        let source = self.read(&path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => span
+                .warning(format!("{shown} does not exist, so nothing is included"))
+                .help("a relative path starts at the folder of the including file"),
+            _ => span.error(format!("cannot read {shown}: {error}")).help("name a readable file"),
+        })?;
+        seen.insert(real.clone());
+        Ok(Part { source, path, chain: [from.chain.as_slice(), &[real]].concat() })
+    }
+
+    fn finish(self, lines: &[Line], nodes: Option<Arc<Source>>, qmgr: Option<Arc<Source>>) -> Site {
+        let Self { files, mut problems } = self;
+        let nodes = nodes.map(|source| syntax::nodes::parse(&source, &mut problems));
+        let qmgr = qmgr.map(|source| syntax::qmgr::changes(&source, &mut problems));
+        // The nodes file is not the whole truth where qmgr makes or changes nodes.
+        let amended = qmgr.iter().flatten().any(|(_, change)| change.kind == ObjectKind::Node);
+        let reading = policy::read(lines, nodes.as_deref().filter(|_| !amended));
+        problems.extend(reading.problems);
+        problems.sort_by_cached_key(|Diagnostic { span, .. }| {
+            (files.iter().position(|(_, name)| *name == span.source.name), span.bytes.start)
+        });
+        let files = files.into_iter().map(|(path, _)| path).collect();
+        Site { policy: reading.policy, nodes, qmgr, problems, changes: reading.changes, files }
     }
 }

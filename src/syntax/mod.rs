@@ -8,7 +8,9 @@ mod diagnostic;
 pub mod directives;
 #[cfg(test)]
 pub mod examples;
+pub mod maui_cfg;
 pub mod nodes;
 pub mod qmgr;
+pub mod values;
 
 pub use diagnostic::*;
