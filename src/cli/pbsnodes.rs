@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::client::{Client, ClientError};
 use super::output::{self, printable};
 use super::status::{self, field, field_or, shown, xml};
@@ -53,7 +55,7 @@ pub struct Args {
     /// Print the version
     #[arg(long)]
     version: bool,
-    #[arg(value_name = "NODE|:PROPERTY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(value_name = "NODE|:PROPERTY", value_parser = NonEmptyStringValueParser::new())]
     nodes: Vec<String>,
 }
 

@@ -241,10 +241,12 @@ fn syntax_error(what: &str, command: &str, at: usize) -> String {
 
 /// Torque's qmgr knows the attributes itself, so scripts know this refusal as a syntax error.
 fn unknown_attribute(command: &str, order: &Order<'_>, rejection: &Rejection) -> Option<String> {
-    let places = order.places.iter().filter(|_| rejection.code == Code::UNKNOWN_ATTRIBUTE);
+    if rejection.code != Code::UNKNOWN_ATTRIBUTE || !matches!(order.action, Action::Change(_)) {
+        return None;
+    }
     // A suggestion comes after the name that it corrects.
     let words: Vec<_> = rejection.text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    let (place, _) = places.zip(&order.attributes).min_by_key(|(_, attribute)| {
+    let (place, _) = order.places.iter().zip(&order.attributes).min_by_key(|(_, attribute)| {
         words.iter().position(|word| *word == attribute.name).unwrap_or(usize::MAX)
     })?;
     let after = command.get(command.offset(place) + place.len()..)?.trim_start_matches([' ', '\t']);

@@ -11,13 +11,16 @@ use clap::ArgGroup;
 use super::client::ClientError;
 use super::output;
 use super::status::{self, Servers, field_or, xml};
+use crate::model::HostName;
 use crate::sys::clock;
 use crate::wire::{Answer, Attribute, Body, Code, Object, ObjectKind, Operator};
+
+const JOB_OPTIONS: [&str; 7] = ["all", "idle", "running", "user", "nodes", "comments", "xml"];
 
 /// Show the status of jobs, queues or servers
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
-#[command(group(ArgGroup::new("subject").conflicts_with_all(["all", "idle", "running", "user", "nodes", "comments", "xml"])))]
+#[command(group(ArgGroup::new("subject").conflicts_with_all(JOB_OPTIONS)))]
 #[command(group(ArgGroup::new("states")), group(ArgGroup::new("wrapped").multiple(true)))]
 pub struct Args {
     /// List jobs in the wide table
@@ -168,21 +171,53 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let everything = [String::new()];
     let operands = if args.operands.is_empty() { &everything[..] } else { &args.operands };
     let mut listing = Listing { args: &args, servers: Servers::default(), headed: Vec::new() };
-    let (mut for_json, mut failures) = (Vec::new(), Vec::new());
+    let (mut for_json, mut failures) = (None, Vec::new());
     for operand in operands.iter().map(|text| Operand::new(text, args.kind())) {
-        match listing.fetch(operand) {
-            Ok(objects) if args.json => for_json.extend(objects),
+        let in_outage = |failure: &Failure| failure.is_outage() && failure.server == operand.server;
+        if failures.last().is_some_and(in_outage) {
+            continue;
+        }
+        match listing.find(operand) {
+            Ok(objects) if args.json => for_json.get_or_insert_with(Vec::new).extend(objects),
             Ok(objects) => output::print(&listing.text(operand, &objects)?)?,
-            Err(error) => failures.push(listing.failure(operand, error)),
+            Err(failure) => failures.push(failure),
         }
     }
-    if args.json && failures.len() < operands.len() {
-        status::print_json(&for_json)?;
+    if let Some(objects) = for_json {
+        status::print_json(&objects)?;
     }
-    for (message, _) in &failures {
-        output::complain(format_args!("qstat: {message}"));
+    let codes: Vec<_> = failures.iter().map(Failure::report).collect();
+    Ok(codes.first().copied().unwrap_or(ExitCode::SUCCESS))
+}
+
+struct Failure<'a> {
+    error: ClientError,
+    /// What the message names after the server's words.
+    subject: String,
+    server: Option<&'a str>,
+}
+
+impl Failure<'_> {
+    fn is_outage(&self) -> bool {
+        !matches!(self.error, ClientError::Rejected(_))
     }
-    Ok(failures.first().map_or(ExitCode::SUCCESS, |(_, code)| *code))
+
+    fn report(&self) -> ExitCode {
+        if let ClientError::Rejected(rejection) = &self.error {
+            output::complain(format_args!("qstat: {rejection} {}", self.subject));
+            return output::exit_code(rejection.code);
+        }
+        output::complain(format_args!("qstat: {}", self.error));
+        ExitCode::FAILURE
+    }
+}
+
+/// The id by which `server` knows a job, if `job` leaves out the server's name or its domain.
+fn completed_id(job: &str, server: &str) -> Option<String> {
+    let server = HostName::from(server.split(':').next()?);
+    let (number, host) = job.split_once('.').unwrap_or((job, server.as_str()));
+    let id = format!("{number}.{server}");
+    (server.is_same_host(&host.into()) && id != job).then_some(id)
 }
 
 struct Listing<'a> {
@@ -193,6 +228,21 @@ struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
+    /// Torque's server knows a job by its full id alone.
+    fn find(&mut self, operand: Operand<'a>) -> Result<Vec<Object>, Failure<'a>> {
+        let Operand { name, server } = operand;
+        let mut subject = if self.args.kind() == ObjectKind::Job { name } else { "" }.to_owned();
+        let mut found = self.fetch(operand);
+        if matches!(&found, Err(ClientError::Rejected(it)) if it.code == Code::UNKNOWN_JOB) {
+            match self.servers.describe(server).map(|own| completed_id(name, &own.name)) {
+                Ok(None) => {}
+                Ok(Some(id)) => (found, subject) = (self.fetch(Operand { name: &id, server }), id),
+                Err(error) => found = Err(error),
+            }
+        }
+        found.map_err(|error| Failure { error, subject, server })
+    }
+
     fn fetch(&mut self, operand: Operand<'_>) -> Result<Vec<Object>, ClientError> {
         let summarize = self.args.kind() == ObjectKind::Job && !self.args.members;
         let request = self.args.request(operand);
@@ -247,21 +297,6 @@ impl<'a> Listing<'a> {
             Layout::Json => String::new(),
         })
     }
-
-    fn failure(&mut self, operand: Operand<'_>, error: ClientError) -> (String, ExitCode) {
-        let ClientError::Rejected(rejection) = error else {
-            return (error.to_string(), ExitCode::FAILURE);
-        };
-        let mut name =
-            if self.args.kind() == ObjectKind::Job { operand.name } else { "" }.to_owned();
-        if rejection.code == Code::UNKNOWN_JOB
-            && !name.contains('.')
-            && let Ok(server) = self.servers.describe(operand.server)
-        {
-            name = format!("{name}.{}", server.name);
-        }
-        (format!("{rejection} {name}"), output::exit_code(rejection.code))
-    }
 }
 
 #[cfg(test)]
@@ -299,6 +334,14 @@ mod tests {
         ] {
             assert_eq!(args(line).map(|args| args.layout()), layout, "{line}");
         }
+    }
+
+    #[test]
+    fn a_short_id_is_completed() {
+        assert_eq!(completed_id("3[1]", "head:15001").unwrap(), "3[1].head");
+        assert_eq!(completed_id("3.head", "head.example.org").unwrap(), "3.head.example.org");
+        assert_eq!(completed_id("3.head", "head"), None);
+        assert_eq!(completed_id("3.other", "head"), None);
     }
 
     #[test]

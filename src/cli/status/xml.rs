@@ -3,7 +3,6 @@
 use std::io;
 
 use quick_xml::Writer;
-use quick_xml::escape::partial_escape;
 use quick_xml::events::BytesText;
 
 use super::shown;
@@ -51,8 +50,7 @@ fn write_group(xml: &mut Xml, group: &[Attribute]) -> io::Result<()> {
 fn write_text(xml: &mut Xml, name: &str, text: &str) -> io::Result<()> {
     // XML has no way to write these two.
     let text = text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    let text = BytesText::from_escaped(partial_escape(text));
-    xml.create_element(element_name(name)).write_text_content(text).map(drop)
+    xml.create_element(element_name(name)).write_text_content(BytesText::new(&text)).map(drop)
 }
 
 /// A resource's name comes from a user, and need not be a name in XML.
@@ -79,10 +77,10 @@ mod tests {
 
     #[test]
     fn user_text_cannot_break_the_document() {
-        let node = object(ObjectKind::Node, "n1", &["note = <a>&\u{1}", "r.1<x> = y"]);
+        let node = object(ObjectKind::Node, "n1", &["note = <a>&'\u{1}", "r.1<x> = y"]);
         assert_eq!(
             document(&[node]).unwrap(),
-            "<Data><Node><name>n1</name><note>&lt;a&gt;&amp;\\u{1}</note>\
+            "<Data><Node><name>n1</name><note>&lt;a&gt;&amp;&apos;\\u{1}</note>\
              <r><_1_x_>y</_1_x_></r></Node></Data>\n"
         );
     }
