@@ -168,12 +168,17 @@ fn token<'a, T>(
     }
 }
 
+/// A lone carriage return counts, or a comment would swallow a file that has only those.
+fn ends_line(c: char) -> bool {
+    matches!(c, '\n' | '\r')
+}
+
 fn continuation(input: &str) -> Parsed<'_, char> {
     value(' ', (char('\\'), alt((tag("\n"), eof)))).parse(input)
 }
 
 fn blank(input: &str) -> Parsed<'_, char> {
-    alt((continuation, satisfy(|c| c.is_whitespace() && c != '\n'))).parse(input)
+    alt((continuation, satisfy(|c| c.is_whitespace() && !ends_line(c)))).parse(input)
 }
 
 fn comma(input: &str) -> Parsed<'_, char> {
@@ -182,9 +187,9 @@ fn comma(input: &str) -> Parsed<'_, char> {
 
 /// Skips to the next command and takes its text, so that a fault in one spares the others.
 fn next_text(input: &str) -> Parsed<'_, &str> {
-    let comment = recognize((char('#'), take_till(|c| c == '\n')));
-    let gap = many0_count(alt((comment, recognize(blank), recognize(one_of(";\n")))));
-    let plain = alt((continuation, none_of(";#\n")));
+    let comment = recognize((char('#'), take_till(ends_line)));
+    let gap = many0_count(alt((comment, recognize(blank), recognize(one_of(";\n\r")))));
+    let plain = alt((continuation, none_of(";#\n\r")));
     let quoted_value = (char('='), many0_count(blank), many1_count(quoted));
     let piece = alt((recognize(quoted_value), recognize(plain)));
     preceded(gap, recognize(many1_count(piece))).parse(input)
@@ -304,7 +309,7 @@ fn setting(input: &str) -> Parsed<'_, (&str, Attribute)> {
 
 fn quoted(input: &str) -> Parsed<'_, String> {
     let between = |mark| {
-        let inside = alt((continuation, satisfy(move |c| c != mark && c != '\n')));
+        let inside = alt((continuation, satisfy(move |c| c != mark && !ends_line(c))));
         delimited(char(mark), recognize(many0_count(inside)), char(mark))
     };
     alt((between('"'), between('\''))).map(|text: &str| text.replace("\\\n", " ")).parse(input)
@@ -388,6 +393,11 @@ mod tests {
         ] {
             assert_eq!(statements(text)[0].command, Err(SyntaxError { at, fault }), "{text}");
         }
+    }
+
+    #[test]
+    fn a_carriage_return_ends_a_comment() {
+        assert_eq!(read("# queues\rcreate queue a\rcreate queue b\r").0.len(), 2);
     }
 
     #[test]
