@@ -5,6 +5,8 @@
 
 mod connection;
 mod listener;
+#[cfg(test)]
+mod recordings;
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;

@@ -12,6 +12,8 @@ pub mod list;
 mod node_message;
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 pub mod trqauthd;
 
 pub use attribute::*;
