@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use super::client::{Client, ClientError};
 use super::output;
-use crate::wire::{Attribute, Body, Manage, ManageAction, ObjectKind, Rejection, Verb};
+use crate::wire::{
+    Answer, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
+};
 
 /// What a command asks of the server.
 pub trait JobRequest {
@@ -54,7 +56,7 @@ pub fn send<R: JobRequest>(request: &R, jobs: &[String]) -> ExitCode {
             Entry::Vacant(new) => new.insert(Client::connect(server)),
         };
         let result = match connected {
-            Ok(client) => client.call(request.body(job), request.extension().as_deref()),
+            Ok(client) => ask(client, request, job),
             Err(outage) => {
                 fail(format!("{job}: {outage}"), ExitCode::FAILURE);
                 continue;
@@ -74,6 +76,20 @@ pub fn send<R: JobRequest>(request: &R, jobs: &[String]) -> ExitCode {
     exit_code
 }
 
+/// Torque's own server knows a job only by its full id.
+fn ask(client: &mut Client, request: &impl JobRequest, job: &str) -> Result<Answer, ClientError> {
+    let extension = request.extension();
+    let result = client.call(request.body(job), extension.as_deref());
+    match (&result, client.server_host()) {
+        (Err(ClientError::Rejected(Rejection { code: Code::UNKNOWN_JOB, .. })), Some(server))
+            if is_job_id(job) && !job.contains('.') =>
+        {
+            client.call(request.body(&format!("{job}.{server}")), extension.as_deref())
+        }
+        _ => result,
+    }
+}
+
 /// The arguments that qhold and qrls have in common.
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -84,6 +100,7 @@ pub struct Holds {
     /// Print help
     #[arg(long, action = clap::ArgAction::Help)]
     help: (),
+    /// Job ids, such as 12 or 12.head
     #[arg(value_name = "JOB", required = true)]
     pub jobs: Vec<String>,
 }

@@ -11,6 +11,7 @@ pub struct Args {
     /// A name such as USR1 or SIGUSR1, or a number
     #[arg(short, default_value = "SIGTERM")]
     signal: String,
+    /// Job ids, such as 12 or 12.head
     #[arg(value_name = "JOB", required = true)]
     jobs: Vec<String>,
 }

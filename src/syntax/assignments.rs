@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take, take_while};
 use nom::character::complete::{alpha1, space0};
-use nom::combinator::{eof, not, opt, peek, recognize};
+use nom::combinator::{eof, not, opt, peek, recognize, verify};
 use nom::multi::{many0, many0_count, separated_list0};
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
@@ -42,7 +42,8 @@ pub fn variables(text: &[u8]) -> Result<Vec<(String, Option<BString>)>, String> 
             item.value
         )),
     };
-    items(text).map(variable).collect()
+    // Torque leaves quotes in a value, but cannot read one that has a comma.
+    items(text, |inside| inside.contains(&b',')).map(variable).collect()
 }
 
 fn named_values(
@@ -52,7 +53,7 @@ fn named_values(
 ) -> Result<Vec<(String, BString)>, String> {
     let text = terminated(quoted, eof).parse(text).map_or(text, |(_, inside)| inside);
     let mut list: Vec<(String, BString)> = Vec::new();
-    for Item { name, value } in items(text) {
+    for Item { name, value } in items(text, |_| true) {
         let value = BString::from(value.trim_ascii());
         match (name, list.last_mut(), default_name) {
             (Some(name), ..) if value.is_empty() => return Err(format!("{name} has no value")),
@@ -68,10 +69,11 @@ fn named_values(
     if list.is_empty() { Err("write NAME=VALUE".into()) } else { Ok(list) }
 }
 
-/// Every text is a list. Empty items are left out.
-fn items(text: &[u8]) -> impl Iterator<Item = Item> {
+/// Every text is a list. Empty items are left out. Quotes count where `unquote` accepts their inside.
+fn items(text: &[u8], unquote: fn(&[u8]) -> bool) -> impl Iterator<Item = Item> {
     let label = delimited(space0, name, (space0, tag("=")));
-    let item = (opt(label), value).map(|(name, value)| Item { name, value });
+    let item =
+        (opt(label), |input| value(input, unquote)).map(|(name, value)| Item { name, value });
     let items = separated_list0(tag(","), item).parse(text).unwrap_or_default().1;
     items.into_iter().filter(|item| item.name.is_some() || !item.value.trim_ascii().is_empty())
 }
@@ -83,8 +85,8 @@ fn name(input: &[u8]) -> IResult<&[u8], String> {
         .parse(input)
 }
 
-fn value(input: &[u8]) -> IResult<&[u8], BString> {
-    let whole = terminated(quoted, peek(alt((tag(","), eof))));
+fn value(input: &[u8], unquote: fn(&[u8]) -> bool) -> IResult<&[u8], BString> {
+    let whole = terminated(verify(quoted, unquote), peek(alt((tag(","), eof))));
     let byte = alt((preceded(tag("\\"), tag(",")), preceded(not(tag(",")), take(1_u8))));
     alt((whole.map(BString::from), many0(byte).map(|bytes| bstr::concat(bytes).into())))
         .parse(input)
@@ -141,7 +143,7 @@ mod tests {
 
     #[test]
     fn the_value_of_a_variable_may_hold_any_byte() {
-        let list = variables(b"A=\"1,2\",B=1\\,2, HOME,C=,D= it's \\n\n\xff,E='a' 'b'").unwrap();
+        let list = variables(b"A=\"1,2\",B=1\\,2, HOME,C=,D= it's \\n\n\xff,E='a b'").unwrap();
         let set = |name: &str, value: &[u8]| (name.to_owned(), Some(BString::from(value)));
         let wanted = [
             set("A", b"1,2"),
@@ -149,7 +151,7 @@ mod tests {
             ("HOME".into(), None),
             set("C", b""),
             set("D", b" it's \\n\n\xff"),
-            set("E", b"'a' 'b'"),
+            set("E", b"'a b'"),
         ];
         assert_eq!(list, wanted);
         assert!(variables(b"A=1,2").unwrap_err().starts_with("\"2\" is not a variable's name"));

@@ -171,7 +171,7 @@ fn apply_directives(draft: &mut Draft, script: &Script, prefix: &str) -> Vec<Dia
                 span.warning(format!("{:?} belongs to no option and is ignored", stray.join(" ")))
                     .help(match stray.first().map(String::as_str) {
                         Some("at") => "mail archives print an @ as \" at \"",
-                        _ => "join resources with commas, and start a comment with #",
+                        _ => "a space ends a value, and a comment starts with #",
                     }),
             ),
             Err(reason) => header.diagnostics.push(span.error(reason)),
