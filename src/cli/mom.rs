@@ -1,10 +1,100 @@
-//! `mom`.
+//! `lanai mom`, also called as `pbs_mom`.
 
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::{env, fs};
 
+use anyhow::{Context, ensure};
+use tracing::Level;
+
+use super::output;
+use crate::model::{Bytes, HostName, MomPorts};
+use crate::mom::{self, Machine, Place, Settings};
+use crate::net::{self, Endpoint, SERVER_PORT};
+use crate::site::{Home, torque_home};
+use crate::syntax::{Diagnostic, Source, mom_config};
+
+/// Run jobs on this node, in the place of pbs_mom
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The node's name in the server's nodes file [default: the host name]
+    #[arg(short = 'A', long, value_name = "NAME")]
+    node: Option<String>,
+    /// The server [default: $pbsserver in mom_priv/config, else the one that qsub would use]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = Endpoint::server)]
+    server: Option<Endpoint>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::UNSPECIFIED.into())]
+    listen: IpAddr,
+    /// The node's mom_service_port
+    #[arg(short = 'M', long, value_name = "PORT", default_value_t = MomPorts::default().service)]
+    service_port: u16,
+    /// The node's mom_manager_port
+    #[arg(short = 'R', long, value_name = "PORT", default_value_t = MomPorts::default().manager)]
+    manager_port: u16,
+    /// Stay in the foreground, as it does anyway
+    #[arg(short = 'D', short_alias = 'F')]
+    _foreground: bool,
+    #[arg(long, hide = true, requires_all = ["node", "cores", "memory"])]
+    sandbox: bool,
+    #[arg(long, hide = true, requires = "sandbox")]
+    cores: Option<u32>,
+    #[arg(long, hide = true, requires = "sandbox")]
+    memory: Option<u64>,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    output::start_log(if args.sandbox { Level::WARN } else { Level::INFO });
+    let node = args.node.as_deref().map_or_else(net::hostname, HostName::from);
+    ensure!(mom::is_file_name(node.as_str()), "{:?} is not a host name", node.as_str());
+    let home = Home::find();
+    let settings = match args.cores.zip(args.memory) {
+        Some((cores, memory)) => Settings {
+            node,
+            server: Endpoint::Unix(home.server_socket()),
+            ports: MomPorts::default(),
+            machine: Machine::Sandbox { cores, memory: Bytes(memory) },
+            place: Place::Sandbox {
+                home: home.path().into(),
+                path: env::var_os("PATH").unwrap_or(mom::DEFAULT_PATH.into()),
+            },
+        },
+        None => real_node(args, node)?,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(mom::run(&home, settings));
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+fn real_node(args: Args, node: HostName) -> anyhow::Result<Settings> {
+    let config = read(&torque_home().join("mom_priv/config"), mom_config::parse)?;
+    let environment = read(&torque_home().join("pbs_environment"), mom_config::parse_environment)?;
+    let configured =
+        config.server.map(|(host, port)| Endpoint::Tcp(host, port.unwrap_or(SERVER_PORT)));
+    let server = args.server.or(configured).map_or_else(Home::server, Ok);
+    Ok(Settings {
+        node,
+        server: server.context("give --server HOST, or $pbsserver in mom_priv/config")?,
+        ports: MomPorts { service: args.service_port, manager: args.manager_port },
+        machine: Machine::Real { listen: args.listen },
+        place: Place::Node { environment, shared_folders: config.shared_folders },
+    })
+}
+
+/// Reads a file that may be missing, and logs its problems.
+fn read<T>(path: &Path, parse: fn(&Arc<Source>) -> (T, Vec<Diagnostic>)) -> anyhow::Result<T> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        result => result.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let source = Source::new(&path.to_string_lossy(), &String::from_utf8_lossy(&bytes));
+    let (value, problems) = parse(&source);
+    for problem in problems {
+        tracing::warn!("{problem}");
+    }
+    Ok(value)
 }

@@ -9,6 +9,7 @@ pub mod directives;
 #[cfg(test)]
 pub mod examples;
 pub mod maui_cfg;
+pub mod mom_config;
 pub mod nodes;
 pub mod qmgr;
 pub mod values;

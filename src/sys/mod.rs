@@ -1,4 +1,5 @@
 //! Small safe wrappers over the operating system, and the only place for `unsafe`.
 
 pub mod clock;
+pub mod identity;
 pub mod process;

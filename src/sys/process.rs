@@ -2,20 +2,22 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 use std::time::Duration;
+use std::{fs, io};
 
 use itertools::Itertools;
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
-use nix::sys::signal::Signal;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{getpid, getppid};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{getpid, getppid, setsid};
 use procfs::process::Stat;
+
+use super::identity::Identity;
 
 /// The soft and hard limit on open files before [`raise_file_limit`].
 static FILE_LIMIT: OnceLock<(rlim_t, rlim_t)> = OnceLock::new();
@@ -55,6 +57,42 @@ pub fn restore_file_limit(command: &mut Command) {
     }
 }
 
+/// The child starts afresh: as `identity`, in a session of its own, with default signal handling.
+pub fn isolate(command: &mut Command, identity: Identity, mask: Mode) {
+    let last_signal = libc::SIGRTMAX();
+    let arrange = move || {
+        setsid()?;
+        umask(mask);
+        for number in 1..=last_signal {
+            // SAFETY: no handler is installed. The signals that cannot be changed just fail.
+            unsafe { libc::signal(number, libc::SIG_DFL) };
+        }
+        SigSet::empty().thread_set_mask()?;
+        Ok(identity.assume()?)
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// Keeps the descriptors that this process inherited, but for the standard three, from its children.
+pub fn seal_descriptors() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse::<i32>() {
+            // SAFETY: this changes a flag only, and fails if the descriptor is not open.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// A child that has ended, if there is one. Unlike nix's, this knows the real-time signals.
+pub fn reap() -> nix::Result<Option<(i32, ExitStatus)>> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a live integer.
+    let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::__WALL) };
+    Ok((Errno::result(pid)? > 0).then(|| (pid, ExitStatus::from_raw(status))))
+}
+
 /// Every process that this one can see.
 pub fn all() -> Vec<Stat> {
     let processes = procfs::process::all_processes().into_iter().flatten();
@@ -62,20 +100,20 @@ pub fn all() -> Vec<Stat> {
 }
 
 /// Those of `processes` that are roots or descend from one, each after its parent.
-pub fn trees(processes: Vec<Stat>, is_root: impl Fn(&Stat) -> bool) -> Vec<Stat> {
-    let (mut found, others): (Vec<_>, Vec<_>) = processes.into_iter().partition(is_root);
+pub fn trees(processes: &[Stat], is_root: impl Fn(&Stat) -> bool) -> Vec<Stat> {
+    let (mut found, others): (Vec<&Stat>, Vec<_>) = processes.iter().partition(|it| is_root(it));
     let mut children = others.into_iter().into_group_map_by(|process| process.ppid);
     let mut next = 0;
     while let Some(parent) = found.get(next).map(|process| process.pid) {
         found.extend(children.remove(&parent).unwrap_or_default());
         next += 1;
     }
-    found
+    found.into_iter().cloned().collect()
 }
 
 pub fn descendants() -> Vec<Stat> {
     let own = getpid().as_raw();
-    trees(all(), |process| process.ppid == own)
+    trees(&all(), |process| process.ppid == own)
 }
 
 /// Sends a signal by its number, which may be a real-time one. Says whether it was taken.
@@ -88,10 +126,10 @@ pub fn signal(pid: i32, number: i32) -> bool {
 pub fn kill_descendants() {
     let mut pause = Duration::from_micros(500);
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
-            Err(Errno::ECHILD) => return,
-            Ok(WaitStatus::StillAlive) => {}
-            _ => continue,
+        match reap() {
+            Ok(Some(_)) => continue,
+            Ok(None) => {}
+            Err(_no_children) => return,
         }
         // A zombie under a parent that may not be killed would be found for ever.
         let own = getpid().as_raw();
@@ -101,5 +139,18 @@ pub fn kill_descendants() {
         }
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(500));
+    }
+}
+
+/// Signals each descendant once. The process group `group` gets it in one call, so that no child
+/// that is forked there meanwhile is missed.
+pub fn signal_descendants(group: i32, number: i32) {
+    let processes = descendants();
+    if processes.iter().any(|process| process.pgrp == group) {
+        // SAFETY: killpg touches no memory.
+        unsafe { libc::killpg(group, number) };
+    }
+    for process in processes.iter().filter(|process| process.pgrp != group) {
+        signal(process.pid, number);
     }
 }

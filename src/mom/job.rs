@@ -1,0 +1,272 @@
+//! A committed job, from its start until the server has its obituary.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::stat::Mode;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::launch::{Launch, Stream};
+use super::shepherd::Duty;
+use super::spool::{End, JobFolder, JobName, Start};
+use super::{Backoff, Mom, SERVER_TIME};
+use crate::model::{ExitStatus, Usage};
+use crate::net::{CallError, Connection};
+use crate::sys::identity::Identity;
+use crate::sys::process;
+use crate::wire::{Attribute, Body, Code, Request};
+
+pub const KILL: u8 = libc::SIGKILL as u8;
+/// How long Commit waits for the session's id, which a slow file system can hold up.
+const START_TIME: Duration = Duration::from_secs(5);
+
+/// What the mom knows of a job.
+pub struct Entry {
+    pub stage: Stage,
+    pub start: Option<Start>,
+    /// The most that was seen of each.
+    pub usage: Usage,
+    signals: UnboundedSender<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Committing,
+    Running,
+    Ended,
+}
+
+impl Entry {
+    /// A signal for a job that is starting waits for it; one for a job that has ended is dropped.
+    pub fn signal(&self, number: u8) {
+        let _ = self.signals.send(number);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stage == Stage::Ended
+    }
+
+    pub fn observe(&mut self, seen: Usage) {
+        let known = self.usage;
+        self.usage = Usage {
+            cpu_time: known.cpu_time.max(seen.cpu_time),
+            walltime: known.walltime.max(seen.walltime),
+            memory: known.memory.max(seen.memory),
+            virtual_memory: known.virtual_memory.max(seen.virtual_memory),
+        };
+    }
+
+    /// As in an obituary.
+    pub fn attributes(&self) -> Vec<Attribute> {
+        let used = |resource, value: String| Attribute::resource("resources_used", resource, value);
+        let mut attributes = vec![
+            used("cput", self.usage.cpu_time.to_string()),
+            used("vmem", format!("{}kb", self.usage.virtual_memory.kb())),
+            used("walltime", self.usage.walltime.to_string()),
+            used("mem", format!("{}kb", self.usage.memory.kb())),
+            used("energy_used", "0".into()),
+        ];
+        attributes.extend(self.start.iter().map(|it| Attribute::new("session_id", it.session)));
+        attributes
+    }
+}
+
+/// Takes a job. It is known from this call on, so whatever fails now is told by an obituary.
+pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
+    let mut job = Job::register(mom, launch.id.clone());
+    tokio::spawn(async move {
+        tracing::info!("job {} starts as {:?}", job.name, launch.job.user.as_str());
+        let folder = job.folder.clone();
+        let created = spawn_blocking(move || folder.create(&launch, &script)).await;
+        let created = created.unwrap_or_else(|error| Err(error.into()));
+        let end = match created.and_then(|()| Shepherd::spawn(&job.folder, Duty::Run)) {
+            Ok(shepherd) => job.follow(Some(shepherd)).await,
+            Err(error) => {
+                let node = &job.mom.settings.node;
+                End::failure(ExitStatus::RETRY, format!("{node} cannot take the job: {error}"))
+            }
+        };
+        job.conclude(end).await;
+    });
+}
+
+/// Takes up a job that an earlier mom left in the spool.
+pub fn resume(mom: &Arc<Mom>, name: JobName) {
+    let mut job = Job::register(mom, name);
+    tokio::spawn(async move {
+        tracing::info!("job {} is taken up again", job.name);
+        let end = job.follow(Shepherd::find(&job.folder).ok()).await;
+        job.conclude(end).await;
+    });
+}
+
+/// A shepherd alone reads its job's pipe, so it lives exactly as long as that has a reader. This
+/// needs no process id, and works as well for one that an earlier mom started.
+struct Shepherd {
+    control: pipe::Sender,
+    child: Option<Child>,
+}
+
+impl Shepherd {
+    fn find(folder: &JobFolder) -> io::Result<Self> {
+        Ok(Self { control: pipe::OpenOptions::new().open_sender(folder.control())?, child: None })
+    }
+
+    fn spawn(folder: &JobFolder, duty: Duty) -> io::Result<Self> {
+        if !folder.control().exists() {
+            nix::unistd::mkfifo(&folder.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
+        }
+        // Open for writing too, so that the shepherd sees no end of file when the mom is away.
+        let pipe = File::options().read(true).write(true).open(folder.control())?;
+        let shepherd = Self::find(folder)?;
+        // This is the mom's own binary even after an upgrade has replaced the file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("lanai").arg("shepherd").arg(duty.to_string()).arg(&folder.0).env_clear();
+        command.current_dir("/").stdin(pipe).stdout(Stdio::piped()).stderr(Stdio::null());
+        process::isolate(&mut command, Identity::Own, Mode::empty());
+        process::restore_file_limit(&mut command);
+        Ok(Self { child: Some(tokio::process::Command::from(command).spawn()?), ..shepherd })
+    }
+
+    /// It closes its stdout once the script runs.
+    async fn started(&mut self) {
+        if let Some(mut stdout) = self.child.as_mut().and_then(|child| child.stdout.take()) {
+            let _ = timeout(START_TIME, stdout.read_u8()).await;
+        }
+    }
+
+    async fn relay_until_gone(self, signals: &mut UnboundedReceiver<u8>) {
+        loop {
+            tokio::select! {
+                _ = self.control.ready(Interest::ERROR) => break,
+                // The write fails only if it has just gone, or has thousands of signals unread.
+                Some(signal) = signals.recv() => {
+                    let _ = nix::unistd::write(&self.control, &[signal]);
+                }
+            }
+        }
+        if let Some(mut child) = self.child {
+            let _ = child.wait().await;
+        }
+    }
+}
+
+struct Job {
+    mom: Arc<Mom>,
+    name: JobName,
+    folder: JobFolder,
+    signals: UnboundedReceiver<u8>,
+}
+
+impl Job {
+    fn register(mom: &Arc<Mom>, name: JobName) -> Self {
+        let (signals, receiver) = unbounded_channel();
+        let entry =
+            Entry { stage: Stage::Committing, start: None, usage: Usage::default(), signals };
+        mom.jobs.send_modify(|jobs| drop(jobs.insert(name.clone(), entry)));
+        Self { mom: mom.clone(), folder: mom.spool.job(&name), name, signals: receiver }
+    }
+
+    fn enter(&self, stage: Stage, seen: Usage) {
+        self.mom.jobs.send_modify(|jobs| {
+            if let Some(entry) = jobs.get_mut(&self.name) {
+                entry.stage = stage;
+                entry.start = entry.start.take().or_else(|| self.folder.read().ok());
+                entry.observe(seen);
+            }
+        });
+    }
+
+    async fn follow(&mut self, shepherd: Option<Shepherd>) -> End {
+        if let Some(mut shepherd) = shepherd {
+            shepherd.started().await;
+            self.enter(Stage::Running, Usage::default());
+            shepherd.relay_until_gone(&mut self.signals).await;
+        }
+        if let Ok(end) = self.folder.read() {
+            return end;
+        }
+        match Shepherd::spawn(&self.folder, Duty::Salvage) {
+            Ok(shepherd) => shepherd.relay_until_gone(&mut self.signals).await,
+            Err(error) => tracing::warn!("cannot clear up after job {}: {error}", self.name),
+        }
+        self.folder.read().unwrap_or_else(|_| {
+            let mut end = End::lost();
+            let kept = Stream::BOTH.map(|stream| self.folder.keep_undelivered(stream));
+            let kept = kept.into_iter().flatten();
+            end.reasons.extend(kept.map(|path| format!("output is kept in {}", path.display())));
+            end
+        })
+    }
+
+    async fn conclude(mut self, end: End) {
+        self.signals.close();
+        self.enter(Stage::Ended, end.usage);
+        let reason = Some(end.reasons.join("; ")).filter(|reason| !reason.is_empty());
+        let detail = reason.as_ref().map(|reason| format!(": {reason:?}")).unwrap_or_default();
+        tracing::info!("job {} ended with status {}{detail}", self.name, end.status.0);
+        let known = self.mom.jobs.borrow().get(&self.name).map(|it| (it.attributes(), it.usage));
+        let (mut attributes, usage) = known.unwrap_or_default();
+        attributes.extend(reason.map(|reason| Attribute::new("sched_hint", reason)));
+        let obituary =
+            Body::Obituary { job: self.name.to_string(), exit_status: end.status.0, attributes };
+        self.hand_over(&Request::new("pbs_mom", obituary), End { usage, ..end }).await;
+        match fs::remove_dir_all(&self.folder.0) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::warn!("cannot remove {}: {error}", self.folder.0.display());
+            }
+            _ => {}
+        }
+        self.mom.jobs.send_modify(|jobs| drop(jobs.remove(&self.name)));
+    }
+
+    async fn hand_over(&self, obituary: &Request, end: End) {
+        let mut greeted = self.mom.greeted.subscribe();
+        let mut backoff = Backoff::FIRST;
+        let mut unsaved = Some(end);
+        loop {
+            let trouble = match self.call(obituary).await {
+                Ok(()) => return,
+                Err(CallError::Rejected(refusal)) if refusal.code != Code::BUSY => {
+                    let text = refusal.text;
+                    return tracing::info!(
+                        "the obituary of job {} is refused: {text:?}",
+                        self.name
+                    );
+                }
+                Err(trouble) => trouble,
+            };
+            // Only an obituary that has to wait is worth a sync.
+            if let Some(end) = unsaved.take() {
+                let folder = self.folder.clone();
+                if let Ok(Err(error)) = spawn_blocking(move || folder.write_durably(&end)).await {
+                    tracing::warn!("cannot save the obituary of job {}: {error}", self.name);
+                }
+            }
+            if backoff.is_worth_a_warning() {
+                tracing::warn!("the obituary of job {} waits for the server: {trouble}", self.name);
+            }
+            let _ = timeout(backoff.next(), greeted.changed()).await;
+        }
+    }
+
+    async fn call(&self, obituary: &Request) -> Result<(), CallError> {
+        let _turn = self.mom.obituary_turns.acquire().await;
+        let exchange = async {
+            let mut server = Connection::open(&self.mom.settings.server).await?;
+            let answer = server.call(obituary).await;
+            let _ = server.send(&Request::new(&obituary.user, Body::Disconnect)).await;
+            answer.map(drop)
+        };
+        timeout(SERVER_TIME, exchange).await.map_err(io::Error::from)?
+    }
+}

@@ -1,0 +1,283 @@
+//! The server's connections to the mom.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::Mom;
+use super::job::{self, Entry, Stage};
+use super::launch::{JobSpec, Launch};
+use super::spool::JobName;
+use crate::net::{self, Connection, Endpoint, Listener, Peer};
+use crate::wire::{
+    Answer, Attribute, Body, Code, Incoming, JobAction, ManageAction, NodeMessage, Object,
+    ObjectKind, Rejection, Reply, Version, WireError,
+};
+
+const MAX_SCRIPT: usize = 256 << 20;
+/// How long a stranger may take to say what is then refused.
+const STRANGER_TIME: Duration = Duration::from_secs(5);
+
+/// What the connections share.
+#[derive(Default)]
+pub struct Door {
+    server_addresses: Mutex<Vec<IpAddr>>,
+    /// The jobs between QueueJob and Commit. One that is taken out of here cannot be committed.
+    arrivals: Mutex<BTreeMap<JobName, Arrival>>,
+}
+
+struct Arrival {
+    connection: u64,
+    job: JobSpec,
+    script: Vec<u8>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The connections end with this future, so that a mom that is stopping takes no more jobs.
+pub async fn serve(mom: Arc<Mom>, listener: Listener) {
+    let mut conversations = JoinSet::new();
+    let first_number = u64::from(listener.port().unwrap_or(0)) << 48;
+    for number in first_number.. {
+        tokio::select! {
+            connection = listener.accept() => {
+                conversations.spawn(Conversation { mom: mom.clone(), number }.run(connection));
+            }
+            Some(_) = conversations.join_next() => {}
+        }
+    }
+}
+
+impl Mom {
+    async fn trusts(&self, peer: Peer) -> bool {
+        let Some(address) = peer.privileged_address() else { return peer.is_own_user() };
+        if lock(&self.door.server_addresses).contains(&address) {
+            return true;
+        }
+        let own = net::hostname();
+        let mut addresses = match &self.settings.server {
+            Endpoint::Tcp(host, _) if !host.is_same_host(&own) => net::addresses(host).await,
+            // A server on this host calls from the address that it has for this node.
+            _ => [net::addresses(&own).await, net::addresses(&self.settings.node).await].concat(),
+        };
+        if addresses.iter().any(IpAddr::is_loopback) {
+            addresses.push([127, 0, 0, 1].into());
+        }
+        let trusted = addresses.contains(&address);
+        if trusted {
+            *lock(&self.door.server_addresses) = addresses;
+        }
+        trusted
+    }
+}
+
+struct Conversation {
+    mom: Arc<Mom>,
+    number: u64,
+}
+
+impl Conversation {
+    async fn run(self, mut connection: Connection) {
+        let peer = connection.peer();
+        let result = if self.mom.trusts(peer).await {
+            self.converse(&mut connection).await
+        } else {
+            self.turn_away(&mut connection).await
+        };
+        lock(&self.mom.door.arrivals).retain(|_, arrival| arrival.connection != self.number);
+        match result {
+            Ok(()) => {}
+            Err(WireError::Io(error)) => tracing::debug!("the connection of {peer} ended: {error}"),
+            Err(fault) => {
+                tracing::warn!("a malformed message came from {peer}: {fault}");
+                let refusal = Err(Code::BAD_ENCODING.because(fault));
+                let _ = connection.send(&Reply::new(Version::Two, refusal)).await;
+            }
+        }
+    }
+
+    async fn turn_away(&self, connection: &mut Connection) -> Result<(), WireError> {
+        let received = timeout(STRANGER_TIME, connection.receive()).await;
+        let Some(message) = received.map_err(std::io::Error::from)?? else { return Ok(()) };
+        let (peer, server) = (connection.peer(), &self.mom.settings.server);
+        let refusal = Code::HOST_NOT_ALLOWED.because(match peer {
+            Peer::Local(_) => format!("{peer} did not start this mom"),
+            Peer::Remote(_) => format!("{peer} is not a privileged port of the server, {server}"),
+        });
+        tracing::warn!("refused: {}", refusal.detail());
+        if let Incoming::Batch(request) = message {
+            connection.send(&Reply::new(request.version, Err(refusal))).await?;
+        }
+        Ok(())
+    }
+
+    async fn converse(&self, connection: &mut Connection) -> Result<(), WireError> {
+        loop {
+            match connection.receive().await? {
+                Some(Incoming::Batch(request)) if request.body != Body::Disconnect => {
+                    let result = self.answer(request.body).await;
+                    connection.send(&Reply::new(request.version, result)).await?;
+                }
+                Some(Incoming::Node(NodeMessage::Hierarchy(_))) => {
+                    self.mom.greeted.send_replace(());
+                    return Ok(());
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    async fn answer(&self, body: Body) -> Result<Answer, Rejection> {
+        match body {
+            Body::QueueJob { job, attributes, .. } => {
+                self.queue(job_name(&job)?, &attributes).await.map(|()| Answer::Queued(job))
+            }
+            Body::JobScript { job, data, .. } => self.add_script(&job, &data),
+            Body::Job(JobAction::ReadyToCommit, job) => {
+                self.with_arrival(&job, |_| Ok(Answer::ReadyToCommit(job.clone())))
+            }
+            Body::Job(JobAction::Commit, job) => self.commit(job_name(&job)?).await,
+            Body::SignalJob { job, signal } => self.signal(&job, signal_number(&signal)?),
+            Body::Manage(ManageAction::DeleteJob, what) => self.signal(&what.name, job::KILL),
+            Body::Status { kind: ObjectKind::Job, name, .. } if name.is_empty() => {
+                let jobs = self.mom.jobs.borrow();
+                Ok(Answer::Status(jobs.iter().map(|(name, job)| object(name, job)).collect()))
+            }
+            Body::Status { kind: ObjectKind::Job, name, .. } => {
+                self.with_job(&name, |name, job| Answer::Status(vec![object(name, job)]))
+            }
+            other => Err(Code::NOT_SUPPORTED.because(format!(
+                "Lanai's mom starts, signals, deletes and reports jobs; it takes no request {}",
+                other.kind()
+            ))),
+        }
+    }
+
+    async fn queue(&self, name: JobName, attributes: &[Attribute]) -> Result<(), Rejection> {
+        let job = JobSpec::read(attributes)?;
+        // A job that is sent again may overtake the answer to its obituary.
+        let mut jobs = self.mom.jobs.subscribe();
+        let settled = jobs.wait_for(|jobs| !jobs.get(&name).is_some_and(Entry::has_ended));
+        let _ = timeout(Duration::from_secs(1), settled).await;
+        if jobs.borrow().contains_key(&name) {
+            return Err(Code::JOB_EXISTS.because(format!("this node already has job {name}")));
+        }
+        let arrival = Arrival { connection: self.number, job, script: Vec::new() };
+        lock(&self.mom.door.arrivals).insert(name, arrival);
+        Ok(())
+    }
+
+    fn with_arrival<T>(
+        &self,
+        job: &str,
+        work: impl FnOnce(&mut Arrival) -> Result<T, Rejection>,
+    ) -> Result<T, Rejection> {
+        let mut arrivals = lock(&self.mom.door.arrivals);
+        // Old servers leave the id out of a script's chunks.
+        let mut own = arrivals.iter_mut().filter(|(_, it)| it.connection == self.number);
+        let found = own.find(|(name, _)| job.is_empty() || name.to_string() == job);
+        work(found.ok_or_else(|| not_arriving(job))?.1)
+    }
+
+    fn add_script(&self, job: &str, data: &[u8]) -> Result<Answer, Rejection> {
+        self.with_arrival(job, |arrival| {
+            if arrival.script.len() + data.len() <= MAX_SCRIPT {
+                arrival.script.extend(data);
+                return Ok(Answer::Done);
+            }
+            arrival.job.unsupported = Some(format!("a script of over {MAX_SCRIPT} bytes"));
+            Err(Code::BAD_VALUE.because(format!("the script has over {MAX_SCRIPT} bytes")))
+        })
+    }
+
+    /// A second Commit is answered like the first, since a refusal would say that nothing ran.
+    async fn commit(&self, id: JobName) -> Result<Answer, Rejection> {
+        let mut jobs = self.mom.jobs.subscribe();
+        if !jobs.borrow().contains_key(&id) {
+            let cookie = cookie()?;
+            self.with_arrival(&id.to_string(), |_| Ok(()))?;
+            let arrival = lock(&self.mom.door.arrivals).remove(&id);
+            let Arrival { job, script, .. } =
+                arrival.ok_or_else(|| not_arriving(&id.to_string()))?;
+            let settings = &self.mom.settings;
+            let (node, place) = (settings.node.clone(), settings.place.clone());
+            let manager_port = settings.ports.manager;
+            let launch = Launch { id: id.clone(), job, node, manager_port, place, cookie };
+            job::commit(&self.mom, launch, script);
+        }
+        let started =
+            jobs.wait_for(|it| it.get(&id).is_none_or(|it| it.stage != Stage::Committing));
+        let session = started.await.ok().and_then(|it| Some(it.get(&id)?.start.as_ref()?.session));
+        Ok(Answer::Text(session.unwrap_or(0).to_string()))
+    }
+
+    fn signal(&self, job: &str, number: u8) -> Result<Answer, Rejection> {
+        self.with_job(job, |_, job| job.signal(number)).map(|()| Answer::Done)
+    }
+
+    /// Once the server is told that a job is unknown, it must not start here after all.
+    fn with_job<T>(
+        &self,
+        job: &str,
+        work: impl FnOnce(&JobName, &Entry) -> T,
+    ) -> Result<T, Rejection> {
+        let unknown = || Code::UNKNOWN_JOB.because(format!("this node has no job {job:?}"));
+        let name = JobName::new(job).ok_or_else(unknown)?;
+        lock(&self.mom.door.arrivals).remove(&name);
+        self.mom.jobs.borrow().get(&name).map(|entry| work(&name, entry)).ok_or_else(unknown)
+    }
+}
+
+fn not_arriving(job: &str) -> Rejection {
+    Code::UNKNOWN_JOB.because(format!("job {job:?} is not arriving here; send it again"))
+}
+
+fn job_name(text: &str) -> Result<JobName, Rejection> {
+    JobName::new(text).ok_or_else(|| Code::BAD_VALUE.because(format!("{text:?} is not a job id")))
+}
+
+fn cookie() -> Result<String, Rejection> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Code::SYSTEM.because(error))?;
+    Ok(format!("{:032X}", u128::from_ne_bytes(bytes)))
+}
+
+fn object(name: &JobName, job: &Entry) -> Object {
+    let mut attributes = job.attributes();
+    attributes.push(Attribute::new("job_state", if job.has_ended() { 'E' } else { 'R' }));
+    Object { kind: ObjectKind::Job, name: name.to_string(), attributes }
+}
+
+fn signal_number(text: &str) -> Result<u8, Rejection> {
+    let name = text.to_ascii_uppercase();
+    let number = match name.strip_prefix("SIG").unwrap_or(&name) {
+        "NULL" => Some(0),
+        bare => text.parse().ok().or(format!("SIG{bare}").parse().ok().map(|it: Signal| it as u8)),
+    };
+    number.filter(|number| i32::from(*number) <= libc::SIGRTMAX()).ok_or_else(|| {
+        Code::UNKNOWN_SIGNAL.because(format!("{text:?} is no signal; write it like USR1 or 10"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_has_a_name_or_a_number() {
+        for spelling in ["SIGTERM", "TERM", "sigterm", "15"] {
+            assert_eq!(signal_number(spelling), Ok(15));
+        }
+        assert_eq!(signal_number("SIGNULL"), Ok(0));
+        for bad in ["", "SIG", "-9", "200", "BOGUS"] {
+            assert_eq!(signal_number(bad).unwrap_err().code, Code::UNKNOWN_SIGNAL);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The mom's files. A job is known for exactly as long as its folder exists.
+
+use std::fmt;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::launch::{Launch, Stream};
+use crate::model::{ExitStatus, Timestamp, Usage};
+
+/// Whether `text` is safe as part of a file's name, and in a line of a log.
+pub fn is_file_name(text: &str) -> bool {
+    text.len() <= 240
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-[]".contains(c))
+}
+
+/// A job's full id, such as `12.head` or `12[3].head`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobName(String);
+
+impl JobName {
+    pub fn new(text: &str) -> Option<Self> {
+        is_file_name(text).then(|| Self(text.into()))
+    }
+
+    /// The `12` of `12[3].head`.
+    pub fn number(&self) -> &str {
+        self.0.split(['.', '[']).next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for JobName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What a shepherd leaves in a job's folder, or is left there.
+pub trait Record: Serialize + DeserializeOwned {
+    const FILE: &str;
+}
+
+impl Record for Launch {
+    const FILE: &str = "launch.json";
+}
+
+/// The script runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub time: Timestamp,
+    pub shepherd: i32,
+    pub session: i32,
+    pub uid: u32,
+    /// With the boot's id, this tells the script from a later process of the same number.
+    pub ticks_since_boot: Option<u64>,
+    pub boot: Option<String>,
+}
+
+impl Record for Start {
+    const FILE: &str = "start.json";
+}
+
+/// Nothing of the job runs any more, and its output is delivered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct End {
+    pub status: ExitStatus,
+    pub usage: Usage,
+    /// What went wrong, for the job's user.
+    pub reasons: Vec<String>,
+}
+
+impl Record for End {
+    const FILE: &str = "end.json";
+}
+
+impl End {
+    pub fn failure(status: ExitStatus, reason: impl fmt::Display) -> Self {
+        Self { status, usage: Usage::default(), reasons: vec![reason.to_string()] }
+    }
+
+    pub fn lost() -> Self {
+        Self::failure(ExitStatus::LOST, "the node restarted, or the job's shepherd was killed")
+    }
+}
+
+pub struct Spool {
+    jobs: PathBuf,
+}
+
+impl Spool {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        let jobs = folder.join("jobs");
+        if !jobs.is_dir() {
+            fs::create_dir_all(&jobs)?;
+            // The mom's folder, the moms' and the home may all be new.
+            folder.ancestors().take(3).try_for_each(sync)?;
+        }
+        Ok(Self { jobs })
+    }
+
+    pub fn jobs(&self) -> io::Result<Vec<JobName>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.jobs)? {
+            names.extend(JobName::new(&entry?.file_name().to_string_lossy()));
+        }
+        Ok(names)
+    }
+
+    pub fn job(&self, name: &JobName) -> JobFolder {
+        JobFolder(self.jobs.join(&name.0))
+    }
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Only the mom's user can list or change it; the job's user owns some of the files.
+#[derive(Clone)]
+pub struct JobFolder(pub PathBuf);
+
+impl JobFolder {
+    /// Only the folder is made durable. After a power cut the job is lost whatever it holds, and
+    /// the folder alone says so.
+    pub fn create(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
+        DirBuilder::new().mode(0o711).create(&self.0)?;
+        self.write(launch)?;
+        create_file(&self.script(), 0o700)?.write_all(script)?;
+        sync(self.0.parent().unwrap_or(&self.0))
+    }
+
+    pub fn write<R: Record>(&self, record: &R) -> io::Result<()> {
+        let draft = self.0.join("draft");
+        create_file(&draft, 0o600)?.write_all(&serde_json::to_vec(record)?)?;
+        fs::rename(draft, self.0.join(R::FILE))
+    }
+
+    pub fn read<R: Record>(&self) -> io::Result<R> {
+        Ok(serde_json::from_slice(&fs::read(self.0.join(R::FILE))?)?)
+    }
+
+    pub fn write_durably<R: Record>(&self, record: &R) -> io::Result<()> {
+        self.write(record)?;
+        sync(&self.0.join(R::FILE))?;
+        sync(&self.0)
+    }
+
+    /// The named pipe from which the shepherd reads signals, a byte each.
+    pub fn control(&self) -> PathBuf {
+        self.0.join("control")
+    }
+
+    pub fn node_file(&self) -> PathBuf {
+        self.0.join("nodes")
+    }
+
+    pub fn gpu_file(&self) -> PathBuf {
+        self.0.join("gpus")
+    }
+
+    pub fn script(&self) -> PathBuf {
+        self.0.join(self.file_name("SC"))
+    }
+
+    pub fn output(&self, stream: Stream) -> PathBuf {
+        self.0.join(self.file_name(stream.spool_suffix()))
+    }
+
+    fn file_name(&self, suffix: &str) -> String {
+        format!("{}.{suffix}", self.0.file_name().unwrap_or_default().display())
+    }
+
+    /// Moves output to where it outlasts the job, and says where that is.
+    pub fn keep_undelivered(&self, stream: Stream) -> io::Result<PathBuf> {
+        let folder = self.0.parent().unwrap_or(&self.0).with_file_name("undelivered");
+        DirBuilder::new().mode(0o755).recursive(true).create(&folder)?;
+        let kept = folder.join(self.file_name(stream.spool_suffix()));
+        fs::rename(self.output(stream), &kept)?;
+        Ok(kept)
+    }
+}
+
+pub fn create_file(path: &Path, mode: u32) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(mode).open(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_id_cannot_leave_the_spool() {
+        for bad in ["", "..", "../1.head", "1/2", "-1", "1\n", "1\0", &"1".repeat(241)] {
+            assert_eq!(JobName::new(bad), None, "{bad:?}");
+        }
+        assert_eq!(JobName::new("12[3].head-1.example.org").unwrap().number(), "12");
+    }
+}

@@ -1,0 +1,178 @@
+//! The node's status, and the usage of its jobs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use itertools::Itertools;
+use nix::unistd::{SysconfVar, sysconf};
+use procfs::process::Stat;
+use procfs::{Current, LoadAverage, Meminfo};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use super::job::{Entry, Stage};
+use super::spool::Start;
+use super::{Backoff, Machine, Mom, SERVER_TIME};
+use crate::model::{Bytes, Seconds, Usage};
+use crate::net::Connection;
+use crate::sys::{clock, process};
+use crate::wire::{Code, JobReport, NodeMessage, NodeStatus, StatusReceipt, TORQUE_VERSION};
+
+const PERIOD: Duration = Duration::from_secs(45);
+const BUSY_SANDBOX_PERIOD: Duration = Duration::from_secs(2);
+
+pub async fn report(mom: Arc<Mom>) {
+    let mut greeted = mom.greeted.subscribe();
+    let mut jobs = mom.jobs.subscribe();
+    let mut backoff = Backoff::FIRST;
+    // A stock server counts a node as up only once it has sent it the hierarchy.
+    let mut wants_hierarchy = !mom.settings.is_sandbox();
+    loop {
+        mom.measure_jobs().await;
+        let sent = timeout(SERVER_TIME, mom.send_status(wants_hierarchy)).await;
+        let pause = match sent.unwrap_or_else(|late| Err(late.into())) {
+            Ok(()) => {
+                (backoff, wants_hierarchy) = (Backoff::FIRST, false);
+                PERIOD
+            }
+            Err(error) => {
+                if backoff.is_worth_a_warning() {
+                    let (node, server) = (&mom.settings.node, &mom.settings.server);
+                    tracing::warn!("{node} cannot report to {server}, and keeps trying: {error}");
+                }
+                backoff.next()
+            }
+        };
+        let busy = async {
+            drop(jobs.wait_for(|jobs| !jobs.is_empty()).await);
+            sleep(BUSY_SANDBOX_PERIOD).await;
+        };
+        tokio::select! {
+            () = sleep(pause) => {}
+            () = busy, if mom.settings.is_sandbox() => {}
+            _ = greeted.changed() => {}
+        }
+    }
+}
+
+impl Mom {
+    /// One look at the process table serves all jobs.
+    async fn measure_jobs(&self) {
+        if self.jobs.borrow().is_empty() {
+            return;
+        }
+        let processes = spawn_blocking(process::all).await.unwrap_or_default();
+        self.jobs.send_modify(|jobs| {
+            for (name, job) in jobs.iter_mut().filter(|(_, job)| job.stage == Stage::Running) {
+                job.start = job.start.take().or_else(|| self.spool.job(name).read().ok());
+                if let Some(start) = &job.start {
+                    job.observe(usage(start, &processes));
+                }
+            }
+        });
+    }
+
+    async fn send_status(&self, wants_hierarchy: bool) -> anyhow::Result<()> {
+        let mut server = Connection::open(&self.settings.server).await?;
+        let mut pairs = vec![("node", self.settings.node.to_string())];
+        pairs.extend(wants_hierarchy.then(|| ("first_update", "true".into())));
+        pairs.extend(self.describe()?);
+        let items = pairs.into_iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let status = NodeMessage::Status(NodeStatus { ports: self.settings.ports, items });
+        let StatusReceipt(code) = server.exchange(&status).await?;
+        ensure!(code == Code::OK, "it answers {}; is the node in its nodes file?", code.0);
+        Ok(())
+    }
+
+    fn describe(&self) -> anyhow::Result<Vec<(&'static str, String)>> {
+        let jobs = self.jobs.borrow();
+        let running = jobs.values().filter(|job| !job.has_ended());
+        let starts: Vec<_> = running.filter_map(|job| job.start.as_ref()).collect();
+        let system = nix::sys::utsname::uname()?;
+        let names = [system.sysname(), self.settings.node.as_str().as_ref(), system.release()];
+        let mut uname =
+            names.into_iter().chain([system.version(), system.machine()]).map(|it| it.display());
+        let mut pairs = vec![("opsys", "linux".into()), ("uname", uname.join(" "))];
+        if !starts.is_empty() {
+            pairs.push(("sessions", starts.iter().map(|start| start.session).join(" ")));
+        }
+        let reports: BTreeMap<_, _> = jobs.iter().map(|(id, job)| (id, job_report(job))).collect();
+        let gauges = Gauges::read(self.settings.machine)?;
+        let kb = |size: Bytes| format!("{}kb", size.kb());
+        pairs.extend([
+            ("nsessions", starts.len().to_string()),
+            ("nusers", starts.iter().map(|start| start.uid).unique().count().to_string()),
+            ("totmem", kb(gauges.with_swap)),
+            ("availmem", kb(gauges.available)),
+            ("physmem", kb(gauges.physical)),
+            ("ncpus", gauges.cores.to_string()),
+            ("loadave", format!("{:.2}", gauges.load)),
+            ("gres", String::new()),
+            ("netload", gauges.traffic.to_string()),
+            ("state", "free".into()),
+            ("jobs", if jobs.is_empty() { " ".into() } else { serde_json::to_string(&reports)? }),
+            ("varattr", " ".into()),
+            ("version", TORQUE_VERSION.into()),
+            (NodeStatus::LANAI_KEY, env!("CARGO_PKG_VERSION").into()),
+        ]);
+        Ok(pairs)
+    }
+}
+
+struct Gauges {
+    physical: Bytes,
+    with_swap: Bytes,
+    /// Free swap counts too.
+    available: Bytes,
+    cores: i64,
+    load: f32,
+    /// Bytes sent and received.
+    traffic: u64,
+}
+
+impl Gauges {
+    fn read(machine: Machine) -> anyhow::Result<Self> {
+        if let Machine::Sandbox { cores, memory } = machine {
+            let (physical, with_swap, available) = (memory, memory, memory);
+            let cores = cores.into();
+            return Ok(Self { physical, with_swap, available, cores, load: 0.0, traffic: 0 });
+        }
+        let memory = Meminfo::current()?;
+        let links = procfs::net::dev_status()?.into_values().filter(|link| link.name != "lo");
+        Ok(Self {
+            physical: Bytes(memory.mem_total),
+            with_swap: Bytes(memory.mem_total + memory.swap_total),
+            available: Bytes(memory.mem_available.unwrap_or(memory.mem_free) + memory.swap_free),
+            cores: sysconf(SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1),
+            load: LoadAverage::current()?.one,
+            traffic: links.map(|link| link.recv_bytes + link.sent_bytes).sum(),
+        })
+    }
+}
+
+fn job_report(job: &Entry) -> JobReport {
+    let Some(start) = &job.start else { return JobReport::default() };
+    JobReport {
+        cput: Some(job.usage.cpu_time.0.to_string()),
+        mem: Some(job.usage.memory.kb().to_string()),
+        vmem: Some(job.usage.virtual_memory.kb().to_string()),
+        walltime: Some(job.usage.walltime.0.to_string()),
+        session_id: Some(start.session.to_string()),
+    }
+}
+
+fn usage(start: &Start, processes: &[Stat]) -> Usage {
+    let tree = process::trees(processes, |process| process.pid == start.shepherd);
+    // The shepherd counts only for the time of the children that it has reaped.
+    let members = || tree.iter().skip(1);
+    let reaped: i64 = tree.iter().map(|process| process.cutime + process.cstime).sum();
+    let ticks = members().map(|it| it.utime + it.stime).sum::<u64>() + reaped.unsigned_abs();
+    Usage {
+        cpu_time: Seconds(ticks / procfs::ticks_per_second()),
+        walltime: clock::now().since(start.time),
+        memory: Bytes(members().map(|process| process.rss).sum::<u64>() * procfs::page_size()),
+        virtual_memory: Bytes(members().map(|it| it.vsize).fold(0, u64::saturating_add)),
+    }
+}
