@@ -31,9 +31,11 @@ pub struct Args {
     listen: IpAddr,
     /// The node's mom_service_port
     #[arg(short = 'M', long, value_name = "PORT", default_value_t = MomPorts::default().service)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     service_port: u16,
     /// The node's mom_manager_port
     #[arg(short = 'R', long, value_name = "PORT", default_value_t = MomPorts::default().manager)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     manager_port: u16,
     /// Stay in the foreground, as it does anyway
     #[arg(short = 'D', short_alias = 'F')]
@@ -81,18 +83,19 @@ fn real_node(args: Args, node: HostName) -> anyhow::Result<Settings> {
         server: server.context("give --server HOST, or $pbsserver in mom_priv/config")?,
         ports: MomPorts { service: args.service_port, manager: args.manager_port },
         machine: Machine::Real { listen: args.listen },
-        place: Place::Node { environment, shared_folders: config.shared_folders },
+        place: Place::Node { environment, settings: config.jobs },
     })
 }
 
 /// Reads a file that may be missing, and logs its problems.
-fn read<T>(path: &Path, parse: fn(&Arc<Source>) -> (T, Vec<Diagnostic>)) -> anyhow::Result<T> {
+fn read<T>(path: &Path, parse: fn(&Arc<Source>, &mut Vec<Diagnostic>) -> T) -> anyhow::Result<T> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         result => result.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let source = Source::new(&path.to_string_lossy(), &String::from_utf8_lossy(&bytes));
-    let (value, problems) = parse(&source);
+    let mut problems = Vec::new();
+    let value = parse(&source, &mut problems);
     for problem in problems {
         tracing::warn!("{problem}");
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spool::JobName;
 use crate::model::{GroupName, HostName, Numbers, Seconds, UserName};
-use crate::syntax::mom_config::SharedFolder;
+use crate::syntax::mom_config::JobSettings;
 use crate::wire::{Attribute, Code, Rejection, hosts, list};
 
 pub const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -27,7 +27,7 @@ pub struct Launch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
-    Node { environment: Vec<(String, String)>, shared_folders: Vec<SharedFolder> },
+    Node { environment: Vec<(String, String)>, settings: JobSettings },
     Sandbox { home: OsString, path: OsString },
 }
 
@@ -84,6 +84,10 @@ impl Stream {
 }
 
 impl Launch {
+    pub fn has_login_shell(&self) -> bool {
+        matches!(&self.place, Place::Node { settings, .. } if !settings.skip_login)
+    }
+
     pub fn is_sandbox(&self) -> bool {
         matches!(self.place, Place::Sandbox { .. })
     }
@@ -194,7 +198,7 @@ pub mod tests {
             job: spec(attributes).unwrap(),
             node: "n1".into(),
             manager_port: 15003,
-            place: Place::Node { environment: Vec::new(), shared_folders: Vec::new() },
+            place: Place::Node { environment: Vec::new(), settings: JobSettings::default() },
             cookie: "C00C1E".into(),
         }
     }

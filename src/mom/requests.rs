@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ const STRANGER_TIME: Duration = Duration::from_secs(5);
 /// What the connections share.
 #[derive(Default)]
 pub struct Door {
+    connections: AtomicU64,
     server_addresses: Mutex<Vec<IpAddr>>,
     /// The jobs between QueueJob and Commit. One that is taken out of here cannot be committed.
     arrivals: Mutex<BTreeMap<JobName, Arrival>>,
@@ -44,10 +46,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// The connections end with this future, so that a mom that is stopping takes no more jobs.
 pub async fn serve(mom: Arc<Mom>, listener: Listener) {
     let mut conversations = JoinSet::new();
-    let first_number = u64::from(listener.port().unwrap_or(0)) << 48;
-    for number in first_number.. {
+    loop {
         tokio::select! {
             connection = listener.accept() => {
+                let number = mom.door.connections.fetch_add(1, Ordering::Relaxed);
                 conversations.spawn(Conversation { mom: mom.clone(), number }.run(connection));
             }
             Some(_) = conversations.join_next() => {}

@@ -16,7 +16,15 @@ use crate::model::HostName;
 pub struct MomConfig {
     /// The host, and the port if one is given.
     pub server: Option<(HostName, Option<u16>)>,
+    pub jobs: JobSettings,
+}
+
+/// The part that a shepherd needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobSettings {
     pub shared_folders: Vec<SharedFolder>,
+    /// `$source_login_batch false`.
+    pub skip_login: bool,
 }
 
 /// `$usecp`: a folder of other hosts that this one has mounted.
@@ -43,10 +51,10 @@ fn pair(separator: char, text: &str) -> IResult<&str, (&str, &str)> {
     separated_pair(name, char(separator), rest).parse(text)
 }
 
-pub fn parse(source: &Arc<Source>) -> (MomConfig, Vec<Diagnostic>) {
+pub fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> MomConfig {
     let mut config = MomConfig::default();
-    let problems = lines(source).filter_map(|line| config.read(source, line).err()).collect();
-    (config, problems)
+    problems.extend(lines(source).filter_map(|line| config.read(source, line).err()));
+    config
 }
 
 impl MomConfig {
@@ -71,19 +79,29 @@ impl MomConfig {
             "$usecp" => match (values.first().map(|first| pair(':', first)), values.as_slice()) {
                 (Some(Ok((_, (hosts, there)))), [_, here]) if here.starts_with('/') => {
                     let (hosts, there, here) = (hosts.into(), there.into(), (*here).into());
-                    self.shared_folders.push(SharedFolder { hosts, there, here });
+                    self.jobs.shared_folders.push(SharedFolder { hosts, there, here });
                 }
                 _ => {
                     let problem = span.error("$usecp needs a host with a folder, then a folder");
                     return Err(problem.help("write it like $usecp *:/home /home"));
                 }
             },
+            "$source_login_batch" => {
+                let switch = match values.join(" ").to_lowercase().as_str() {
+                    "true" | "t" | "yes" | "y" | "on" | "1" => true,
+                    "false" | "f" | "no" | "n" | "off" | "0" => false,
+                    _ => return Err(span.error("$source_login_batch needs true or false")),
+                };
+                self.jobs.skip_login = !switch;
+            }
             _ => {
                 let warning = span.warning(format!("{} is not in force", keyword.escape_debug()));
-                return Err(match closest(keyword, ["$pbsserver", "$usecp"]) {
-                    Some(meant) => warning.help(format!("did you mean {meant}?")),
-                    None => warning,
-                });
+                return Err(
+                    match closest(keyword, ["$pbsserver", "$usecp", "$source_login_batch"]) {
+                        Some(meant) => warning.help(format!("did you mean {meant}?")),
+                        None => warning,
+                    },
+                );
             }
         }
         Ok(())
@@ -91,8 +109,11 @@ impl MomConfig {
 }
 
 /// The variables of `pbs_environment`, which every job starts from.
-pub fn parse_environment(source: &Arc<Source>) -> (Vec<(String, String)>, Vec<Diagnostic>) {
-    let (mut variables, mut problems) = (Vec::new(), Vec::new());
+pub fn parse_environment(
+    source: &Arc<Source>,
+    problems: &mut Vec<Diagnostic>,
+) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
     for line in lines(source) {
         match pair('=', line) {
             Ok((_, (name, value))) => variables.push((name.into(), value.into())),
@@ -102,7 +123,7 @@ pub fn parse_environment(source: &Arc<Source>) -> (Vec<(String, String)>, Vec<Di
             ),
         }
     }
-    (variables, problems)
+    variables
 }
 
 #[cfg(test)]
@@ -110,28 +131,35 @@ mod tests {
     use super::*;
     use crate::syntax::{Severity, examples};
 
-    fn first_error(problems: Vec<Diagnostic>) -> Option<String> {
+    fn first_error<T>(
+        parse: fn(&Arc<Source>, &mut Vec<Diagnostic>) -> T,
+        text: &str,
+    ) -> Option<String> {
+        let mut problems = Vec::new();
+        parse(&Source::new("file", text), &mut problems);
         problems.into_iter().find(|it| it.severity == Severity::Error).map(|it| it.to_string())
     }
 
     #[test]
     fn the_grammars_examples_hold() {
         examples::check(include_str!("../../grammar/mom-config.ebnf"), |text| {
-            first_error(parse(&Source::new("config", text)).1)
+            first_error(parse, text)
         });
         examples::check(include_str!("../../grammar/pbs-environment.ebnf"), |text| {
-            first_error(parse_environment(&Source::new("pbs_environment", text)).1)
+            first_error(parse_environment, text)
         });
     }
 
     #[test]
     fn what_is_not_in_force_is_named_and_the_rest_is_read() {
         let text = "$logevent 255\r\n$PBSSERVER\thead:1500 # main\r\n$pbsserver spare\r\n\
-                    $usecpp a:/b /c\r\n  $usecp *.lab:/home /nfs/home\r\n";
-        let (config, problems) = parse(&Source::new("config", text));
+                    $usecpp a:/b /c\r\n  $usecp *.lab:/home /nfs/home\r\n$source_login_batch False";
+        let mut problems = Vec::new();
+        let config = parse(&Source::new("config", text), &mut problems);
+        assert!(config.jobs.skip_login);
         assert_eq!(config.server, Some(("head".into(), Some(1500))));
         let (hosts, there, here) = ("*.lab".into(), "/home".into(), "/nfs/home".into());
-        assert_eq!(config.shared_folders, [SharedFolder { hosts, there, here }]);
+        assert_eq!(config.jobs.shared_folders, [SharedFolder { hosts, there, here }]);
         assert_eq!(
             problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
             [

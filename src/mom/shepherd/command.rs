@@ -32,13 +32,12 @@ pub fn of(
     let arguments = arguments(&launch.job.arguments)?;
     let rest =
         option.into_iter().chain([script.as_os_str()]).chain(arguments.iter().map(OsStr::new));
-    let mut command =
-        Command::new(if launch.is_sandbox() { program } else { account.shell.as_os_str() });
+    let shell = launch.has_login_shell().then_some(&account.shell);
+    let mut command = Command::new(shell.map_or(program, |shell| shell.as_os_str()));
     command.env_clear().envs(environment);
-    if launch.is_sandbox() {
-        command.args(rest).stdin(Stdio::null());
-    } else {
-        through_login_shell(&mut command, &account.shell, [program].into_iter().chain(rest))?;
+    match shell {
+        Some(shell) => through_login_shell(&mut command, shell, [program].into_iter().chain(rest))?,
+        None => _ = command.args(rest).stdin(Stdio::null()),
     }
     Ok(command)
 }

@@ -121,9 +121,10 @@ fn destination(job: &Job, stream: Stream) -> Destination {
     }
     match (host, &launch.place) {
         _ if path == Path::new("/dev/null") => Destination::Direct(path),
-        (Some(host), Place::Node { shared_folders, .. }) => {
+        (Some(host), Place::Node { settings, .. }) => {
             let own = [launch.node.clone(), net::hostname(), "localhost".into()];
-            match shared_folders.iter().find_map(|shared| mounted_at(shared, &host, &path)) {
+            match settings.shared_folders.iter().find_map(|shared| mounted_at(shared, &host, &path))
+            {
                 Some(path) => Destination::Local(path),
                 None if own.iter().any(|name| name.is_same_host(&host)) => Destination::Local(path),
                 None => Destination::Remote(host, path),
@@ -176,11 +177,13 @@ mod tests {
     use crate::mom::launch::Launch;
     use crate::mom::launch::tests::launch;
     use crate::mom::spool::JobFolder;
+    use crate::syntax::mom_config::JobSettings;
 
     fn plan(attributes: &[(&str, &str)]) -> (Destination, Option<Destination>) {
         let (hosts, there, here) = ("*.lab".into(), "/export".into(), "/nfs".into());
         let shared_folders = vec![SharedFolder { hosts, there, here }];
-        let place = Place::Node { environment: Vec::new(), shared_folders };
+        let settings = JobSettings { shared_folders, skip_login: false };
+        let place = Place::Node { environment: Vec::new(), settings };
         let launch = Launch { place, ..launch(attributes) };
         let (folder, account) = (JobFolder("/spool/7.head".into()), account());
         let job = Job::new(&launch, &folder, &account);
