@@ -12,6 +12,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use reader::{Change, Reading, read};
+pub use reader::{Change, read};
 pub use settings::*;
 pub use standing::*;
+pub use table::manual;

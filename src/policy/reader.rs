@@ -107,7 +107,7 @@ impl Entry<'_> {
 struct Reader {
     draft: Draft,
     notes: Notes,
-    /// The latest value by section, index and name.
+    /// The first value by section, index and name.
     given: HashMap<(&'static str, String, &'static str), Word>,
 }
 
@@ -208,9 +208,9 @@ impl Reader {
         }
         // An included file is meant to override; within one file it is more often a slip.
         let key = (section.name, index.text.clone(), row.name());
+        let earlier = self.given.entry(key).or_insert_with(|| value.clone());
         if !row.adds_up
-            && let Some(earlier) = self.given.insert(key, value.clone())
-            && earlier.span.line().file == value.span.line().file
+            && earlier.span.source.name == value.span.source.name
             && !earlier.is(&value.text)
         {
             let message = format!("this {} replaces that of {}", row.name(), earlier.span.line());
@@ -221,9 +221,9 @@ impl Reader {
     }
 }
 
-/// The sections that have an attribute of this name.
+/// The sections in which an attribute of this name means something.
 fn homes_of(name: &Word) -> Option<String> {
-    let homes = SECTIONS.iter().filter(|section| section.names().any(|known| name.is(known)));
+    let homes = SECTIONS.iter().filter(|section| section.heeds(&name.text));
     Some(homes.map(|section| section.name).join(", ")).filter(|homes| !homes.is_empty())
 }
 

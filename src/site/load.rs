@@ -36,12 +36,14 @@ impl SiteFiles {
         }
     }
 
-    /// In `LANAI_HOME` if that has a maui.cfg, else where Maui and Torque keep them.
+    /// In `LANAI_HOME`, else where Maui and Torque keep them. A `LANAI_HOME` that holds only state
+    /// gives way to Maui's folder.
     pub fn find() -> Self {
-        if let Some(home) = Home::named().filter(|home| home.path().join("maui.cfg").exists()) {
-            return Self::in_folder(home.path());
-        }
         let files = Self::in_folder(&maui_home());
+        let own = Home::named().map(|home| Self::in_folder(home.path()));
+        if let Some(own) = own.filter(|own| own.maui_cfg.exists() || !files.maui_cfg.exists()) {
+            return own;
+        }
         let nodes = torque_home().join("server_priv/nodes");
         if nodes.exists() { Self { nodes, ..files } } else { files }
     }

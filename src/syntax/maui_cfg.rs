@@ -82,9 +82,9 @@ fn index(text: &str) -> Parsed<'_, &str> {
 
 /// The name and index; what is left is the value.
 fn head(text: &str) -> Parsed<'_, (&str, Option<&str>)> {
-    let separator =
-        alt((recognize((blanks, char('='), blanks)), take_while1(is_blank), eof::<&str, ()>));
-    let (value, (name, index, _)) = (name, opt(index), separator).parse(text)?;
+    let name_end = peek(satisfy(|c| is_blank(c) || c == '=')).map(|_| None);
+    let index = alt((index.map(Some), name_end, eof.map(|_| None)));
+    let (value, (name, index, ..)) = (name, index, blanks, opt(char('=')), blanks).parse(text)?;
     Ok((value, (name, index)))
 }
 
@@ -96,8 +96,8 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> File {
     {
         rest = next;
         let text = content.trim_matches(is_blank);
+        file.includes.extend(comment.and_then(|comment| include(source, comment, problems)));
         if text.is_empty() {
-            file.includes.extend(comment.and_then(|comment| include(source, comment, problems)));
             continue;
         }
         problems.extend(odd_backslash(source, text));
@@ -129,13 +129,14 @@ fn bad_head(source: &Arc<Source>, text: &str) -> Diagnostic {
 fn include(source: &Arc<Source>, comment: &str, problems: &mut Vec<Diagnostic>) -> Option<Word> {
     let comment = comment.trim_end();
     let (keyword, path) = comment.split_once(char::is_whitespace).unwrap_or((comment, ""));
-    let path = path.split('#').next().unwrap_or_default().trim().trim_matches(QUOTES);
+    let words = path.split('#').next().unwrap_or_default().trim();
+    let path = token(words).map_or(words, |(_, first)| first).trim_matches(QUOTES);
     let span = source.span_of(keyword);
     if keyword == "INCLUDE" && !path.is_empty() {
         return Some(Word { text: path.into(), span: source.span_of(path) });
     } else if keyword == "INCLUDE" {
         problems.push(span.error("#INCLUDE names no file").help("write #INCLUDE FILE"));
-    } else if keyword.eq_ignore_ascii_case("INCLUDE") && path.split_whitespace().count() == 1 {
+    } else if keyword.eq_ignore_ascii_case("INCLUDE") && words.split_whitespace().count() == 1 {
         let warning = span.warning(format!("#{keyword} is a comment, as in Maui"));
         problems.push(warning.help("write #INCLUDE to read the file"));
     }
@@ -252,8 +253,8 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_the_next_is_read() {
-        let (lines, problems) = read("A[x 1\n?\nB[x]y\nC 1");
-        assert_eq!(lines, ["C<1>"]);
+        let (lines, problems) = read("A[x 1\n?\nB:y\nC[x]1");
+        assert_eq!(lines, ["C[x]<1>"]);
         assert!(problems[0].starts_with("f:1: error: the index of A has no closing"));
         assert!(problems[1].starts_with("f:2: error: this line does not start"));
         assert!(problems[2].starts_with("f:3: error: a blank must stand"));
@@ -267,9 +268,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_whole_include_line_includes() {
-        let text =
-            "#INCLUDE a.cfg # c\n #INCLUDE \"b c\"\n##INCLUDE c\n#include d\n#include all of it";
+    fn only_an_upper_case_include_includes() {
+        let text = "A 1 #INCLUDE a.cfg too # c\n #INCLUDE \"b c\"\n##INCLUDE c\n#include d\n#include all of it";
         let mut problems = Vec::new();
         let file = parse(&Source::new("f", text), &mut problems);
         assert_eq!(file.includes.iter().map(|it| &it.text).collect_vec(), ["a.cfg", "b c"]);

@@ -11,7 +11,6 @@ use nom::multi::many0;
 use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
-pub use super::values::host_name;
 use super::values::{MAX_NODES, Word, host_range};
 use super::{Diagnostic, Source, closest};
 use crate::model::{ByHost, ConfigLine, Feature, HostName, NodeSpec};

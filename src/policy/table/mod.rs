@@ -3,12 +3,13 @@
 //! A [`Section`] has a [`Row`] for each name in force, and [`Idle`] lists of the others. To put a
 //! name in force, give [`Policy`](super::Policy) a field and move the name from `idle.rs` to a row.
 
-#[cfg(test)]
 mod document;
 mod gres;
 mod idle;
 mod plain;
 mod standing;
+
+pub use document::manual;
 
 use super::draft::Draft;
 use super::reader::Entry;
@@ -22,7 +23,6 @@ pub type Outcome = Result<(), Diagnostic>;
 pub struct Row {
     /// With any aliases, as `NAME/ALIAS`.
     names: &'static str,
-    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
     manual: Manual,
     /// Whether a repeat adds to the earlier value instead of replacing it.
     pub adds_up: bool,
@@ -63,7 +63,7 @@ pub struct Idle {
     help: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     NotYet,
     NoEffectInMaui,
@@ -76,17 +76,17 @@ enum Status {
 impl Status {
     /// What is said of a name, and the usual help.
     fn words(self) -> (&'static str, &'static str) {
-        let removable = "nothing changes if you remove it";
+        let as_before = "it is skipped, as in Maui";
         match self {
             Self::NotYet => ("is not in force yet", "Lanai runs as if it were not written"),
-            Self::NoEffectInMaui => ("is not in force, and had no effect in Maui", removable),
+            Self::NoEffectInMaui => ("is not in force, and had no effect in Maui", as_before),
             Self::NoEffectWithTorque => {
-                ("is not in force, and had no effect in Maui with Torque", removable)
+                ("is not in force, and had no effect in Maui with Torque", as_before)
             }
             Self::OnlyInManual => {
-                ("is not in force, and had no effect in Maui, whose manual lists it", removable)
+                ("is not in force, and had no effect in Maui, whose manual lists it", as_before)
             }
-            Self::MauiSimulator => ("is not in force, and served only Maui's simulator", removable),
+            Self::MauiSimulator => ("is not in force, and served only Maui's simulator", as_before),
             Self::AllocationManager => (
                 "is not in force: allocation managers are NOT SUPPORTED",
                 "jobs run with no check of funds and are not charged; keep Maui if you need that",
@@ -134,6 +134,12 @@ pub enum Known {
     Idle(&'static Idle),
 }
 
+impl Known {
+    fn is_heeded(&self) -> bool {
+        matches!(self, Self::InForce(_) | Self::Idle(Idle { status: Status::NotYet, .. }))
+    }
+}
+
 impl Section {
     const fn new(
         name: &'static str,
@@ -155,6 +161,11 @@ impl Section {
     /// Every name and alias, without qualifiers.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.entries().filter_map(|(name, _)| name.split('[').next())
+    }
+
+    /// Whether `name` is in force here, or is to be.
+    pub fn heeds(&self, name: &str) -> bool {
+        self.find(name, None).is_some_and(|known| known.is_heeded())
     }
 
     pub fn find(&self, name: &str, qualifier: Option<&str>) -> Option<Known> {

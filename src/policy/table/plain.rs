@@ -57,12 +57,19 @@ pub const PLAIN: &[Row] = &[
     Row::new(
         "QUEUETIMEWEIGHT",
         ["only `1`", "`1`", "A job's priority is the minutes that it has waited."],
-        |_, entry| entry.only(&["1"], "a job's priority is the minutes that it has waited"),
+        |_, entry| {
+            let size = entry.value.part(entry.value.text.trim_start_matches('-'));
+            values::integer(&size, 0..=u32::MAX.into(), entry.warnings())?;
+            entry.only(&["1"], "a job's priority is the minutes that it has waited")
+        },
     ),
     Row::new(
         "RESERVATIONDEPTH",
         ["only `1`", "`1`", "The first job that must wait gets a reservation."],
-        |_, entry| entry.only(&["1"], "Lanai reserves for the first job that must wait"),
+        |_, entry| {
+            entry.integer(0..=u32::MAX.into())?;
+            entry.only(&["1"], "Lanai reserves for the first job that must wait")
+        },
     ),
     Row::new(
         "RESERVATIONPOLICY",

@@ -87,6 +87,11 @@ pub const SRCFG: &[Row] = &[
         ],
         resources,
     ),
+    Row::new(
+        "ACCESS",
+        ["only `SHARED`", "`SHARED`", "It may overlap jobs and other reservations."],
+        |_, entry| entry.only(&["SHARED"], "this reservation may overlap others"),
+    ),
     Row::new("USERLIST", ["access list", "none", "The users that it admits."], |draft, entry| {
         access(draft, entry, |name| AclTest::User(name.into()))
     })

@@ -1,0 +1,267 @@
+//! What is in force.
+
+use std::collections::BTreeMap;
+
+use chrono::{Weekday, WeekdaySet};
+use itertools::Itertools;
+
+use super::problems::places;
+use crate::model::{AclEntry, AclMark, AclTest, Affinity, Feature, GresName, HostName, Seconds};
+use crate::policy::{Admins, Period, Policy, ReservedTask, Standing};
+use crate::site::Site;
+use crate::syntax::Severity;
+use crate::wire::{ObjectKind, Verb};
+
+const NAMES_SHOWN: usize = 20;
+
+/// A node as the files declare it.
+struct Declared<'a> {
+    name: &'a HostName,
+    /// `None` without a nodes file.
+    listed: Option<(u32, &'a [Feature])>,
+    gres: BTreeMap<GresName, u64>,
+}
+
+struct Summary<'a> {
+    site: &'a Site,
+    policy: &'a Policy,
+    nodes: Vec<Declared<'a>>,
+    verbose: bool,
+}
+
+pub fn render(site: &Site, verbose: bool) -> String {
+    let summary = Summary { site, policy: &site.policy, nodes: declared(site), verbose };
+    let parts = [
+        ("Files", site.files.iter().map(|path| path.display().to_string()).collect()),
+        ("Settings", summary.settings()),
+        ("Nodes", summary.nodes()),
+        ("Generic resources", summary.resources()),
+        ("Queues", summary.queues()),
+        (
+            "Standing reservations",
+            site.policy.standing.iter().flat_map(|it| summary.standing(it)).collect(),
+        ),
+        ("Changed from Maui", summary.changes()),
+        ("Advice", summary.advice()),
+    ];
+    let part = |(title, lines): (_, Vec<String>)| format!("{title}\n  {}\n\n", lines.join("\n  "));
+    let count = |severity| site.problems.iter().filter(|it| it.severity == severity).count() as u64;
+    format!(
+        "{}{}, {}\n",
+        parts.into_iter().filter(|(_, lines)| !lines.is_empty()).map(part).join(""),
+        plural(count(Severity::Error), "error"),
+        plural(count(Severity::Warning), "warning"),
+    )
+}
+
+fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn declared(site: &Site) -> Vec<Declared<'_>> {
+    let node = |name, listed, gpus: Option<u32>| {
+        let configured = site.policy.node(name).gres.into_iter();
+        let mut gres: BTreeMap<_, _> = configured.map(|(name, it)| (name, it.count)).collect();
+        if let Some(gpus) = gpus.map(u64::from) {
+            gres.entry(GresName::GPU).and_modify(|it| *it = gpus.min(*it)).or_insert(gpus);
+        }
+        gres.retain(|_, count| *count > 0);
+        Declared { name, listed, gres }
+    };
+    match &site.nodes {
+        None => site.policy.nodes.iter().map(|(name, _)| node(name, None, None)).collect(),
+        Some(nodes) => (nodes.iter())
+            .map(|it| node(&it.name, Some((it.cores, it.features.as_slice())), it.gpus))
+            .collect(),
+    }
+}
+
+impl Summary<'_> {
+    fn names(&self, nodes: &[&Declared]) -> String {
+        let shown = if self.verbose { nodes.len() } else { nodes.len().min(NAMES_SHOWN) };
+        let names = nodes[..shown].iter().map(|node| node.name).join(" ");
+        match nodes.len() - shown {
+            0 => names,
+            more => format!("{names} and {more} more (-v names all)"),
+        }
+    }
+
+    fn settings(&self) -> Vec<String> {
+        let host = self.policy.server_host.iter().map(|host| format!("SERVERHOST {host}"));
+        let admins = self.policy.admins.iter().rev().map(|(level, admins)| match admins {
+            Admins::Everybody => format!("{level} is everybody"),
+            Admins::Users(users) => format!("{level} {}", users.iter().join(" ")),
+        });
+        let rules = [
+            (self.policy.node_match.exact_node, "nodes=N means N hosts"),
+            (self.policy.node_match.exact_proc, "ppn=M takes only nodes of M cores"),
+        ];
+        let rules = rules.into_iter().filter(|(holds, _)| *holds).map(|(_, rule)| rule.into());
+        host.chain(admins).chain(rules).collect()
+    }
+
+    /// One line for each kind of node.
+    fn nodes(&self) -> Vec<String> {
+        let kind = |node: &Declared| {
+            let cores = node.listed.map(|(cores, _)| plural(cores.into(), "core"));
+            let memory = self.policy.node(node.name).memory.map(|memory| memory.to_string());
+            let gres = node.gres.iter().map(|(name, count)| format!("{name}:{count}"));
+            let kind = cores.into_iter().chain(memory).chain(gres).join(", ");
+            if kind.is_empty() { "no GRES".into() } else { kind }
+        };
+        let mut kinds = self.nodes.iter().into_group_map_by(|node| kind(node));
+        let in_order = self.nodes.iter().filter_map(|node| kinds.remove_entry(&kind(node)));
+        let mut lines = in_order
+            .map(|(kind, nodes)| {
+                let count = plural(nodes.len() as u64, "node");
+                format!("{count} with {kind}: {}", self.names(&nodes))
+            })
+            .collect_vec();
+        let default = &self.policy.default_node.gres;
+        if self.site.nodes.is_none() && !default.is_empty() {
+            let mut gres = default.iter().map(|(name, it)| format!("{name}:{}", it.count));
+            lines.push(format!("any other node has {}", gres.join(", ")));
+        }
+        if self.site.nodes.is_none() && !lines.is_empty() {
+            lines.push("There is no nodes file, so these are only the nodes of NODECFG.".into());
+        }
+        lines
+    }
+
+    fn resources(&self) -> Vec<String> {
+        let mut totals: BTreeMap<&GresName, (u64, u64)> = BTreeMap::new();
+        for (name, count) in self.nodes.iter().flat_map(|node| &node.gres) {
+            let (total, nodes) = totals.entry(name).or_default();
+            (*total, *nodes) = (*total + count, *nodes + 1);
+        }
+        let per =
+            |name, default: &str| match self.policy.gres.get(name).and_then(|it| it.scope.as_ref())
+            {
+                Some((scope, line)) => format!("a request counts per {scope} ({line})"),
+                None => format!("a request counts per {default}"),
+            };
+        let local = totals.into_iter().map(|(name, (total, nodes))| {
+            let scope = per(name, "task where that can fit, else per node");
+            format!("{name}: {total} on {}; {scope}", plural(nodes, "node"))
+        });
+        let floating = (self.policy.floating.iter())
+            .map(|(name, pool)| format!("{name}: {} floating; {}", pool.count, per(name, "job")));
+        let ignored = self.policy.gres.iter().filter(|(_, rule)| rule.ignore);
+        let ignored = ignored.map(|(name, _)| format!("{name}: requests are accepted and ignored"));
+        local.chain(floating).chain(ignored).collect()
+    }
+
+    fn queues(&self) -> Vec<String> {
+        let mut queues = Vec::new();
+        for (_, change) in self.site.qmgr.iter().flatten() {
+            match (change.kind, change.verb) {
+                (ObjectKind::Queue, Verb::Create) => queues.push(&change.name),
+                (ObjectKind::Queue, Verb::Delete) => queues.retain(|name| **name != change.name),
+                _ => {}
+            }
+        }
+        Vec::from_iter((!queues.is_empty()).then(|| queues.iter().unique().join(" ")))
+    }
+
+    fn standing(&self, standing: &Standing) -> [String; 4] {
+        let chosen = |node: &&Declared| {
+            let has = |feature| node.listed.is_none_or(|(_, features)| features.contains(feature));
+            (standing.hosts.is_empty() || standing.hosts.iter().any(|it| it.matches(node.name)))
+                && standing.features.iter().all(has)
+        };
+        let nodes = self.nodes.iter().filter(chosen).collect_vec();
+        let hosts = match (self.site.nodes.is_some(), nodes.is_empty()) {
+            (true, true) => "no node matches".into(),
+            (true, false) => format!("nodes: {}", self.names(&nodes)),
+            (false, false) if standing.features.is_empty() => {
+                format!("nodes, of those in NODECFG: {}", self.names(&nodes))
+            }
+            (false, _) => "its nodes cannot be told without a nodes file".into(),
+        };
+        let task = task(&standing.task);
+        let holds = match standing.task_count {
+            Some(count) => format!("{} of {task}", plural(count, "task")),
+            None if standing.task.cores.is_none() => format!("{task}, on each of its nodes"),
+            None => format!("as many tasks of {task} as fit on its nodes (no TASKCOUNT)"),
+        };
+        let acl = standing.acl.0.iter().map(acl_entry).join(", ");
+        [
+            format!("{} ({}): {}", standing.name, standing.origin, period(standing.period)),
+            format!("  holds {holds}"),
+            format!("  {hosts}"),
+            format!("  admits {}", if acl.is_empty() { "nobody" } else { &acl }),
+        ]
+    }
+
+    fn changes(&self) -> Vec<String> {
+        let changes = &self.site.changes;
+        let line = |what| {
+            let lines = changes.iter().filter(|it| it.what == what).map(|it| &it.line);
+            format!("{}: {what}", places(lines))
+        };
+        changes.iter().map(|change| change.what).unique().map(line).collect()
+    }
+
+    fn advice(&self) -> Vec<String> {
+        let gpu = &GresName::GPU;
+        let has_gpus = self.nodes.iter().any(|node| node.gres.contains_key(gpu))
+            || self.policy.default_node.gres.contains_key(gpu);
+        let is_settled =
+            self.policy.gres.get(gpu).is_some_and(|it| it.ignore || it.scope.is_some());
+        let advice = "Set GRESCFG[gpu] SCOPE=TASK, NODE or JOB in maui.cfg. With AUTO, what a job's \
+                      gpu@N means depends on the hardware.";
+        Vec::from_iter((has_gpus && !is_settled).then(|| advice.into()))
+    }
+}
+
+fn task(task: &ReservedTask) -> String {
+    let cores = match task.cores {
+        None => Some("all of a node's cores".into()),
+        Some(0) => None,
+        Some(cores) => Some(plural(cores, "core")),
+    };
+    let memory = (task.memory.0 > 0).then(|| task.memory.to_string());
+    let gres = task.gres.iter().map(|(name, count)| format!("{name}:{count}"));
+    cores.into_iter().chain(memory).chain(gres).join(" and ")
+}
+
+fn period(period: Period) -> String {
+    match period {
+        Period::Infinity => "always".into(),
+        Period::Day { days, start, end } => {
+            let days = match days {
+                WeekdaySet::ALL => "every day".into(),
+                some => some.iter(Weekday::Mon).join(" "),
+            };
+            let end = if end.0 == 0 { Seconds::DAY } else { end };
+            let next = if end <= start { " on the next day" } else { "" };
+            format!("{days}, from {start} to {end}{next}")
+        }
+        Period::Week { start, end } => {
+            let moment = |time: Seconds| {
+                let day = (0..time.0 / Seconds::DAY.0).fold(Weekday::Sun, |day, _| day.succ());
+                format!("{day} {}", Seconds(time.0 % Seconds::DAY.0))
+            };
+            format!("every week, from {} to {}", moment(start), moment(end))
+        }
+    }
+}
+
+fn acl_entry(entry: &AclEntry) -> String {
+    let whom = match &entry.test {
+        AclTest::User(name) => format!("user {name}"),
+        AclTest::Group(name) => format!("group {name}"),
+        AclTest::Account(name) => format!("account {name}"),
+        AclTest::Class(name) => format!("queue {name}"),
+        AclTest::Qos(name) => format!("QOS {name}"),
+        AclTest::MaxTime(Seconds::INFINITY) => "jobs of any length".into(),
+        AclTest::MaxTime(limit) => format!("jobs that overlap it at most {limit}"),
+    };
+    match entry.mark {
+        AclMark::Plain(Affinity::Positive | Affinity::Neutral) => whom,
+        AclMark::Plain(Affinity::Negative) => format!("{whom} (as a last resort)"),
+        AclMark::Required => format!("only {whom}"),
+        AclMark::Refused => format!("never {whom}"),
+        AclMark::Excepted => format!("{whom} only by another entry"),
+    }
+}
