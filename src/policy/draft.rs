@@ -1,4 +1,4 @@
-//! A policy while its lines are read. Lines with one index merge, so much is settled only at the end.
+//! A policy while its lines are read. Lines with one index merge, so much is settled at the end.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -208,8 +208,8 @@ impl Summary<'_> {
             || self.policy.default_node.gres.contains_key(gpu);
         let is_settled =
             self.policy.gres.get(gpu).is_some_and(|it| it.ignore || it.scope.is_some());
-        let advice = "Set GRESCFG[gpu] SCOPE=TASK, NODE or JOB in maui.cfg. With AUTO, what a job's \
-                      gpu@N means depends on the hardware.";
+        let advice = "Set GRESCFG[gpu] SCOPE=TASK, NODE or JOB in maui.cfg. With AUTO, what a \
+                      job's gpu@N means depends on the hardware.";
         Vec::from_iter((has_gpus && !is_settled).then(|| advice.into()))
     }
 }

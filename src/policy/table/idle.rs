@@ -1,4 +1,4 @@
-//! The names that Lanai knows but does not act on. A name moves from here to a row when it is built.
+//! The names that Lanai knows but does not act on. A name moves to a row when it is built.
 //!
 //! `A/B` gives an alias, and `A[]` stands for `A` with any qualifier.
 

@@ -83,7 +83,8 @@ pub const SRCFG: &[Row] = &[
         [
             "`PROCS:n,MEM:size,GRES=name:n`",
             "`PROCS:ALL`",
-            "The size of one task. Without `PROCS` it has no core; `-1` or `ALL` is all of a node's.",
+            "The size of one task. Without `PROCS` it has no core; `-1` or `ALL` is all of \
+             a node's.",
         ],
         resources,
     ),
