@@ -44,11 +44,15 @@ impl Cluster {
     }
 
     /// Reads `12`, `12.head`, `12.head@head` and any id that a table has cut short.
-    pub fn find_job(&self, text: &str) -> Option<&Arc<Job>> {
+    pub fn job_id(&self, text: &str) -> Option<JobId> {
         let id = text.split_once('@').map_or(text, |(id, _)| id);
         let (number, server) = id.split_once('.').unwrap_or((id, ""));
         let ours = self.server.as_str().to_lowercase().starts_with(&server.to_lowercase())
             || self.server.is_same_host(&server.into());
-        self.jobs.get(&JobId(number.parse().ok()?)).filter(|_| ours)
+        number.parse().ok().map(JobId).filter(|_| ours)
+    }
+
+    pub fn find_job(&self, text: &str) -> Option<&Arc<Job>> {
+        self.jobs.get(&self.job_id(text)?)
     }
 }

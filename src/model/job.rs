@@ -21,7 +21,7 @@ pub struct Job {
     /// The job's words, shared between versions of the job.
     pub description: Arc<Description>,
     pub holds: BTreeSet<Hold>,
-    /// Why the server held or ended the job, or what it ignores of it.
+    /// Why the server held, requeued or ended the job.
     pub comment: Option<String>,
     pub submitted: Timestamp,
     /// When it last became free of holds.
@@ -47,6 +47,8 @@ pub struct Description {
     /// `Resource_List`, with the queue's and the server's defaults after the job's own.
     pub resources: Vec<(SmolStr, SmolStr)>,
     pub attributes: Vec<(JobAttribute, SmolStr)>,
+    /// The options that were accepted but are not in force.
+    pub ignored: Vec<SmolStr>,
 }
 
 /// The attributes that are kept as text, by Torque's names.
@@ -117,6 +119,8 @@ pub enum Hold {
     User,
     Operator,
     System,
+    /// The configuration no longer lets the job run. It ends by itself when that changes.
+    Stranded,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,6 +199,15 @@ impl ExitStatus {
 impl Description {
     pub fn get(&self, wanted: JobAttribute) -> Option<&str> {
         self.attributes.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.as_str())
+    }
+
+    pub fn set(&mut self, attribute: JobAttribute, value: &str) {
+        self.attributes.retain(|(name, _)| *name != attribute);
+        self.attributes.push((attribute, value.into()));
+    }
+
+    pub fn ignored_note(&self) -> Option<String> {
+        (!self.ignored.is_empty()).then(|| format!("not in force: {}", self.ignored.join(", ")))
     }
 
     pub fn resource(&self, wanted: &str) -> Option<&str> {

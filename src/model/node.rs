@@ -65,6 +65,8 @@ pub struct Contact {
     pub heard: Timestamp,
     /// Its `key=value` pairs, as pbsnodes shows them.
     pub status: Vec<(String, String)>,
+    /// Its jobs that this server does not know, and whose cores and GPUs it cannot count.
+    pub strays: Vec<String>,
 }
 
 impl Node {
@@ -85,6 +87,6 @@ impl Node {
 
     /// Whether jobs may start on it.
     pub fn is_usable(&self) -> bool {
-        self.contact.is_some() && !self.offline
+        !self.offline && self.contact.as_ref().is_some_and(|contact| contact.strays.is_empty())
     }
 }

@@ -92,7 +92,6 @@ impl Zone {
         Self(Arc::new(offset_at))
     }
 
-    #[cfg(test)]
     pub fn utc() -> Self {
         Self::new(|_| 0)
     }

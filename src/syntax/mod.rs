@@ -12,6 +12,8 @@ pub mod maui_cfg;
 pub mod mom_config;
 pub mod nodes;
 pub mod qmgr;
+pub mod quantity;
+pub mod request;
 pub mod values;
 
 pub use diagnostic::*;

@@ -1,0 +1,153 @@
+//! The configured cluster: what each node has, whatever runs on it and whether or not it is up.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::amounts::{Amounts, Resource, Slot};
+use crate::model::{Cluster, Feature, GresName, HostName, HostShare, MomKind, Node};
+use crate::policy::{Policy, Standing};
+
+/// A node's position, both in the inventory and in [`Cluster::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostIndex(pub usize);
+
+#[derive(Debug)]
+pub struct Host {
+    pub name: HostName,
+    pub features: Vec<Feature>,
+    pub capacity: Amounts,
+    pub mom: MomKind,
+}
+
+#[derive(Debug)]
+pub struct Inventory {
+    /// By slot.
+    resources: Vec<Resource>,
+    hosts: Vec<Host>,
+    /// By short name in lower case.
+    by_name: HashMap<String, Vec<HostIndex>>,
+    pub(super) floating: Amounts,
+    floating_names: BTreeSet<GresName>,
+    /// For each standing reservation, the hosts that it may take.
+    pub(super) standing_hosts: Vec<Vec<HostIndex>>,
+}
+
+impl Inventory {
+    pub fn new(cluster: &Cluster, policy: &Policy) -> Self {
+        let mut inventory = Self {
+            resources: vec![Resource::Cores, Resource::Memory, Resource::Gres(GresName::GPU)],
+            hosts: Vec::new(),
+            by_name: HashMap::new(),
+            floating: Amounts::default(),
+            floating_names: policy.floating.keys().cloned().collect(),
+            standing_hosts: Vec::new(),
+        };
+        for node in &cluster.nodes {
+            inventory.add_host(node, policy);
+        }
+        for (name, pool) in &policy.floating {
+            let slot = inventory.add_resource(name);
+            inventory.floating.set(slot, pool.count);
+        }
+        inventory.standing_hosts = policy.standing.iter().map(|s| inventory.hosts_of(s)).collect();
+        inventory
+    }
+
+    fn add_resource(&mut self, name: &GresName) -> Slot {
+        self.slot(name).unwrap_or_else(|| {
+            self.resources.push(Resource::Gres(name.clone()));
+            Slot(self.resources.len() - 1)
+        })
+    }
+
+    fn add_host(&mut self, node: &Node, policy: &Policy) {
+        let settings = policy.node(node.name());
+        // A node that has never told its memory must not make admission refuse a job.
+        let memory = node.memory.or(settings.memory).map_or(u64::MAX, |memory| memory.0);
+        let mut capacity: Amounts = settings
+            .gres
+            .iter()
+            .map(|(name, gres)| (self.add_resource(name), gres.count))
+            .collect();
+        capacity.set(Slot::CORES, node.spec.cores.into());
+        capacity.set(Slot::MEMORY, memory);
+        let gpus =
+            [node.spec.gpus.map(u64::from), settings.gres.get(&GresName::GPU).map(|g| g.count)];
+        capacity.set(Slot::GPU, gpus.into_iter().flatten().min().unwrap_or(0));
+
+        let key = node.name().short().to_lowercase();
+        self.by_name.entry(key).or_default().push(HostIndex(self.hosts.len()));
+        let features = node.spec.features.clone();
+        self.hosts.push(Host { name: node.name().clone(), features, capacity, mom: node.mom });
+    }
+
+    fn hosts_of(&self, standing: &Standing) -> Vec<HostIndex> {
+        let qualifies = |host: &Host| {
+            (standing.hosts.is_empty() || standing.hosts.iter().any(|p| p.matches(&host.name)))
+                && standing.features.iter().all(|feature| host.features.contains(feature))
+        };
+        self.hosts().filter(|(_, host)| qualifies(host)).map(|(index, _)| index).collect()
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = (HostIndex, &Host)> {
+        self.hosts.iter().enumerate().map(|(at, host)| (HostIndex(at), host))
+    }
+
+    pub fn host(&self, index: HostIndex) -> &Host {
+        &self.hosts[index.0]
+    }
+
+    /// The node of exactly this name, else one that is the same host.
+    pub fn find(&self, name: &HostName) -> Option<HostIndex> {
+        let alike = self.by_name.get(&name.short().to_lowercase())?.iter().copied();
+        let same = alike.filter(|index| self.host(*index).name.is_same_host(name));
+        same.min_by_key(|index| self.host(*index).name != *name)
+    }
+
+    pub(super) fn slot(&self, name: &GresName) -> Option<Slot> {
+        self.resources.iter().position(|it| matches!(it, Resource::Gres(n) if n == name)).map(Slot)
+    }
+
+    pub(super) fn resource(&self, slot: Slot) -> &Resource {
+        &self.resources[slot.0]
+    }
+
+    /// The counts that are not zero, by resource.
+    pub fn named(&self, amounts: &Amounts) -> Vec<(Resource, u64)> {
+        amounts.iter().map(|(slot, count)| (self.resource(slot).clone(), count)).collect()
+    }
+
+    /// The generic resources that some node or the floating pool has.
+    pub fn gres_names(&self) -> Vec<GresName> {
+        let exists = |slot| {
+            self.floating.get(slot) > 0 || self.hosts.iter().any(|h| h.capacity.get(slot) > 0)
+        };
+        let names = self.resources.iter().enumerate().filter_map(|(at, resource)| match resource {
+            Resource::Gres(name) if exists(Slot(at)) => Some(name.clone()),
+            _ => None,
+        });
+        names.collect()
+    }
+
+    pub fn is_floating(&self, name: &GresName) -> bool {
+        self.floating_names.contains(name)
+    }
+
+    pub fn gpus(&self, index: HostIndex) -> u64 {
+        self.host(index).capacity.get(Slot::GPU)
+    }
+
+    /// Resources that the configuration no longer has are left out.
+    pub(super) fn gres_amounts<'a>(
+        &self,
+        gres: impl IntoIterator<Item = (&'a GresName, &'a u64)>,
+    ) -> Amounts {
+        gres.into_iter().filter_map(|(name, count)| Some((self.slot(name)?, *count))).collect()
+    }
+
+    pub fn amounts_of(&self, share: &HostShare) -> Amounts {
+        (self.gres_amounts(&share.gres))
+            .with(Slot::CORES, share.cores.count())
+            .with(Slot::MEMORY, share.memory.0)
+            .with(Slot::GPU, share.gpus.count())
+    }
+}

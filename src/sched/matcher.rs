@@ -1,0 +1,231 @@
+//! The one matcher: whether a demand fits what the hosts offer, and where.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use super::amounts::Amounts;
+use super::demand::{Demand, PartDemand};
+use super::inventory::HostIndex;
+use crate::model::Layout;
+
+/// What a host has free for one job over one interval.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub host: HostIndex,
+    pub free: Amounts,
+}
+
+/// Counts, not yet particular cores and devices.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub shares: Vec<Share>,
+    pub floating: Amounts,
+}
+
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub host: HostIndex,
+    pub tasks: u64,
+    pub amounts: Amounts,
+}
+
+/// Places `demand` on `offers`, which come in order of preference.
+pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placement> {
+    let attempt = |offers: &[&Offer]| {
+        let shares = Attempt::new(demand, offers).finish()?;
+        let floating = demand.floating(shares.len() as u64);
+        pool.covers(&floating).then_some(Placement { shares, floating })
+    };
+    if !pool.covers(&demand.floating(demand.request.hosts())) {
+        return None;
+    }
+    let mut offers: Vec<&Offer> = offers.iter().collect();
+    if !demand.per_job.is_zero() {
+        offers.sort_by_cached_key(|offer| Reverse(share_of_job_total(demand, offer)));
+    }
+    attempt(&offers).or_else(|| {
+        // The preferred order may give one part a host that another cannot do without, or use
+        // more hosts than there are floating units for.
+        let hosts_matter = demand.parts.len() > 1 || !demand.floating(1).is_zero();
+        if !hosts_matter {
+            return None;
+        }
+        offers.sort_by_cached_key(|offer| {
+            let host = demand.inventory.host(offer.host);
+            let wanted_by = demand.parts.iter().filter(|p| p.suits(offer.host, host)).count();
+            (wanted_by, Reverse(demand.most_tasks_within(&offer.free)))
+        });
+        attempt(&offers)
+    })
+}
+
+/// In millionths, how much of the per-job counts the offer has: of the scarcest, then of all.
+fn share_of_job_total(demand: &Demand, offer: &Offer) -> (u128, u128) {
+    let shares = || {
+        demand.per_job.iter().map(|(slot, total)| {
+            u128::from(offer.free.get(slot).min(total)) * 1_000_000 / u128::from(total)
+        })
+    };
+    (shares().min().unwrap_or(0), shares().sum())
+}
+
+/// A placement in the making. Offers are known by their position.
+struct Attempt<'a> {
+    demand: &'a Demand<'a>,
+    offers: &'a [&'a Offer],
+    taken: Vec<Option<Taken>>,
+}
+
+#[derive(Clone)]
+struct Taken {
+    first_part: usize,
+    tasks: u64,
+    amounts: Amounts,
+}
+
+impl<'a> Attempt<'a> {
+    fn new(demand: &'a Demand<'a>, offers: &'a [&'a Offer]) -> Self {
+        Self { demand, offers, taken: vec![None; offers.len()] }
+    }
+
+    fn finish(mut self) -> Option<Vec<Share>> {
+        let parts = &self.demand.parts;
+        for (at, part) in self.assign_whole_hosts()?.into_iter().enumerate() {
+            if let Some(part) = part {
+                self.take(at, part, parts[part].part.layout.tasks_per_host());
+            }
+        }
+        let mut packed: Vec<usize> = (0..parts.len())
+            .filter(|part| matches!(parts[*part].part.layout, Layout::Packed { .. }))
+            .collect();
+        packed.sort_by_cached_key(|part| self.suitable(&parts[*part]).count());
+        for part in packed {
+            self.pack(part)?;
+        }
+        self.spread_job_totals()?;
+
+        let mut shares: Vec<_> = (self.taken.into_iter().zip(self.offers))
+            .filter_map(|(taken, offer)| Some((taken?, offer.host)))
+            .collect();
+        shares.sort_by_key(|(taken, _)| taken.first_part);
+        let share = |(Taken { tasks, amounts, .. }, host)| Share { host, tasks, amounts };
+        Some(shares.into_iter().map(share).collect())
+    }
+
+    fn suitable(&self, part: &'a PartDemand) -> impl Iterator<Item = usize> + use<'a> {
+        let inventory = self.demand.inventory;
+        let suits = move |offer: &Offer| {
+            part.suits(offer.host, inventory.host(offer.host)) && part.tasks_within(&offer.free) > 0
+        };
+        self.offers.iter().enumerate().filter(move |(_, offer)| suits(offer)).map(|(at, _)| at)
+    }
+
+    /// Gives each part that counts hosts that many of its own. For each offer, the part it went to.
+    fn assign_whole_hosts(&self) -> Option<Vec<Option<usize>>> {
+        let mut owner = vec![None; self.offers.len()];
+        for (index, part) in self.demand.parts.iter().enumerate() {
+            let mut candidates = self.suitable(part);
+            for _ in 0..part.part.layout.hosts().unwrap_or(0) {
+                match candidates.find(|at| owner[*at].is_none()) {
+                    Some(at) => owner[at] = Some(index),
+                    None => self.take_from_other_parts(index, &mut owner)?,
+                }
+            }
+        }
+        Some(owner)
+    }
+
+    /// Finds one more host for `needy` by moving other parts along: an augmenting path.
+    fn take_from_other_parts(&self, needy: usize, owner: &mut [Option<usize>]) -> Option<()> {
+        // For each part reached: the part that wants one of its hosts, and that host.
+        let mut wanted: Vec<Option<(usize, usize)>> = vec![None; self.demand.parts.len()];
+        let mut to_visit = VecDeque::from([needy]);
+        while let Some(part) = to_visit.pop_front() {
+            for at in self.suitable(&self.demand.parts[part]) {
+                match owner[at] {
+                    None => {
+                        let moves = std::iter::successors(Some((part, at)), |(p, _)| wanted[*p]);
+                        moves.for_each(|(part, at)| owner[at] = Some(part));
+                        return Some(());
+                    }
+                    Some(other) if other != needy && wanted[other].is_none() => {
+                        wanted[other] = Some((part, at));
+                        to_visit.push_back(other);
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        None
+    }
+
+    fn left(&self, at: usize) -> Amounts {
+        let mut left = self.offers[at].free.clone();
+        self.taken[at].iter().for_each(|taken| left.subtract(&taken.amounts));
+        left
+    }
+
+    fn take(&mut self, at: usize, index: usize, tasks: u64) {
+        let part = &self.demand.parts[index];
+        let first = || Taken { first_part: index, tasks: 0, amounts: part.per_host.clone() };
+        let taken = self.taken[at].get_or_insert_with(first);
+        taken.first_part = taken.first_part.min(index);
+        taken.tasks += tasks;
+        taken.amounts.add_times(&part.per_task, tasks);
+    }
+
+    /// Fills hosts in order, after giving a task to as many as the per-job counts need.
+    fn pack(&mut self, index: usize) -> Option<()> {
+        let part = &self.demand.parts[index];
+        let mut tasks = part.part.layout.tasks();
+        let mut missing = self.demand.per_job.clone();
+        (0..self.offers.len())
+            .filter(|at| self.taken[*at].is_some())
+            .for_each(|at| missing.subtract(&self.left(at)));
+        for at in self.suitable(part) {
+            if missing.is_zero() || tasks == 0 {
+                break;
+            }
+            let helps = missing.iter().any(|(slot, _)| self.offers[at].free.get(slot) > 0);
+            if helps && self.taken[at].is_none() {
+                self.take(at, index, 1);
+                missing.subtract(&self.left(at));
+                tasks -= 1;
+            }
+        }
+        for at in self.suitable(part) {
+            if tasks == 0 {
+                break;
+            }
+            let paid = Amounts::default();
+            let once = if self.taken[at].is_some() { &paid } else { &part.per_host };
+            let here = self.left(at).times(&part.per_task, once).min(tasks);
+            if here > 0 {
+                self.take(at, index, here);
+                tasks -= here;
+            }
+        }
+        (tasks == 0).then_some(())
+    }
+
+    /// Deals each per-job count over the job's hosts, as evenly as they allow.
+    fn spread_job_totals(&mut self) -> Option<()> {
+        for (slot, mut total) in self.demand.per_job.iter() {
+            let mut hosts: Vec<(u64, Reverse<usize>)> = (0..self.offers.len())
+                .filter(|at| self.taken[*at].is_some())
+                .map(|at| (self.left(at).get(slot), Reverse(at)))
+                .collect();
+            // The poorest first, so that what they cannot take falls to the others.
+            hosts.sort_unstable();
+            for (done, (free, Reverse(at))) in hosts.iter().enumerate() {
+                let here = (total / (hosts.len() - done) as u64).min(*free);
+                self.taken[*at].as_mut()?.amounts.set(slot, here);
+                total -= here;
+            }
+            if total > 0 {
+                return None;
+            }
+        }
+        Some(())
+    }
+}

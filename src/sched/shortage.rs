@@ -1,0 +1,237 @@
+//! Why the matcher said no, in numbers.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::amounts::{Amounts, Resource};
+use super::demand::{Demand, PartDemand};
+use super::inventory::Inventory;
+use super::matcher::{Offer, place};
+use crate::model::{Feature, GresName, HostName, Layout, Queue, Request};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "lacks")]
+pub enum Shortage {
+    /// The cluster, or the job's queue, has no nodes.
+    AnyNode,
+    UnknownResource {
+        name: GresName,
+        known: Vec<GresName>,
+    },
+    UnknownHost {
+        host: HostName,
+    },
+    /// The host is not one of the queue's, or lacks a feature.
+    UnsuitableHost {
+        host: HostName,
+    },
+    Features {
+        wanted: Vec<Feature>,
+        known: Vec<Feature>,
+    },
+    HostOfSize {
+        cores: u64,
+    },
+    /// No single node has enough.
+    OnOneNode {
+        resource: Resource,
+        needed: u64,
+        most: u64,
+    },
+    Hosts {
+        needed: u64,
+        found: u64,
+        each: Vec<(Resource, u64)>,
+    },
+    Tasks {
+        needed: u64,
+        found: u64,
+        each: Vec<(Resource, u64)>,
+    },
+    /// The hosts that the job could get do not have enough between them.
+    InAll {
+        resource: Resource,
+        needed: u64,
+        found: u64,
+    },
+    Floating {
+        resource: Resource,
+        needed: u64,
+        found: u64,
+    },
+    /// Each part fits, but not all at once.
+    Together,
+}
+
+/// Whether `request` fits the empty cluster with every node up.
+pub fn could_ever_run(
+    request: &Request,
+    queue: &Queue,
+    inventory: &Inventory,
+) -> Result<(), Shortage> {
+    let demand = Demand::new(request, queue, inventory)?;
+    let hosts = inventory.hosts().filter(|(index, _)| demand.queue_allows(*index));
+    let offers: Vec<_> =
+        hosts.map(|(host, it)| Offer { host, free: it.capacity.clone() }).collect();
+    match place(&demand, &offers, &inventory.floating) {
+        Some(_) => Ok(()),
+        None => Err(Shortage::find(&demand, &offers, &inventory.floating)),
+    }
+}
+
+impl Shortage {
+    /// The plainest reason why `demand` does not fit.
+    pub(super) fn find(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Self {
+        let resource = |slot| demand.inventory.resource(slot).clone();
+        let floating = demand.floating(demand.request.hosts());
+        if let Some((slot, needed)) = floating.iter().find(|(slot, n)| pool.get(*slot) < *n) {
+            return Self::Floating { resource: resource(slot), needed, found: pool.get(slot) };
+        }
+        if offers.is_empty() {
+            return Self::AnyNode;
+        }
+        if let Some(shortage) = demand.parts.iter().find_map(|p| Self::of_part(demand, p, offers)) {
+            return shortage;
+        }
+        let layouts = demand.request.parts.iter().map(|part| &part.layout);
+        let hosts = layouts.map(|l| l.hosts().unwrap_or(l.tasks())).fold(0, u64::saturating_add);
+        let in_all = demand.per_job.iter().find_map(|(slot, needed)| {
+            let usable = offers.iter().filter(|offer| demand.most_tasks_within(&offer.free) > 0);
+            let richest = usable.map(|offer| offer.free.get(slot)).sorted().rev();
+            let found = richest.take(hosts.try_into().ok()?).fold(0, u64::saturating_add);
+            (found < needed).then(|| Self::InAll { resource: resource(slot), needed, found })
+        });
+        in_all.unwrap_or(Self::Together)
+    }
+
+    fn of_part(demand: &Demand, part: &PartDemand, offers: &[Offer]) -> Option<Self> {
+        let inventory = demand.inventory;
+        let suitable: Vec<_> =
+            offers.iter().filter(|it| part.suits(it.host, inventory.host(it.host))).collect();
+        if suitable.is_empty() {
+            return Some(Self::of_suitable_hosts(inventory, part, offers));
+        }
+        let share = part.smallest_share();
+        // Generic resources come last, and are the likeliest cause.
+        for (slot, needed) in share.iter().rev() {
+            let most = suitable.iter().map(|offer| offer.free.get(slot)).max().unwrap_or(0);
+            if most < needed {
+                let resource = inventory.resource(slot).clone();
+                return Some(Self::OnOneNode { resource, needed, most });
+            }
+        }
+        let fits = suitable.iter().map(|offer| part.tasks_within(&offer.free));
+        let each = inventory.named(&share);
+        match part.part.layout.hosts() {
+            Some(needed) => {
+                let found = fits.filter(|tasks| *tasks > 0).count() as u64;
+                (found < needed).then_some(Self::Hosts { needed, found, each })
+            }
+            None => {
+                let (needed, found) = (part.part.layout.tasks(), fits.fold(0, u64::saturating_add));
+                (found < needed).then_some(Self::Tasks { needed, found, each })
+            }
+        }
+    }
+
+    fn of_suitable_hosts(inventory: &Inventory, part: &PartDemand, offers: &[Offer]) -> Self {
+        let hosts = || offers.iter().map(|offer| inventory.host(offer.host));
+        let wanted = part.part.features.clone();
+        let featured = hosts().any(|host| wanted.iter().all(|it| host.features.contains(it)));
+        match (&part.part.layout, part.part.host_cores) {
+            (Layout::Named { host, .. }, _) => Self::UnsuitableHost { host: host.clone() },
+            (_, Some(cores)) if featured => Self::HostOfSize { cores },
+            _ => {
+                let known = hosts().flat_map(|host| &host.features).unique().cloned().collect();
+                Self::Features { wanted, known }
+            }
+        }
+    }
+
+    /// The resource that is short, where it is a single one.
+    pub fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::OnOneNode { resource, .. }
+            | Self::InAll { resource, .. }
+            | Self::Floating { resource, .. } => Some(resource),
+            _ => None,
+        }
+    }
+
+    /// As a shortage of the configured cluster: `needs 8 gpu on a node, the largest has 2`.
+    pub fn for_ever(&self) -> String {
+        match self {
+            Self::AnyNode => "needs a node, and its queue has none".into(),
+            Self::UnknownResource { name, known } => {
+                format!("needs {name}, which no node has; {}", choices("resources", known))
+            }
+            Self::UnknownHost { host } => {
+                format!("needs node {host}, which does not exist; pbsnodes lists the nodes")
+            }
+            Self::UnsuitableHost { host } => {
+                format!("needs node {host}, which lacks a feature or is not for its queue")
+            }
+            Self::Features { wanted, known } => {
+                let (wanted, known) = (wanted.iter().join(" and "), choices("features", known));
+                format!("needs a node with feature {wanted}, and its queue has none; {known}")
+            }
+            Self::HostOfSize { cores } => format!(
+                "needs a node of exactly {cores} cores (JOBNODEMATCHPOLICY EXACTPROC), and there is none"
+            ),
+            Self::OnOneNode { resource, needed, most } => {
+                let (needed, most) = (resource.quantity(*needed), resource.figure(*most));
+                format!("needs {needed} on a node, the largest has {most}")
+            }
+            Self::Hosts { needed, found, each } => {
+                format!("needs {} with {}, the cluster has {found}", nodes(*needed), list(each))
+            }
+            Self::Tasks { needed, found, each } => {
+                format!("needs {needed} x {}, the cluster has room for {found}", list(each))
+            }
+            Self::InAll { resource, needed, found } => {
+                let needed = resource.quantity(*needed);
+                format!("needs {needed} in all, its nodes can have at most {found}")
+            }
+            Self::Floating { resource, needed, found } => {
+                format!("needs {}, the floating pool has {found}", resource.quantity(*needed))
+            }
+            Self::Together => "needs more than the nodes have for all of its parts at once".into(),
+        }
+    }
+
+    /// As a shortage of the moment: `needs 2 gpu on a node, the most free on one is 1`.
+    pub fn for_now(&self) -> String {
+        match self {
+            Self::OnOneNode { resource, needed, most } => {
+                let (needed, most) = (resource.quantity(*needed), resource.figure(*most));
+                format!("needs {needed} on a node, the most free on a suitable one is {most}")
+            }
+            Self::Hosts { needed, found, each } => {
+                format!("needs {} with {} free, finds {found}", nodes(*needed), list(each))
+            }
+            Self::Tasks { needed, found, each } => {
+                format!("needs {needed} x {}, finds room for {found}", list(each))
+            }
+            Self::InAll { resource, needed, found }
+            | Self::Floating { resource, needed, found } => {
+                format!("needs {} in all, finds {found} free", resource.quantity(*needed))
+            }
+            _ => "needs more than is free for all of its parts at once".into(),
+        }
+    }
+}
+
+fn nodes(count: u64) -> String {
+    if count == 1 { "a node".into() } else { format!("{count} nodes") }
+}
+
+fn list(each: &[(Resource, u64)]) -> String {
+    each.iter().map(|(resource, count)| resource.quantity(*count)).join(" and ")
+}
+
+fn choices(what: &str, known: &[impl std::fmt::Display]) -> String {
+    match known {
+        [] => format!("the cluster declares no {what}"),
+        _ => format!("the known {what} are {}", known.iter().join(", ")),
+    }
+}

@@ -1,0 +1,114 @@
+//! What one node, or the floating pool, has free over time.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Reservation;
+use super::amounts::Amounts;
+use crate::model::{Affinity, Credentials, Interval, Job, Timestamp};
+
+/// Which entries count. Each level includes those before it; explanations go through them in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layer {
+    Nothing,
+    RunningJobs,
+    Reservations,
+    PlannedJobs,
+}
+
+#[derive(Debug)]
+pub struct Booking {
+    pub job: Arc<Job>,
+    pub layer: Layer,
+    pub interval: Interval,
+    pub amounts: Amounts,
+}
+
+#[derive(Debug)]
+pub struct Timeline {
+    capacity: Amounts,
+    pub bookings: Vec<Booking>,
+    pub reservations: Vec<(Arc<Reservation>, Amounts)>,
+}
+
+impl Timeline {
+    pub fn new(capacity: Amounts) -> Self {
+        Self { capacity, bookings: Vec::new(), reservations: Vec::new() }
+    }
+
+    /// What `job` can have throughout `interval`, given the entries up to `layer`.
+    pub fn free(&self, interval: Interval, job: &Credentials, layer: Layer) -> Amounts {
+        let bookings = self.bookings.iter().map(|booking| booking.interval.start);
+        let reservations = self.reservations.iter().map(|(it, _)| it.interval.start);
+        // Only the start of an entry can lower what is free.
+        let later =
+            bookings.chain(reservations).filter(|m| interval.start < *m && *m < interval.end);
+
+        let keeps_out = |reservation: &Reservation| {
+            layer >= Layer::Reservations && reservation.admits(job, interval).is_none()
+        };
+        let mut free = self.free_at(interval.start, layer, keeps_out);
+        for moment in later {
+            free.limit_to(&self.free_at(moment, layer, keeps_out));
+        }
+        free
+    }
+
+    /// What no job holds at `moment`.
+    pub fn idle_at(&self, moment: Timestamp) -> Amounts {
+        self.free_at(moment, Layer::RunningJobs, |_| false)
+    }
+
+    fn active(&self, moment: Timestamp, layer: Layer) -> impl Iterator<Item = &Booking> {
+        self.bookings.iter().filter(move |it| it.layer <= layer && it.interval.contains(moment))
+    }
+
+    fn free_at(
+        &self,
+        moment: Timestamp,
+        layer: Layer,
+        keeps_out: impl Fn(&Reservation) -> bool,
+    ) -> Amounts {
+        let mut free = self.capacity.clone();
+        self.active(moment, layer).for_each(|booking| free.subtract(&booking.amounts));
+        if self.reservations.iter().any(|(it, _)| it.interval.contains(moment) && keeps_out(it)) {
+            let unused = self.unused_at(moment, layer);
+            unused.iter().filter(|(it, _)| keeps_out(it)).for_each(|(_, rest)| free.subtract(rest));
+        }
+        free
+    }
+
+    /// For each reservation that is active at `moment`, what the jobs it admits leave of it.
+    pub fn unused_at(
+        &self,
+        moment: Timestamp,
+        layer: Layer,
+    ) -> SmallVec<[(&Reservation, Amounts); 2]> {
+        let active = self.reservations.iter().filter(|(it, _)| it.interval.contains(moment));
+        let mut unused: SmallVec<[_; 2]> = active.map(|(it, all)| (&**it, all.clone())).collect();
+        for booking in self.active(moment, layer) {
+            let mut outside = booking.amounts.clone();
+            for (reservation, rest) in &mut unused {
+                if reservation.admits(&booking.job.credentials, booking.interval).is_some() {
+                    let before = rest.clone();
+                    rest.subtract(&outside);
+                    outside.subtract(&before);
+                }
+            }
+        }
+        unused
+    }
+
+    /// The job's affinity to the last reservation here that admits it.
+    pub fn affinity(&self, interval: Interval, job: &Credentials) -> Option<Affinity> {
+        let met = self.reservations.iter().filter(|(it, _)| it.interval.overlaps(interval));
+        met.rev().find_map(|(reservation, _)| reservation.admits(job, interval))
+    }
+
+    /// The start times at which a job may find more free than just before.
+    pub fn openings(&self) -> impl Iterator<Item = Timestamp> + '_ {
+        let job_ends = self.bookings.iter().map(|booking| booking.interval.end);
+        job_ends.chain(self.reservations.iter().flat_map(|(it, _)| it.openings()))
+    }
+}

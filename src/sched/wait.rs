@@ -1,0 +1,124 @@
+//! Why a job has not started.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Shortage;
+use crate::model::{
+    ConfigLine, Hold, HostName, Interval, JobId, QueueName, ReservationName, Seconds, Timestamp,
+    Zone,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum Wait {
+    Arriving,
+    Held {
+        holds: Vec<Hold>,
+        cause: Option<String>,
+    },
+    Retry {
+        at: Timestamp,
+        cause: Option<String>,
+    },
+    QueueStopped {
+        queue: QueueName,
+    },
+    SchedulingOff,
+    /// Nothing is in its way.
+    Starting,
+    /// It no longer fits even the empty cluster.
+    Impossible {
+        shortage: Shortage,
+    },
+    NodesUnusable {
+        nodes: Vec<HostName>,
+    },
+    /// Running jobs hold what it needs; `holders` come in the order of their ends.
+    Busy {
+        shortage: Shortage,
+        holders: Vec<JobId>,
+    },
+    Reserved {
+        shortage: Shortage,
+        reservation: ReservationName,
+        origin: ConfigLine,
+        interval: Interval,
+        /// The longest walltime that this reservation would not stop.
+        walltime_that_fits: Option<Seconds>,
+    },
+    /// It would delay a job of higher priority.
+    Behind {
+        job: JobId,
+        start: Timestamp,
+        walltime_that_fits: Option<Seconds>,
+    },
+    /// The free nodes have moms of both kinds, or stock moms that would misread its GPU numbers.
+    MomsDisagree,
+}
+
+impl Wait {
+    /// One plain line.
+    pub fn describe(&self, zone: &Zone) -> String {
+        let because = |cause: &Option<String>| cause.iter().map(|it| format!(": {it}")).join("");
+        let shorter = |fits: &Option<Seconds>| {
+            fits.iter()
+                .map(|it| format!("; a walltime of at most {it} would get past that"))
+                .join("")
+        };
+        match self {
+            Self::Arriving => "its script is still arriving".into(),
+            Self::Held { holds, cause } => {
+                let holds = holds.iter().join(" and ");
+                format!("it has a {holds} hold, which qrls releases{}", because(cause))
+            }
+            Self::Retry { at, cause } => {
+                format!("it is tried again at {}{}", zone.format(*at), because(cause))
+            }
+            Self::QueueStopped { queue } => format!("queue {queue} is stopped (started = False)"),
+            Self::SchedulingOff => "scheduling is turned off on the server".into(),
+            Self::Starting => "nothing is in its way, and it is about to start".into(),
+            Self::Impossible { shortage } => format!("it {}", shortage.for_ever()),
+            Self::NodesUnusable { nodes } => {
+                format!(
+                    "it needs nodes that are down, offline or running unknown jobs: {}",
+                    some_of(nodes)
+                )
+            }
+            Self::Busy { shortage, holders } => {
+                let jobs = if holders.len() == 1 { "job" } else { "jobs" };
+                format!("it {}; in use by {jobs} {}", shortage.for_now(), some_of(holders))
+            }
+            Self::Reserved { shortage, reservation, origin, interval, walltime_that_fits } => {
+                let when = match interval.end {
+                    Timestamp::NEVER => String::new(),
+                    end => format!(" from {} to {}", zone.format(interval.start), zone.format(end)),
+                };
+                format!(
+                    "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}{}",
+                    shortage.for_now(),
+                    shorter(walltime_that_fits)
+                )
+            }
+            Self::Behind { job, start, walltime_that_fits } => format!(
+                "it would delay job {job}, which has higher priority and starts at {}{}",
+                zone.format(*start),
+                shorter(walltime_that_fits)
+            ),
+            Self::MomsDisagree => "the free nodes cannot share one job: their moms are of \
+                different kinds, or would misread its GPU numbers"
+                .into(),
+        }
+    }
+}
+
+fn some_of(items: &[impl Display]) -> String {
+    const SHOWN: usize = 6;
+    let shown = items.iter().take(SHOWN).join(", ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
