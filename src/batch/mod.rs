@@ -1,1 +1,183 @@
-//! To be written.
+//! The batch server as a state machine.
+//!
+//! A [`Batch`] is told what happens (a request, a plan, word from a mom, the time) and changes
+//! its [`View`]. What follows collects in [`Effects`]: [`Change`]s for the store, and [`Order`]s
+//! for moms that may go out only once those changes are durable. Queries read a view alone.
+
+mod access;
+mod admission;
+mod attributes;
+mod control;
+mod gres;
+mod holds;
+mod launch;
+mod life;
+mod manage;
+pub mod maui;
+mod nodes;
+mod resolve;
+mod resources;
+mod select;
+mod startup;
+pub mod status;
+mod submission;
+mod tasks;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use access::{Caller, Role, Standing, host_matches};
+pub use admission::{Admitted, Submitter};
+use bstr::BString;
+pub use control::signal_target;
+use imbl::Vector;
+pub use launch::attributes_for_mom;
+pub use life::{Delivery, Obituary};
+pub use select::select;
+pub use startup::{AppliedFiles, Declared, Stored, dry_run};
+
+use crate::model::{HostName, Job, JobId, Node, Queue, Settings, Timestamp};
+use crate::sched::View;
+
+pub struct Batch {
+    view: View,
+    setup: Setup,
+    timers: BTreeSet<(Timestamp, Timer)>,
+    /// Jobs so recently forgotten that a mom's status may still list them.
+    departed: BTreeSet<JobId>,
+    /// A queue, a node's size or the policy has changed since queued jobs were last checked.
+    reconfigured: bool,
+    effects: Effects,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setup {
+    Cluster,
+    /// Its owner may submit, root too.
+    Sandbox,
+}
+
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub changes: Vec<Change>,
+    pub orders: Vec<Order>,
+    /// Something happened that may let a job start.
+    pub wants_pass: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Job(Arc<Job>),
+    Variables(JobId, BString),
+    /// Goes after what the job has of its script.
+    ScriptPart(JobId, Vec<u8>),
+    DropScript(JobId),
+    DropJob(JobId),
+    ServerName(HostName),
+    NextJob(JobId),
+    Settings(Arc<Settings>),
+    Queues(Vector<Arc<Queue>>),
+    Node(Arc<Node>),
+    DropNode(HostName),
+    Applied(AppliedFiles),
+}
+
+/// Something to tell or ask the mom of `node`.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub node: Arc<Node>,
+    pub errand: Errand,
+}
+
+#[derive(Clone, Debug)]
+pub enum Errand {
+    /// Hand the job over. The result comes back as a [`Delivery`].
+    Start(Arc<Job>),
+    /// Ask whether the mom has the job. The result comes back as a [`Delivery`].
+    Inquire(Attempt),
+    Stop {
+        job: String,
+        force: Force,
+    },
+    /// Send the list of all moms.
+    Introduce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Force {
+    #[strum(serialize = "SIGTERM")]
+    Ask,
+    #[strum(serialize = "SIGKILL")]
+    Kill,
+}
+
+/// One start of a job, so that late news of an earlier one is not taken for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Attempt {
+    pub job: JobId,
+    pub number: u32,
+}
+
+impl Attempt {
+    pub fn of(job: &Job) -> Self {
+        Self { job: job.id, number: job.start_count }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Forget(JobId),
+    Departed(JobId),
+    Kill(Attempt),
+    Inquire(Attempt),
+    CheckNodes,
+}
+
+impl Batch {
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Hands over what has followed from the events since the last call.
+    pub fn take_effects(&mut self, now: Timestamp) -> Effects {
+        if std::mem::take(&mut self.reconfigured) {
+            self.take_inventory();
+            self.hold_stranded_jobs(now);
+            self.effects.wants_pass = true;
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When [`Batch::tick`] next has work.
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    pub fn tick(&mut self, now: Timestamp) {
+        while self.next_timer().is_some_and(|at| at <= now) {
+            match self.timers.pop_first().map(|(_, timer)| timer) {
+                Some(Timer::Forget(job)) => self.forget(job, now),
+                Some(Timer::Departed(job)) => drop(self.departed.remove(&job)),
+                Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),
+                Some(Timer::Inquire(attempt)) => self.inquire(attempt),
+                Some(Timer::CheckNodes) => self.check_nodes(now),
+                None => {}
+            }
+        }
+    }
+
+    fn save(&mut self, job: Job) {
+        let job = Arc::new(job);
+        self.view.cluster.jobs.insert(job.id, job.clone());
+        self.effects.changes.push(Change::Job(job));
+    }
+
+    fn order(&mut self, node: &HostName, errand: Errand) {
+        let order = self.view.node(node).map(|node| Order { node: node.clone(), errand });
+        self.effects.orders.extend(order);
+    }
+}

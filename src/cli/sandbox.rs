@@ -1,10 +1,26 @@
-//! `sandbox`.
+//! `lanai sandbox`.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::sandbox::{self, Options};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+/// Run a command, or a shell, on a private cluster on this machine
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder with maui.cfg and, if you like, nodes and qmgr [default: one node like this machine]
+    #[arg(value_name = "SITE")]
+    site: Option<PathBuf>,
+    /// Keep the state in this folder for next time
+    #[arg(long, value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// What to run once all nodes are up [default: a shell]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(Args { site, home, command }: Args) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(sandbox::run(Options { site, home, command }))
 }

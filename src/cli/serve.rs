@@ -1,10 +1,59 @@
-//! `serve`.
+//! `lanai serve`.
 
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
+use tracing::Level;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::output;
+use crate::batch::Setup;
+use crate::daemon::{self, Options};
+use crate::model::HostName;
+use crate::net::{self, SERVER_PORT};
+use crate::sandbox;
+use crate::site::{Home, Site, SiteFiles};
+use crate::syntax::values::host_name;
+
+/// Be the batch server and the scheduler, in the place of pbs_server and maui
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of maui.cfg, nodes and qmgr [default: LANAI_HOME, else Maui's and Torque's own]
+    #[arg(value_name = "SITE")]
+    site: Option<PathBuf>,
+    /// Where to listen
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    #[arg(default_value_t = SocketAddr::from((Ipv4Addr::UNSPECIFIED, SERVER_PORT)))]
+    listen: SocketAddr,
+    /// The name that job ids end in [default: SERVERHOST if that is this host, else the host name]
+    #[arg(long, value_name = "HOST", value_parser = host_name)]
+    name: Option<HostName>,
+    #[arg(long, hide = true)]
+    sandbox: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    output::start_log(Level::INFO);
+    let setup = if args.sandbox { Setup::Sandbox } else { Setup::Cluster };
+    let mut site = match (&args.site, setup) {
+        (Some(folder), _) => Site::load(&SiteFiles::in_folder(folder))?,
+        (None, Setup::Sandbox) => Site::default(),
+        (None, Setup::Cluster) => Site::load(&SiteFiles::find()).context(
+            "name a site folder, or set LANAI_HOME or MAUIHOMEDIR to the folder of maui.cfg",
+        )?,
+    };
+    site.problems.drain(..).for_each(|problem| tracing::warn!("{problem}"));
+    if setup == Setup::Sandbox {
+        sandbox::supply_nodes(&mut site);
+    }
+    let own = net::hostname();
+    let configured = site.policy.server_host.clone().filter(|host| host.is_same_host(&own));
+    let name = args.name.or(configured).unwrap_or(own);
+    let options = Options { home: Home::find(), name, listen: args.listen, setup };
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(daemon::serve(options, site.into_declared()));
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
 }

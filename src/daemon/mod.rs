@@ -1,1 +1,114 @@
-//! To be written.
+//! `lanai serve`: sockets, identity and timers around the pure server.
+//!
+//! The [`Engine`] owns the state. A `Session` per connection establishes who is calling and turns
+//! requests into work for the engine, or answers them from the published view. The `Courier`
+//! carries the engine's orders to moms.
+
+mod courier;
+mod engine;
+mod queries;
+mod session;
+mod submission;
+mod trust;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context;
+use engine::Engine;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use trust::Trust;
+
+use crate::batch::{Batch, Declared, Setup};
+use crate::model::HostName;
+use crate::net::{Listener, SERVER_PORT};
+use crate::site::{Home, claim_pid_file};
+use crate::store::{Reader, Store};
+use crate::sys::{clock, process};
+
+pub struct Options {
+    pub home: Home,
+    pub name: HostName,
+    pub listen: SocketAddr,
+    pub setup: Setup,
+}
+
+/// What sessions and the courier share.
+struct Server {
+    engine: Engine,
+    trust: Trust,
+    reader: Mutex<Reader>,
+    home: Home,
+    setup: Setup,
+    /// `host`, or `host:port` off the usual port.
+    address: String,
+    shutdown: Notify,
+}
+
+/// No lock here guards anything that a failed holder could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Serves until it is told to stop, or can no longer store what it does.
+pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
+    let Options { home, name, listen, setup } = options;
+    let folder = home.path().display();
+    fs::create_dir_all(home.path()).with_context(|| {
+        format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")
+    })?;
+    let _pid_file = claim_pid_file(&home.server_pid(), "server")?;
+    process::raise_file_limit();
+    let tcp = Listener::tcp(listen).await.with_context(|| {
+        format!("cannot listen on {listen}; stop the pbs_server there, or give another --listen")
+    })?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+
+    let unreadable =
+        || format!("cannot use the store {}, which is left as it is", home.store().display());
+    let store = Store::open(&home.store()).with_context(unreadable)?;
+    let mut stored = store.load(&name).with_context(unreadable)?;
+    // Moms know running jobs by ids that end in the old name.
+    if stored.cluster.running().next().is_none() {
+        stored.cluster.server = name;
+    }
+    let mut problems = Vec::new();
+    let batch =
+        Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
+    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+
+    let name = batch.view().cluster.server.clone();
+    let address = match tcp.port().unwrap_or(SERVER_PORT) {
+        SERVER_PORT => name.to_string(),
+        port => format!("{name}:{port}"),
+    };
+    fs::write(home.server_name(), format!("{address}\n"))?;
+    let unix = Listener::unix(&home.server_socket())
+        .with_context(|| format!("cannot listen on {}", home.server_socket().display()))?;
+    let reader = Mutex::new(Reader::open(&home.store())?);
+    let (engine, orders, running) = Engine::start(batch, store);
+    tracing::info!("serving as {address}, with the state in {folder}");
+    let (trust, shutdown) = (Trust::default(), Notify::new());
+    let server =
+        Arc::new(Server { engine, trust, reader, home: home.clone(), setup, address, shutdown });
+    tokio::spawn(courier::run(server.clone(), orders));
+    for listener in [tcp, unix] {
+        tokio::spawn(session::accept_all(server.clone(), listener));
+    }
+    tokio::spawn(async move {
+        while hang_up.recv().await.is_some() {
+            tracing::warn!("SIGHUP does nothing; restart the server to read its files again");
+        }
+    });
+    // Whatever has been acknowledged is on disk, so there is nothing to finish.
+    tokio::select! {
+        failure = running => Err(failure),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        () = server.shutdown.notified() => Ok(()),
+    }
+}

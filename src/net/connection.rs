@@ -107,7 +107,23 @@ impl Connection {
     }
 
     pub async fn send(&mut self, message: &impl Message) -> io::Result<()> {
-        timeout(PATIENCE, self.stream.write_all(&message.encode())).await?
+        self.send_encoded(&message.encode()).await
+    }
+
+    pub async fn send_encoded(&mut self, bytes: &[u8]) -> io::Result<()> {
+        timeout(PATIENCE, self.stream.write_all(bytes)).await?
+    }
+
+    /// Sends a last message, and takes in what the peer is still sending: closing over unread
+    /// bytes would reset the connection, and the message with it.
+    pub async fn send_last(&mut self, message: &impl Message) {
+        let farewell = async {
+            self.send(message).await?;
+            self.stream.shutdown().await?;
+            let mut rest = (&mut self.stream).take(MAX_MESSAGE as u64);
+            tokio::io::copy(&mut rest, &mut tokio::io::sink()).await
+        };
+        let _ = timeout(Duration::from_secs(1), farewell).await;
     }
 
     /// Sends a message and waits for the one that answers it.

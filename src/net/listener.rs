@@ -24,12 +24,15 @@ impl Listener {
     /// Replaces a socket that was left behind, so the caller must hold its folder's lock.
     /// Anybody may connect: the kernel says who did.
     pub fn unix(path: &Path) -> io::Result<Self> {
-        match fs::remove_file(path) {
+        // Moved into place when ready, so that a command never finds it missing or forbidden.
+        let fresh = path.with_extension("new");
+        match fs::remove_file(&fresh) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        let listener = UnixListener::bind(&SocketPath::new(path)?)?;
-        fs::set_permissions(path, Permissions::from_mode(0o666))?;
+        let listener = UnixListener::bind(&SocketPath::new(&fresh)?)?;
+        fs::set_permissions(&fresh, Permissions::from_mode(0o666))?;
+        fs::rename(&fresh, path)?;
         Ok(Self::Unix(listener))
     }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::{Home, maui_home, torque_home};
+use crate::batch::Declared;
 use crate::model::NodeSpec;
 use crate::policy::{self, Change, Policy};
 use crate::syntax::maui_cfg::{self, Line};
@@ -73,6 +74,10 @@ impl Site {
         let qmgr = loader.optional(&files.qmgr)?;
         loader.unread(&files.maui_cfg.with_file_name("gres.conf"));
         Ok(loader.finish(&lines, nodes, qmgr))
+    }
+
+    pub fn into_declared(self) -> Declared {
+        Declared { policy: self.policy, nodes: self.nodes.unwrap_or_default(), qmgr: self.qmgr }
     }
 
     /// A site that has only a nodes file.

@@ -1,1 +1,186 @@
-//! To be written.
+//! Durable state, in SQLite. `docs/architecture.md` describes the format.
+//!
+//! The one [`Store`] commits groups of changes; a [`Reader`] fetches scripts and environments,
+//! which are not kept in memory.
+
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use bstr::BString;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::batch::{Change, Stored};
+use crate::model::{Cluster, HostName, Job, JobId, Payload, Queue};
+
+/// Raise it, and add a migration, with any change to the tables or to the JSON in them.
+const FORMAT: i32 = 1;
+/// "LNAI", so that another program's database is not taken for a store.
+const APPLICATION: i32 = 0x4c4e_4149;
+
+const TABLES: &str = "
+    CREATE TABLE server (key TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+    CREATE TABLE nodes (name TEXT NOT NULL UNIQUE, json TEXT NOT NULL) STRICT;
+    CREATE TABLE jobs (id INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
+    CREATE TABLE variables (job INTEGER PRIMARY KEY, list BLOB NOT NULL) STRICT;
+    CREATE TABLE scripts (job INTEGER NOT NULL, part BLOB NOT NULL) STRICT;
+    CREATE INDEX scripts_by_job ON scripts (job);";
+
+/// The rows of the table `server`.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Key {
+    Name,
+    NextJob,
+    Settings,
+    Queues,
+    AppliedFiles,
+}
+
+pub struct Store(Connection);
+
+impl Store {
+    /// Makes a new store if there is no file. It never replaces one that it cannot read.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        // Environments hold secrets. SQLite gives its other files the same mode.
+        File::options().create(true).append(true).mode(0o600).open(path)?;
+        let mut connection = Connection::open(path)?;
+        let number = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        match (number("application_id")?, number("user_version")?, number("schema_version")?) {
+            (APPLICATION, FORMAT, _) => {}
+            (APPLICATION, format, _) => {
+                bail!(
+                    "it has format {format}, and this Lanai reads format {FORMAT}; use a newer Lanai"
+                )
+            }
+            (0, 0, 0) => {
+                let transaction = connection.transaction()?;
+                transaction.execute_batch(TABLES)?;
+                transaction.pragma_update(None, "application_id", APPLICATION)?;
+                transaction.pragma_update(None, "user_version", FORMAT)?;
+                transaction.commit()?;
+            }
+            _ => bail!("it is another program's database"),
+        }
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        Ok(Self(connection))
+    }
+
+    /// `server` names a store that has no name yet.
+    pub fn load(&self, server: &HostName) -> anyhow::Result<Stored> {
+        let mut cluster = Cluster::new(self.value(Key::Name)?.unwrap_or_else(|| server.clone()));
+        cluster.next_job = self.value(Key::NextJob)?.unwrap_or_default();
+        cluster.settings = self.value(Key::Settings)?.unwrap_or_default();
+        cluster.queues = self.value::<Vec<Arc<Queue>>>(Key::Queues)?.unwrap_or_default().into();
+        cluster.nodes = self.rows("SELECT name, json FROM nodes ORDER BY rowid", "node")?.into();
+        let jobs = self.rows::<Arc<Job>>("SELECT CAST(id AS TEXT), json FROM jobs", "job")?;
+        cluster.jobs = jobs.into_iter().map(|job| (job.id, job)).collect();
+        Ok(Stored { cluster, applied: self.value(Key::AppliedFiles)? })
+    }
+
+    fn value<T: DeserializeOwned>(&self, key: Key) -> anyhow::Result<Option<T>> {
+        let key: &str = key.into();
+        let query = "SELECT json FROM server WHERE key = ?";
+        let json: Option<String> = self.0.query_row(query, [key], |row| row.get(0)).optional()?;
+        let value = json.map(|json| serde_json::from_str(&json)).transpose();
+        value.with_context(|| format!("the server's {key} is damaged"))
+    }
+
+    fn rows<T: DeserializeOwned>(&self, query: &str, kind: &str) -> anyhow::Result<Vec<T>> {
+        let read = |row: &rusqlite::Row| {
+            let (name, json): (String, String) = (row.get(0)?, row.get(1)?);
+            serde_json::from_str(&json).with_context(|| format!("{kind} {name} is damaged"))
+        };
+        self.0.prepare(query)?.query_and_then([], read)?.collect()
+    }
+
+    /// All of `changes` are on disk when this returns, or none.
+    pub fn commit<'a>(
+        &mut self,
+        changes: impl IntoIterator<Item = &'a Change>,
+    ) -> anyhow::Result<()> {
+        let mut changes = changes.into_iter().peekable();
+        if changes.peek().is_some() {
+            let transaction = self.0.transaction()?;
+            changes.try_for_each(|change| write(&transaction, change))?;
+            transaction.commit()?;
+        }
+        Ok(())
+    }
+}
+
+fn row(job: JobId) -> i64 {
+    job.0.cast_signed()
+}
+
+fn write(to: &Transaction, change: &Change) -> anyhow::Result<()> {
+    let run = |statement: &str, values: &[&dyn rusqlite::ToSql]| {
+        to.prepare_cached(statement)?.execute(values)?;
+        anyhow::Ok(())
+    };
+    let set = |key: Key, json: String| {
+        run("INSERT OR REPLACE INTO server VALUES (?, ?)", params![<&str>::from(key), json])
+    };
+    match change {
+        Change::Job(job) => {
+            run("INSERT OR REPLACE INTO jobs VALUES (?, ?)", params![row(job.id), json(job)?])
+        }
+        Change::Variables(job, list) => {
+            run("INSERT OR REPLACE INTO variables VALUES (?, ?)", params![row(*job), **list])
+        }
+        Change::ScriptPart(job, part) => {
+            run("INSERT INTO scripts VALUES (?, ?)", params![row(*job), part])
+        }
+        Change::DropScript(job) => run("DELETE FROM scripts WHERE job = ?", params![row(*job)]),
+        Change::DropJob(job) => {
+            write(to, &Change::DropScript(*job))?;
+            run("DELETE FROM variables WHERE job = ?", params![row(*job)])?;
+            run("DELETE FROM jobs WHERE id = ?", params![row(*job)])
+        }
+        Change::Node(node) => run(
+            "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET json = ?2",
+            params![node.name().as_str(), json(node)?],
+        ),
+        Change::DropNode(name) => run("DELETE FROM nodes WHERE name = ?", params![name.as_str()]),
+        Change::ServerName(name) => set(Key::Name, json(name)?),
+        Change::NextJob(job) => set(Key::NextJob, json(job)?),
+        Change::Settings(settings) => set(Key::Settings, json(settings)?),
+        Change::Queues(queues) => set(Key::Queues, json(&Vec::from_iter(queues))?),
+        Change::Applied(files) => set(Key::AppliedFiles, json(files)?),
+    }
+}
+
+fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    serde_json::to_string(value)
+}
+
+/// Sees what has been committed, and never waits for the writer.
+pub struct Reader(Connection);
+
+impl Reader {
+    pub fn open(path: &Path) -> rusqlite::Result<Self> {
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self)
+    }
+
+    pub fn variables(&self, job: JobId) -> rusqlite::Result<BString> {
+        let mut query = self.0.prepare_cached("SELECT list FROM variables WHERE job = ?")?;
+        query.query_row([row(job)], |row| row.get::<_, Vec<u8>>(0)).map(Into::into)
+    }
+
+    pub fn payload(&self, job: JobId) -> rusqlite::Result<Payload> {
+        let mut query =
+            self.0.prepare_cached("SELECT part FROM scripts WHERE job = ? ORDER BY rowid")?;
+        let parts: Vec<Vec<u8>> =
+            query.query_map([row(job)], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        // Read last: a job that is forgotten meanwhile then fails here, not with half a script.
+        Ok(Payload { script: parts.concat(), variables: self.variables(job)? })
+    }
+}

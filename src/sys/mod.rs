@@ -1,5 +1,6 @@
 //! Small safe wrappers over the operating system, and the only place for `unsafe`.
 
+pub mod accounts;
 pub mod clock;
 pub mod identity;
 pub mod process;

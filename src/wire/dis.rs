@@ -48,9 +48,9 @@ pub trait Message: Sized {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let mut writer = Writer(Vec::new());
+        let mut writer = Writer::default();
         self.write(&mut writer);
-        writer.0
+        writer.into_bytes()
     }
 }
 
@@ -152,9 +152,14 @@ impl<S: Source> Reader<S> {
     }
 }
 
+#[derive(Default)]
 pub struct Writer(Vec<u8>);
 
 impl Writer {
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+
     pub fn number(&mut self, value: impl Into<i128>) -> &mut Self {
         let value = value.into();
         let digits = value.unsigned_abs().to_string();

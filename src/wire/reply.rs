@@ -1,5 +1,7 @@
 //! Batch replies.
 
+use std::borrow::Borrow;
+
 use super::dis::{Reader, Source, Writer};
 use super::{Attribute, BATCH_PROTOCOL, Code, Message, ObjectKind, Rejection, Version, WireError};
 
@@ -49,6 +51,22 @@ impl Reply {
         Self { version, code, auxiliary, answer }
     }
 
+    /// A status reply, encoded as its objects are made so that they need not all exist at once.
+    pub fn encode_status(
+        version: Version,
+        objects: impl ExactSizeIterator<Item = Object>,
+    ) -> Vec<u8> {
+        let mut writer = Writer::default();
+        Self::new(version, Ok(Answer::Done)).write_header(&mut writer);
+        write_status(&mut writer, objects);
+        writer.into_bytes()
+    }
+
+    fn write_header(&self, to: &mut Writer) {
+        to.number(BATCH_PROTOCOL).number(self.version as u8);
+        to.number(self.code.0).number(self.auxiliary);
+    }
+
     pub fn into_result(self) -> Result<Answer, Rejection> {
         match (self.code, self.answer) {
             (Code::OK, answer) => Ok(answer),
@@ -56,6 +74,18 @@ impl Reply {
             (code, _) => Err(code.plain()),
         }
     }
+}
+
+fn write_status(
+    to: &mut Writer,
+    objects: impl ExactSizeIterator<Item: Borrow<Object>>,
+) -> &mut Writer {
+    to.number(6).length(objects.len());
+    for object in objects {
+        let Object { kind, name, attributes } = object.borrow();
+        to.number(*kind as u8).string(name).attributes(attributes);
+    }
+    to
 }
 
 impl Message for Reply {
@@ -82,8 +112,7 @@ impl Message for Reply {
     }
 
     fn write(&self, to: &mut Writer) {
-        to.number(BATCH_PROTOCOL).number(self.version as u8);
-        to.number(self.code.0).number(self.auxiliary);
+        self.write_header(to);
         match &self.answer {
             Answer::Done => to.number(1),
             Answer::Queued(job) => to.number(2).string(job),
@@ -92,9 +121,7 @@ impl Message for Reply {
             Answer::Selected(jobs) => to.number(5).list(jobs, |job, to| {
                 to.string(job);
             }),
-            Answer::Status(objects) => to.number(6).list(objects, |object, to| {
-                to.number(object.kind as u8).string(&object.name).attributes(&object.attributes);
-            }),
+            Answer::Status(objects) => write_status(to, objects.iter()),
             Answer::Text(text) => to.number(7).string(text),
             Answer::Located(server) => to.number(8).string(server),
         };

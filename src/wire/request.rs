@@ -196,10 +196,6 @@ impl Request {
         Self { version: Version::Two, user: user.into(), body, extension: None }
     }
 
-    pub fn extended(self, extension: &str) -> Self {
-        Self { extension: Some(extension.into()), ..self }
-    }
-
     pub(super) fn read_after_protocol(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
         let version = Version::read(from)?;
         let kind = from.choice("request type", Some)?;

@@ -9,12 +9,12 @@ use std::fs;
 use std::io::{self, BufReader, ErrorKind, Write};
 use std::time::Duration;
 
-use nix::unistd::{Uid, User};
 use socket2::Socket;
 
 use crate::model::HostName;
 use crate::net::{self, Endpoint};
 use crate::site::Home;
+use crate::sys::accounts;
 use crate::wire::{
     Answer, Attribute, Body, Message, Object, ObjectKind, Rejection, Reply, Request, WireError,
 };
@@ -49,7 +49,7 @@ impl Client {
     }
 
     pub fn connect_to(server: Endpoint) -> Result<Self, ClientError> {
-        let user = user_name();
+        let user = accounts::own_name().to_string();
         let socket = connect::open(&server, &user).and_then(|socket| {
             socket.set_read_timeout(Some(PATIENCE))?;
             socket.set_write_timeout(Some(PATIENCE))?;
@@ -121,12 +121,6 @@ impl Drop for Client {
             let _ = self.send(&Request::new(&self.user, Body::Disconnect));
         }
     }
-}
-
-/// The caller's name, or the number of a user who has none.
-pub fn user_name() -> String {
-    let uid = Uid::effective();
-    User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 /// The server on this host is reached through its socket, also when it is called by name.

@@ -1,0 +1,254 @@
+//! Whether a job is taken, and by which queue.
+
+use std::sync::Arc;
+
+use bstr::BString;
+use itertools::Itertools;
+use smol_str::SmolStr;
+
+use super::access::{self, Caller, Role, Standing};
+use super::resolve::resolve;
+use super::resources::{self, ResourceList};
+use super::submission::Submitted;
+use super::tasks::Tasks;
+use super::{Batch, Setup};
+use crate::model::{
+    Credentials, GroupName, Hold, Job, JobAttribute, JobId, JobState, Key, QosName, Queue,
+    QueueName, QueueType, Timestamp,
+};
+use crate::sched::View;
+use crate::syntax::closest;
+use crate::wire::{Attribute, Code, Rejection};
+
+/// A caller, with what the server's user database says of them.
+#[derive(Clone, Debug)]
+pub struct Submitter {
+    pub caller: Caller,
+    pub is_root: bool,
+    pub group: GroupName,
+    pub other_groups: Vec<GroupName>,
+}
+
+/// A job that has a number but is not yet in a queue.
+#[derive(Debug)]
+pub struct Admitted {
+    pub job: Job,
+    pub variables: BString,
+}
+
+impl Batch {
+    pub fn admit(
+        &mut self,
+        submitter: &Submitter,
+        destination: &str,
+        attributes: &[Attribute],
+        now: Timestamp,
+    ) -> Result<Admitted, Rejection> {
+        let (view, caller) = (&self.view, &submitter.caller);
+        self.check_submitter(submitter)?;
+        let mut submitted = Submitted::read(attributes, &caller.user)?;
+        if submitted.holds.iter().any(|hold| *hold != Hold::User) {
+            caller.require(Role::Manager, view)?;
+        }
+        let group = submitter.chosen_group(submitted.description.get(JobAttribute::GroupList))?;
+        let entry = entry_queue(view, destination)?;
+        let routing = Routing { view, submitter, group: &group };
+        let (queue, resources) =
+            routing.follow(entry, submitted.resources.clone(), &mut Vec::new())?;
+        let request = resolve(&resources, &mut submitted.description, queue, view)?;
+
+        let id = view.cluster.next_job;
+        submitted.complete_paths(id, &caller.host);
+        let variables = submitted.variables(&entry.name, &view.cluster.server, &caller.host);
+        submitted.description.attributes.shrink_to_fit();
+        let job = Job {
+            id,
+            credentials: Credentials {
+                user: caller.user.clone(),
+                group: group.clone(),
+                account: submitted.account,
+                class: queue.name.clone(),
+                qos: QosName::DEFAULT,
+            },
+            submit_host: caller.host.clone(),
+            request: Arc::new(request),
+            description: Arc::new(submitted.description),
+            holds: submitted.holds,
+            comment: None,
+            submitted: now,
+            eligible_since: now,
+            modified: now,
+            start_count: 0,
+            state: JobState::Arriving,
+        };
+        self.view.cluster.next_job = JobId(id.0 + 1);
+        Ok(Admitted { job, variables })
+    }
+
+    fn check_submitter(&self, submitter: &Submitter) -> Result<(), Rejection> {
+        let (settings, caller) = (&self.view.cluster.settings, &submitter.caller);
+        let Caller { user, host, standing } = caller;
+        if self.setup == Setup::Sandbox && *standing == Standing::Owner {
+            return Ok(());
+        }
+        let lists_host =
+            |key| access::admits(settings.list(key), |it| access::host_matches(it, host));
+        let from_node = settings.flag(Key::AllowNodeSubmit) && self.view.node(host).is_some();
+        if *standing == Standing::Remote && !(lists_host(Key::SubmitHosts) || from_node) {
+            let way_out = format!("a manager can allow it: set server submit_hosts += {host}");
+            return Err(Code::BAD_USER.because(format!("{host} is not a submit host; {way_out}")));
+        }
+        if submitter.is_root && !caller.is_in(settings.list(Key::AclRoots)) {
+            let detail =
+                "root may not submit jobs; use another user, or set server acl_roots += root";
+            return Err(Code::BAD_USER.because(detail));
+        }
+        if !caller.passes_user_list(settings) {
+            return Err(access::refused(&format!(
+                "{user}@{host} is not in the server's acl_users"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Submitter {
+    fn groups(&self) -> impl Iterator<Item = &GroupName> {
+        [&self.group].into_iter().chain(&self.other_groups)
+    }
+
+    fn chosen_group(&self, group_list: Option<&str>) -> Result<GroupName, Rejection> {
+        let Some(wanted) = group_list.and_then(|list| list.split([',', '@']).next()) else {
+            return Ok(self.group.clone());
+        };
+        self.groups().find(|group| group.as_str() == wanted).cloned().ok_or_else(|| {
+            let (user, groups) = (&self.caller.user, self.groups().unique().join(", "));
+            Code::BAD_GROUP.because(format!("{user} is not in group {wanted:?}, only in {groups}"))
+        })
+    }
+}
+
+fn entry_queue<'a>(view: &'a View, destination: &str) -> Result<&'a Queue, Rejection> {
+    let names = || view.cluster.queues.iter().map(|queue| queue.name.as_str());
+    let named = destination.split('@').next().filter(|name| !name.is_empty());
+    let Some(name) = named.or(view.cluster.settings.text(Key::DefaultQueue)) else {
+        let detail = format!("name a queue with -q; the queues are: {}", names().join(", "));
+        return Err(Code::NO_DEFAULT_QUEUE.because(detail));
+    };
+    let queue = view.cluster.queue(&name.into()).ok_or_else(|| {
+        let advice = match closest(name, names()) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("the queues are: {}", names().join(", ")),
+        };
+        Code::UNKNOWN_QUEUE.because(format!("requested queue not found: {name:?}; {advice}"))
+    })?;
+    if queue.settings.flag(Key::FromRouteOnly) {
+        let detail = format!("queue {name} takes jobs only from a routing queue; submit to that");
+        return Err(Code::QUEUE_ACCESS.because(detail));
+    }
+    Ok(queue)
+}
+
+struct Routing<'a> {
+    view: &'a View,
+    submitter: &'a Submitter,
+    group: &'a GroupName,
+}
+
+impl<'a> Routing<'a> {
+    /// The execution queue that takes the job, and its resources with the defaults of the way there.
+    fn follow(
+        &self,
+        queue: &'a Queue,
+        mut resources: ResourceList,
+        path: &mut Vec<&'a QueueName>,
+    ) -> Result<(&'a Queue, ResourceList), Rejection> {
+        let name = &queue.name;
+        let kind = queue.kind().ok_or_else(|| {
+            let way_out = format!("a manager can set queue {name} queue_type = Execution");
+            Code::QUEUE_DISABLED.because(format!("queue {name} has no type; {way_out}"))
+        })?;
+        self.check_access(queue)?;
+        self.check_limits(queue, &resources)?;
+        if kind == QueueType::Execution {
+            return Ok((queue, resources));
+        }
+        if !queue.settings.flag(Key::Started) {
+            return Err(Code::QUEUE_DISABLED.because(format!("routing queue {name} is stopped")));
+        }
+        resources.fill_in(queue.settings.resources(Key::ResourcesDefault));
+        // Each routing queue is tried once, so that a loop of them ends.
+        path.push(name);
+        let mut refusals = Vec::new();
+        for destination in queue.settings.list(Key::RouteDestinations) {
+            let next = self.view.cluster.queue(&local_name(destination));
+            match next.filter(|next| !path.contains(&&next.name)) {
+                None => refusals.push(format!("{destination} is unknown or was tried")),
+                Some(next) => match self.follow(next, resources.clone(), path) {
+                    Ok(found) => return Ok(found),
+                    Err(refusal) => refusals.push(refusal.detail().to_owned()),
+                },
+            }
+        }
+        let detail = format!("no destination of queue {name} takes it: {}", refusals.join("; "));
+        Err(Code::NOT_ROUTABLE.because(detail))
+    }
+
+    fn check_access(&self, queue: &Queue) -> Result<(), Rejection> {
+        let (name, settings, caller) = (&queue.name, &queue.settings, &self.submitter.caller);
+        if !settings.flag(Key::Enabled) {
+            let detail = format!("queue {name} takes no jobs now (enabled = False)");
+            return Err(Code::QUEUE_DISABLED.because(detail));
+        }
+        let passes = |switch, list, matches: &dyn Fn(&str) -> bool| {
+            !settings.flag(switch) || access::admits(settings.list(list), matches)
+        };
+        let (list, whom) = if !caller.passes_user_list(settings) {
+            (Key::AclUsers, caller.user.as_str())
+        } else if !passes(Key::AclGroupEnable, Key::AclGroups, &|it| it == self.group.as_str()) {
+            (Key::AclGroups, self.group.as_str())
+        } else if !passes(Key::AclHostEnable, Key::AclHosts, &|it| {
+            access::host_matches(it, &caller.host)
+        }) {
+            (Key::AclHosts, caller.host.as_str())
+        } else {
+            return Ok(());
+        };
+        Err(Code::QUEUE_ACCESS.because(format!("{whom} is not in the {list} of queue {name}")))
+    }
+
+    /// As in Torque, limits judge what a job brings to a queue, not the queue's own defaults.
+    fn check_limits(&self, queue: &Queue, resources: &ResourceList) -> Result<(), Rejection> {
+        let tasks = Tasks::read(resources, &self.view.inventory)?;
+        let asked = |name: &str| match name {
+            "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
+            "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),
+            "procct" => Some((tasks.task_count(), tasks.task_count().to_string())),
+            _ => resources.number(name).zip(resources.get(name).map(Into::into)),
+        };
+        let own = |key| queue.settings.resources(key).map(move |limit| (key, limit));
+        let of_server = self.view.cluster.settings.resources(Key::ResourcesMax);
+        let maxima = own(Key::ResourcesMax).chain(of_server.map(|it| (Key::ResourcesMax, it)));
+        for (key, (name, limit)) in maxima.unique_by(|it| it.1.0).chain(own(Key::ResourcesMin)) {
+            let (Some((asked, shown)), Some(bound)) =
+                (asked(name), resources::magnitude(name, limit))
+            else {
+                continue;
+            };
+            let side = match key {
+                Key::ResourcesMax if asked > bound => "most",
+                Key::ResourcesMin if asked < bound => "least",
+                _ => continue,
+            };
+            let queue = &queue.name;
+            return Err(Code::EXCEEDS_LIMITS.because(format!(
+                "the job asks for {name}={shown}, and queue {queue} takes at {side} {limit} ({key}.{name})"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn local_name(destination: &SmolStr) -> QueueName {
+    destination.split('@').next().unwrap_or_default().into()
+}

@@ -1,0 +1,146 @@
+//! What users do to their jobs: qdel, qhold, qrls and qsig.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::access::{Caller, Role, refused};
+use super::{Attempt, Batch, Errand, Force, holds};
+use crate::model::{ExitStatus, Hold, Job, JobState, Node, RunStage, Seconds, Timestamp};
+use crate::sched::View;
+use crate::wire::{Attribute, Code, Rejection};
+
+fn controlled<'a>(view: &'a View, caller: &Caller, id: &str) -> Result<&'a Job, Rejection> {
+    let job = view.cluster.find_job(id).ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
+    if caller.controls(job, view) { Ok(job) } else { Err(refused("operation not permitted")) }
+}
+
+fn already_complete() -> Rejection {
+    Code::WRONG_STATE.because("invalid state for job - COMPLETE")
+}
+
+/// The node to pass a user's signal on to, and the job's full id.
+pub fn signal_target(
+    view: &View,
+    caller: &Caller,
+    id: &str,
+    signal: &str,
+) -> Result<(Arc<Node>, String), Rejection> {
+    let job = controlled(view, caller, id)?;
+    if matches!(signal, "suspend" | "resume") {
+        return Err(Code::NOT_SUPPORTED.because("jobs cannot be suspended yet; send STOP or CONT"));
+    }
+    let node = job.running().and_then(|run| view.node(run.allocation.first_host()?));
+    Ok((node.ok_or_else(|| Code::WRONG_STATE.plain())?.clone(), view.cluster.full_id(job.id)))
+}
+
+impl Batch {
+    /// `extension` may be `deldelay=SECONDS`, `delpurge=1` or a message for the owner.
+    pub fn delete(
+        &mut self,
+        caller: &Caller,
+        id: &str,
+        extension: Option<&str>,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let view = self.view.clone();
+        if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
+            let live = |job: &&Arc<Job>| !matches!(job.state, JobState::Complete(_));
+            let jobs = view.cluster.jobs.values().filter(live);
+            return (jobs.filter(|job| caller.controls(job, &view)))
+                .try_for_each(|job| self.delete_one(caller, job, extension, now));
+        }
+        self.delete_one(caller, controlled(&view, caller, id)?, extension, now)
+    }
+
+    fn delete_one(
+        &mut self,
+        caller: &Caller,
+        job: &Job,
+        extension: Option<&str>,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let option = |name| extension.and_then(|text| text.strip_prefix(name));
+        if option("delpurge").is_some() {
+            caller.require(Role::Operator, &self.view)?;
+            if let Some(node) = job.running().and_then(|run| run.allocation.first_host()) {
+                let id = self.view.cluster.full_id(job.id);
+                self.order(node, Errand::Stop { job: id, force: Force::Kill });
+            }
+            self.forget(job.id, now);
+            self.effects.wants_pass = true;
+            return Ok(());
+        }
+        let by_another =
+            (!caller.owns(job)).then(|| format!("deleted by {}@{}", caller.user, caller.host));
+        let mut deleted = Job { comment: by_another, modified: now, ..job.clone() };
+        match &mut deleted.state {
+            JobState::Complete(_) => return Err(already_complete()),
+            JobState::Arriving | JobState::Queued { .. } => {
+                self.complete(deleted, ExitStatus::DELETED, now)
+            }
+            JobState::Running(run) if run.cancelled.is_some() => {}
+            JobState::Running(run) => {
+                run.cancelled = Some(now);
+                match (run.stage, option("deldelay=").and_then(|delay| delay.parse().ok())) {
+                    // It is stopped once its mom has it.
+                    (RunStage::Sending, _) => {}
+                    (_, Some(delay)) => {
+                        self.stop_within(Attempt::of(job), Force::Ask, Seconds(delay), now)
+                    }
+                    (_, None) => self.stop(Attempt::of(job), Force::Ask, now),
+                }
+                self.save(deleted);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn hold(
+        &mut self,
+        caller: &Caller,
+        id: &str,
+        types: &[Attribute],
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        self.change_holds(caller, id, types, now, |held, named| held | named)
+    }
+
+    pub fn release(
+        &mut self,
+        caller: &Caller,
+        id: &str,
+        types: &[Attribute],
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        self.change_holds(caller, id, types, now, |held, named| held - named)
+    }
+
+    fn change_holds(
+        &mut self,
+        caller: &Caller,
+        id: &str,
+        types: &[Attribute],
+        now: Timestamp,
+        combine: fn(&BTreeSet<Hold>, &BTreeSet<Hold>) -> BTreeSet<Hold>,
+    ) -> Result<(), Rejection> {
+        let job = controlled(&self.view, caller, id)?;
+        let named = holds::parse(
+            &Attribute::find(types, "Hold_Types").map_or("u".into(), Attribute::text),
+        )?;
+        match named.last() {
+            Some(Hold::System) => caller.require(Role::Manager, &self.view)?,
+            Some(Hold::Operator) => caller.require(Role::Operator, &self.view)?,
+            _ => {}
+        }
+        if matches!(job.state, JobState::Complete(_)) {
+            return Err(already_complete());
+        }
+        let mut changed = Job { holds: combine(&job.holds, &named), modified: now, ..job.clone() };
+        if changed.holds.is_empty() && !job.holds.is_empty() && job.running().is_none() {
+            (changed.eligible_since, changed.comment) = (now, None);
+        }
+        self.save(changed);
+        self.effects.wants_pass = true;
+        Ok(())
+    }
+}

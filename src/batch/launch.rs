@@ -1,0 +1,79 @@
+//! What a mom is told of a job.
+
+use bstr::BString;
+use itertools::Itertools;
+
+use super::resources::{self, Reader};
+use crate::model::{Allocation, Job, JobAttribute, MomKind, Numbers, Run};
+use crate::sched::{View, has_prefix_clash};
+use crate::wire::{Attribute, hosts, list};
+
+/// A stock mom refuses a job with an attribute that it does not know.
+const FOR_MOM: [JobAttribute; 11] = [
+    JobAttribute::Name,
+    JobAttribute::Checkpoint,
+    JobAttribute::ErrorPath,
+    JobAttribute::OutputPath,
+    JobAttribute::JoinPath,
+    JobAttribute::KeepFiles,
+    JobAttribute::Shell,
+    JobAttribute::Arguments,
+    JobAttribute::Umask,
+    JobAttribute::FaultTolerant,
+    JobAttribute::JobRadix,
+];
+
+const GPU_SELECTORS: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+
+/// The attributes of the QueueJob request that starts `job`. Its obituary goes to `server`,
+/// which is `host` or `host:port`.
+pub fn attributes_for_mom(
+    view: &View,
+    server: &str,
+    job: &Job,
+    run: &Run,
+    variables: &[u8],
+) -> Vec<Attribute> {
+    let (credentials, allocation) = (&job.credentials, &run.allocation);
+    let nodes = || allocation.hosts.iter().filter_map(|share| view.node(&share.node));
+    let mut attributes = vec![
+        Attribute::new("Job_Owner", format_args!("{}@{}", credentials.user, job.submit_host)),
+        Attribute::new("queue", &credentials.class),
+        Attribute::new("server", server),
+        Attribute::new("exec_host", hosts::exec_host(allocation)),
+        Attribute::new("exec_port", nodes().map(|node| node.spec.ports.manager).join("+")),
+        Attribute::bytes("Variable_List", with_gpu_selector(view, allocation, variables)),
+        Attribute::new("euser", &credentials.user),
+        Attribute::new("egroup", &credentials.group),
+        Attribute::new("hashname", view.cluster.full_id(job.id)),
+        Attribute::new("start_time", run.started.0),
+    ];
+    let misread = nodes().any(|node| node.mom == MomKind::Stock) && has_prefix_clash(allocation);
+    let gpus = hosts::exec_gpus(allocation).filter(|_| !misread);
+    attributes.extend(gpus.map(|gpus| Attribute::new("exec_gpus", gpus)));
+
+    let described = job.description.attributes.iter().filter(|(name, _)| FOR_MOM.contains(name));
+    attributes.extend(described.map(|(name, value)| Attribute::new(name.into(), value)));
+    let limits =
+        job.description.resources.iter().filter(|it| resources::reader(&it.0) == Reader::Both);
+    attributes
+        .extend(limits.map(|(name, value)| Attribute::resource("Resource_List", name, value)));
+    attributes
+}
+
+/// Replaces the user's choice of GPUs by those that the job holds on every one of its hosts.
+///
+/// A mom that reads `exec_gpus` overrides this with its own host's share. One that does not gives
+/// all hosts this list, which is why it names no GPU that any of them lacks.
+fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> BString {
+    let mut items = list::split(variables);
+    items
+        .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));
+    let on_gpu_nodes = allocation.hosts.iter().filter(|share| {
+        view.inventory.find(&share.node).is_some_and(|host| view.inventory.gpus(host) > 0)
+    });
+    let everywhere = on_gpu_nodes.map(|share| share.gpus.clone()).reduce(|a, b| a.common(&b));
+    let selector = |gpus: Numbers| format!("{}={}", GPU_SELECTORS[0], gpus.list()).into();
+    items.extend(everywhere.map(selector));
+    list::join(items)
+}

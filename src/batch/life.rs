@@ -1,0 +1,320 @@
+//! A job's way from the queue to a node and to its end.
+//!
+//! A start is durable before the mom hears of it, and a job goes back to the queue only when its
+//! mom has said that it does not have it. So no crash makes a job run twice.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
+use crate::model::{
+    Allocation, Bytes, ExitStatus, Hold, HostName, Job, JobId, JobState, Key, Outcome, Run,
+    RunStage, Seconds, Timestamp, Usage,
+};
+use crate::sched::could_ever_run;
+use crate::syntax::quantity;
+use crate::wire::{Attribute, Code, Rejection};
+
+/// After this many failed starts a job is held.
+const MAX_STARTS: u32 = 10;
+/// How often an unanswered question or an unheeded SIGKILL is repeated.
+const REPEAT: Seconds = Seconds(5);
+/// How old a mom's status may be when it arrives.
+const STATUS_AGE: Seconds = Seconds(60);
+const DEFAULT_KILL_DELAY: Seconds = Seconds(2);
+
+/// What came of handing a job to its mom, or of asking for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Present {
+        session: Option<u32>,
+    },
+    /// The mom said that it does not have the job.
+    Absent,
+    Refused(String),
+    /// The job was not committed, so it cannot have started.
+    Unreachable(String),
+    /// The mom may or may not have it.
+    InDoubt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obituary {
+    pub exit_status: ExitStatus,
+    pub usage: Usage,
+    pub session: Option<u32>,
+    /// What went wrong, in the mom's words.
+    pub reason: Option<String>,
+}
+
+impl Obituary {
+    pub fn read(exit_status: i64, attributes: &[Attribute]) -> Self {
+        let text =
+            |name| Attribute::find(attributes, name).map(Attribute::text).unwrap_or_default();
+        let time = |name| quantity::duration(&text(name)).unwrap_or_default();
+        let size = |name| quantity::size(&text(name)).unwrap_or(Bytes(0));
+        Self {
+            exit_status: ExitStatus(exit_status),
+            usage: Usage {
+                cpu_time: time("resources_used.cput"),
+                walltime: time("resources_used.walltime"),
+                memory: size("resources_used.mem"),
+                virtual_memory: size("resources_used.vmem"),
+            },
+            session: text("session_id").parse().ok(),
+            reason: Some(text("sched_hint").into_owned()).filter(|reason| !reason.is_empty()),
+        }
+    }
+}
+
+impl Batch {
+    /// Stores an admitted job. It stays out of the queue until [`Batch::finish_arrival`].
+    pub fn receive(&mut self, Admitted { job, variables }: Admitted) -> Result<(), Rejection> {
+        if self.view.cluster.queue(&job.credentials.class).is_none() {
+            return Err(Code::UNKNOWN_QUEUE.because("the queue was deleted during the submission"));
+        }
+        if self.view.cluster.jobs.contains_key(&job.id) {
+            return Err(Code::JOB_EXISTS.because("next_job_number was changed; submit again"));
+        }
+        self.effects.changes.push(Change::Variables(job.id, variables));
+        self.effects.changes.push(Change::NextJob(self.view.cluster.next_job));
+        self.save(job);
+        Ok(())
+    }
+
+    fn arriving(&self, id: JobId) -> Result<&Job, Rejection> {
+        let job = self.view.cluster.jobs.get(&id).filter(|job| job.state == JobState::Arriving);
+        job.map(Arc::as_ref)
+            .ok_or_else(|| Code::WRONG_STATE.because("it was deleted while it arrived"))
+    }
+
+    pub fn extend_script(&mut self, id: JobId, part: Vec<u8>) -> Result<(), Rejection> {
+        self.arriving(id)?;
+        self.effects.changes.push(Change::ScriptPart(id, part));
+        Ok(())
+    }
+
+    pub fn finish_arrival(&mut self, id: JobId) -> Result<(), Rejection> {
+        self.save(Job { state: JobState::QUEUED, ..self.arriving(id)?.clone() });
+        self.effects.wants_pass = true;
+        Ok(())
+    }
+
+    /// The submitter left after a full chunk: it may have printed the id, or have had more to send.
+    pub fn break_off_arrival(&mut self, id: JobId) {
+        let Ok(job) = self.arriving(id) else { return };
+        let mut job = Job { state: JobState::QUEUED, ..job.clone() };
+        job.holds.insert(Hold::User);
+        job.comment = Some("qsub broke off, so the script may be incomplete".into());
+        self.save(job);
+    }
+
+    /// The submission was refused half way.
+    pub fn drop_arrival(&mut self, id: JobId, now: Timestamp) {
+        if self.arriving(id).is_ok() {
+            self.forget(id, now);
+        }
+    }
+
+    /// Carries out the starts of a pass that ran beside other events.
+    ///
+    /// Only passes hand out resources, and one runs at a time, so what it saw free is still free.
+    pub fn start(&mut self, starts: Vec<(Arc<Job>, Allocation)>, now: Timestamp) {
+        for (job, allocation) in starts {
+            let cluster = &self.view.cluster;
+            let unchanged = cluster.jobs.get(&job.id).is_some_and(|it| Arc::ptr_eq(it, &job));
+            let queue = cluster.queue(&job.credentials.class);
+            let wanted = cluster.settings.flag(Key::Scheduling)
+                && queue.is_some_and(|queue| queue.settings.flag(Key::Started));
+            let usable = |node| self.view.node(node).is_some_and(|node| node.is_usable());
+            let still_holds =
+                unchanged && wanted && allocation.hosts.iter().all(|it| usable(&it.node));
+            let Some(first_host) = allocation.first_host().cloned().filter(|_| still_holds) else {
+                self.effects.wants_pass = true;
+                continue;
+            };
+            let stage = RunStage::Sending;
+            let run = Run {
+                allocation,
+                started: now,
+                stage,
+                session: None,
+                usage: None,
+                cancelled: None,
+            };
+            let started = Job {
+                state: JobState::Running(Box::new(run)),
+                start_count: job.start_count + 1,
+                modified: now,
+                comment: None,
+                ..(*job).clone()
+            };
+            self.order(&first_host, Errand::Start(Arc::new(started.clone())));
+            self.save(started);
+        }
+    }
+
+    /// The job and its run, unless that attempt is over.
+    fn current(&self, attempt: Attempt) -> Option<(Job, Run)> {
+        let job =
+            self.view.cluster.jobs.get(&attempt.job).filter(|job| Attempt::of(job) == attempt)?;
+        Some(((**job).clone(), job.running()?.clone()))
+    }
+
+    pub fn delivered(&mut self, attempt: Attempt, delivery: Delivery, now: Timestamp) {
+        let Some((job, mut run)) = self.current(attempt) else { return };
+        let Some(node) = run.allocation.first_host().cloned() else { return };
+        match (delivery, run.stage) {
+            (Delivery::Present { session }, RunStage::Sending) => {
+                (run.stage, run.session) = (RunStage::Delivered, session.or(run.session));
+                let cancelled = run.cancelled.is_some();
+                self.save(Job { state: JobState::Running(Box::new(run)), ..job });
+                if cancelled {
+                    self.stop(attempt, Force::Ask, now);
+                }
+            }
+            (Delivery::Absent, RunStage::Sending) => {
+                self.requeue(job, format!("its start did not reach {node}"), Seconds(0), now);
+            }
+            (Delivery::Absent, RunStage::Delivered) => {
+                let comment = Some(format!("the mom of {node} no longer knows the job"));
+                self.complete(Job { comment, ..job }, ExitStatus::LOST, now);
+            }
+            (Delivery::Refused(why), RunStage::Sending) => {
+                self.retry_later(job, format!("{node} refused it: {why}"), now);
+            }
+            (Delivery::Unreachable(why), RunStage::Sending) => {
+                self.mark_down(&node);
+                self.requeue(job, format!("{node} could not be reached: {why}"), Seconds(0), now);
+            }
+            (Delivery::InDoubt, RunStage::Sending) => {
+                self.timers.insert((now + REPEAT, Timer::Inquire(attempt)));
+            }
+            (_, RunStage::Delivered) => {}
+        }
+    }
+
+    pub(super) fn inquire(&mut self, attempt: Attempt) {
+        self.tell_first_host(attempt, Errand::Inquire(attempt));
+    }
+
+    fn tell_first_host(&mut self, attempt: Attempt, errand: Errand) {
+        if let Some(node) =
+            self.current(attempt).and_then(|(_, run)| run.allocation.first_host().cloned())
+        {
+            self.order(&node, errand);
+        }
+    }
+
+    /// Signals a running job, and goes on to SIGKILL until its obituary comes.
+    pub(super) fn stop(&mut self, attempt: Attempt, force: Force, now: Timestamp) {
+        let Some((job, _)) = self.current(attempt) else { return };
+        let delay = match force {
+            Force::Ask => self.queue_or_server(&job, Key::KillDelay).unwrap_or(DEFAULT_KILL_DELAY),
+            Force::Kill => REPEAT,
+        };
+        self.stop_within(attempt, force, delay, now);
+    }
+
+    pub(super) fn stop_within(
+        &mut self,
+        attempt: Attempt,
+        force: Force,
+        delay: Seconds,
+        now: Timestamp,
+    ) {
+        let job = self.view.cluster.full_id(attempt.job);
+        self.tell_first_host(attempt, Errand::Stop { job, force });
+        // The clock counts whole seconds, and the job is owed all of its delay.
+        self.timers.insert((now + delay + Seconds(1), Timer::Kill(attempt)));
+    }
+
+    /// Takes a job's obituary. One that is repeated, or from a host that does not run it, is ignored.
+    pub fn ended(&mut self, id: JobId, from: &HostName, obituary: Obituary, now: Timestamp) {
+        let Some((mut job, mut run)) =
+            self.view.cluster.jobs.get(&id).and_then(|job| self.current(Attempt::of(job)))
+        else {
+            return;
+        };
+        if run.allocation.first_host() != Some(from) {
+            return;
+        }
+        let Obituary { exit_status, usage, session, reason } = obituary;
+        if exit_status.asks_for_retry() {
+            let why = reason.unwrap_or_else(|| format!("exit status {}", exit_status.0));
+            return self.retry_later(job, format!("{from} could not start it: {why}"), now);
+        }
+        (run.usage, run.session) = (Some(usage), session.or(run.session));
+        (job.state, job.comment) = (JobState::Running(Box::new(run)), reason.or(job.comment));
+        self.complete(job, exit_status, now);
+    }
+
+    fn retry_later(&mut self, mut job: Job, why: String, now: Timestamp) {
+        if job.start_count >= MAX_STARTS {
+            job.holds.insert(Hold::User);
+        }
+        let pause = Seconds(1 << job.start_count.min(6));
+        self.requeue(job, why, pause, now);
+    }
+
+    /// For a job whose script is known not to have run. It keeps its place in the queue.
+    fn requeue(&mut self, job: Job, why: String, pause: Seconds, now: Timestamp) {
+        if job.running().is_some_and(|run| run.cancelled.is_some()) {
+            return self.complete(Job { state: JobState::QUEUED, ..job }, ExitStatus::DELETED, now);
+        }
+        let state = JobState::Queued { retry_at: (pause.0 > 0).then(|| now + pause) };
+        self.save(Job { state, comment: Some(why), modified: now, ..job });
+        self.effects.wants_pass = true;
+    }
+
+    pub(super) fn complete(&mut self, job: Job, exit_status: ExitStatus, now: Timestamp) {
+        let outcome = Outcome { ended: now, exit_status, run: job.running().cloned() };
+        let job = Job { state: JobState::Complete(Box::new(outcome)), modified: now, ..job };
+        self.effects.changes.push(Change::DropScript(job.id));
+        self.effects.wants_pass = true;
+        self.plan_to_forget(&job, now);
+        self.save(job);
+        self.tick(now);
+    }
+
+    pub(super) fn plan_to_forget(&mut self, job: &Job, ended: Timestamp) {
+        let kept = self.queue_or_server(job, Key::KeepCompleted).unwrap_or_default();
+        self.timers.insert((ended + kept, Timer::Forget(job.id)));
+    }
+
+    pub(super) fn forget(&mut self, id: JobId, now: Timestamp) {
+        self.departed.insert(id);
+        self.timers.insert((now + STATUS_AGE, Timer::Departed(id)));
+        self.view.cluster.jobs.remove(&id);
+        self.effects.changes.push(Change::DropJob(id));
+    }
+
+    fn queue_or_server(&self, job: &Job, key: Key) -> Option<Seconds> {
+        let cluster = &self.view.cluster;
+        let of_queue =
+            cluster.queue(&job.credentials.class).and_then(|queue| queue.settings.count(key));
+        of_queue.or(cluster.settings.count(key)).map(Seconds)
+    }
+
+    /// Holds the queued jobs that the configuration no longer lets run, and releases those it does.
+    pub(super) fn hold_stranded_jobs(&mut self, now: Timestamp) {
+        let view = self.view.clone();
+        let mut verdicts = HashMap::new();
+        for job in
+            view.cluster.jobs.values().filter(|it| matches!(it.state, JobState::Queued { .. }))
+        {
+            let Some(queue) = view.cluster.queue(&job.credentials.class) else { continue };
+            let shortage = verdicts.entry((&job.request, &queue.name)).or_insert_with(|| {
+                could_ever_run(&job.request, queue, &view.inventory).err().map(|it| it.for_ever())
+            });
+            if shortage.is_some() != job.holds.contains(&Hold::Stranded) {
+                let comment = shortage.as_ref().map(|shortage| format!("the job {shortage}"));
+                let mut job = Job { comment, modified: now, ..(**job).clone() };
+                if !job.holds.remove(&Hold::Stranded) {
+                    job.holds.insert(Hold::Stranded);
+                }
+                self.save(job);
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The server's side of Maui's commands, one file each.
+//!
+//! A command sends a [`Message`] as JSON inside a batch request, so it is authenticated like any
+//! other. A [`Question`] is answered from the published view; an [`Instruction`] changes the state.
+//! The answers are plain data, and are what `--json` prints.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::access::refused;
+use super::{Batch, Caller};
+use crate::model::Timestamp;
+use crate::policy::AdminLevel;
+use crate::sched::View;
+use crate::wire::{Code, Rejection};
+
+pub trait Question: Into<Message> {
+    type Answer: Serialize + DeserializeOwned;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer, Rejection>;
+}
+
+pub trait Instruction: Into<Message> {
+    type Answer: Serialize + DeserializeOwned;
+
+    fn carry_out(
+        self,
+        batch: &mut Batch,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> Result<Self::Answer, Rejection>;
+}
+
+/// By whom and when a question is asked.
+pub struct Asked<'a> {
+    pub view: &'a View,
+    pub caller: &'a Caller,
+    pub now: Timestamp,
+}
+
+impl Caller {
+    pub fn is_admin(&self, level: AdminLevel, view: &View) -> bool {
+        self.admin_level(view) >= Some(level)
+    }
+
+    pub fn require_admin(&self, level: AdminLevel, view: &View) -> Result<(), Rejection> {
+        let detail =
+            || format!("user {} is not authorized: this takes {level} in maui.cfg", self.user);
+        self.is_admin(level, view).then_some(()).ok_or_else(|| refused(&detail()))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    Question(AnyQuestion),
+    Instruction(AnyInstruction),
+}
+
+impl Message {
+    pub fn read(json: &str) -> Result<Self, Rejection> {
+        serde_json::from_str(json).map_err(|error| {
+            Code::INVALID_REQUEST
+                .because(format!("{error}; are the command and the server of one version?"))
+        })
+    }
+}
+
+fn to_json(answer: impl Serialize) -> Result<String, Rejection> {
+    serde_json::to_string(&answer).map_err(|error| Code::SYSTEM.because(error))
+}
+
+/// Declares the enum of all messages of one kind, and the method that dispatches on it.
+macro_rules! messages {
+    ($any:ident as $kind:ident, $method:ident $parameters:tt $arguments:tt, $($variant:ident($message:ty),)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $any {
+            $($variant($message),)*
+        }
+
+        $(impl From<$message> for Message {
+            fn from(message: $message) -> Self {
+                Self::$kind($any::$variant(message))
+            }
+        })*
+
+        messages!(@dispatch $any, $method $parameters $arguments, $($variant)*);
+    };
+    (@dispatch $any:ident, $method:ident($($parameter:tt)*) $arguments:tt, $($variant:ident)*) => {
+        impl $any {
+            /// The answer as JSON.
+            pub fn $method(self, $($parameter)*) -> Result<String, Rejection> {
+                match self {
+                    $(Self::$variant(message) => to_json(message.$method $arguments?),)*
+                }
+            }
+        }
+    };
+}
+
+messages! {
+    AnyQuestion as Question, answer(asked: &Asked) (asked),
+}
+
+messages! {
+    AnyInstruction as Instruction, carry_out(batch: &mut Batch, caller: &Caller, now: Timestamp) (batch, caller, now),
+}

@@ -1,0 +1,138 @@
+//! What moms report, and what follows when they fall silent.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Attempt, Batch, Change, Errand, Timer};
+use crate::model::{
+    Bytes, Contact, HostName, Job, JobState, Key, MomKind, Node, RunStage, Seconds, Timestamp,
+    Usage,
+};
+use crate::sched::Inventory;
+use crate::syntax::quantity;
+use crate::wire::{Code, JobReport, NodeStatus, Rejection};
+
+const DEFAULT_SILENCE: Seconds = Seconds(150);
+
+impl Batch {
+    /// Takes the status of a node whose mom the daemon has recognized.
+    pub fn report(
+        &mut self,
+        name: &HostName,
+        status: &NodeStatus,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let mut node = (**self.view.node(name).ok_or_else(|| Code::UNKNOWN_NODE.plain())?).clone();
+        let jobs = status
+            .jobs()
+            .map_err(|e| Code::BAD_VALUE.because(format!("jobs= is not JSON: {e}")))?;
+        let shown =
+            status.pairs().filter(|(key, _)| !matches!(*key, "node" | "first_update" | "jobs"));
+        let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
+        let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
+        let cluster = &self.view.cluster;
+        let known = |id| cluster.jobs.contains_key(&id) || self.departed.contains(&id);
+        let strays =
+            jobs.keys().filter(|id| !cluster.job_id(id).is_some_and(known)).cloned().collect();
+        let was_usable = node.is_usable();
+        node.contact = Some(Contact { heard: now, status: pairs, strays });
+        self.effects.wants_pass |= node.is_usable() != was_usable;
+        let memory = status.get("physmem").and_then(|size| quantity::size(size).ok());
+        node.memory = memory.or(node.memory);
+        node.mom = status.get(NodeStatus::LANAI_KEY).map_or(MomKind::Stock, |_| MomKind::Lanai);
+        node.spec.ports = status.ports;
+        self.put_node(node);
+        if status.get("first_update").is_some() {
+            self.order(name, Errand::Introduce);
+        }
+
+        for (id, report) in &jobs {
+            if let Some(job) = self.view.cluster.find_job(id).cloned() {
+                self.note_usage(&job, name, report);
+            }
+        }
+        // A status may be older than a start, so a job that it lacks is asked for, not given up.
+        let cluster = &self.view.cluster;
+        let unlisted = cluster.running().filter(|(job, run)| {
+            run.stage == RunStage::Delivered
+                && run.allocation.first_host() == Some(name)
+                && !jobs.contains_key(&cluster.full_id(job.id))
+        });
+        for attempt in unlisted.map(|(job, _)| Attempt::of(job)).collect_vec() {
+            self.inquire(attempt);
+        }
+        Ok(())
+    }
+
+    /// A job that this server does not know has ended, so its node may be free again.
+    pub fn stray_ended(&mut self, id: &str) {
+        for node in self.view.cluster.nodes.clone() {
+            if node.contact.as_ref().is_some_and(|it| it.strays.iter().any(|stray| stray == id)) {
+                let mut node = (*node).clone();
+                node.contact
+                    .iter_mut()
+                    .for_each(|contact| contact.strays.retain(|stray| stray != id));
+                self.put_node(node);
+                self.effects.wants_pass = true;
+            }
+        }
+    }
+
+    /// Usage is not worth a write: the obituary brings the final figures.
+    fn note_usage(&mut self, job: &Job, from: &HostName, report: &JobReport) {
+        let mut job = job.clone();
+        let JobState::Running(run) = &mut job.state else { return };
+        if run.allocation.first_host() != Some(from) {
+            return;
+        }
+        let number =
+            |text: &Option<String>| text.as_ref().and_then(|text| text.parse::<u64>().ok());
+        run.session = number(&report.session_id).and_then(|id| id.try_into().ok()).or(run.session);
+        if let Some(walltime) = number(&report.walltime) {
+            run.usage = Some(Usage {
+                cpu_time: Seconds(number(&report.cput).unwrap_or(0)),
+                walltime: Seconds(walltime),
+                memory: Bytes::from_kb(number(&report.mem).unwrap_or(0)),
+                virtual_memory: Bytes::from_kb(number(&report.vmem).unwrap_or(0)),
+            });
+        }
+        self.view.cluster.jobs.insert(job.id, Arc::new(job));
+    }
+
+    /// Replaces a node, and stores it if more than its contact has changed.
+    pub(super) fn put_node(&mut self, node: Node) {
+        let Some(index) = self.view.inventory.find(node.name()) else { return };
+        let node = Arc::new(node);
+        let old = self.view.cluster.nodes.set(index.0, node.clone());
+        let resized = (&old.spec, old.memory, old.mom) != (&node.spec, node.memory, node.mom);
+        if resized || (old.offline, &old.note) != (node.offline, &node.note) {
+            self.effects.changes.push(Change::Node(node));
+            self.effects.wants_pass = true;
+        }
+        self.reconfigured |= resized;
+    }
+
+    pub(super) fn take_inventory(&mut self) {
+        self.view.inventory = Arc::new(Inventory::new(&self.view.cluster, &self.view.policy));
+    }
+
+    /// No job starts on the node until its mom reports again. Its jobs keep their resources.
+    pub(super) fn mark_down(&mut self, name: &HostName) {
+        if let Some(node) = self.view.node(name) {
+            self.put_node(Node { contact: None, ..(**node).clone() });
+            self.effects.wants_pass = true;
+        }
+    }
+
+    pub(super) fn check_nodes(&mut self, now: Timestamp) {
+        let limit =
+            self.view.cluster.settings.count(Key::NodeCheckRate).map_or(DEFAULT_SILENCE, Seconds);
+        for node in self.view.cluster.nodes.clone() {
+            if node.contact.as_ref().is_some_and(|contact| now.since(contact.heard) > limit) {
+                self.mark_down(node.name());
+            }
+        }
+        self.timers.insert((now + Seconds((limit.0 / 5).clamp(1, 30)), Timer::CheckNodes));
+    }
+}

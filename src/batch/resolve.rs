@@ -1,0 +1,105 @@
+//! From a job's words and its queue's defaults to a [`Request`] that could run.
+
+use itertools::Itertools;
+
+use super::gres::{self, Asks, SPELLINGS};
+use super::resources::{self, Reader, ResourceList, bad_resource};
+use super::tasks::Tasks;
+use crate::model::{
+    Description, GresName, JobAttribute, Key, NodeAccess, Queue, Request, Seconds, SpareGpus,
+};
+use crate::policy::NodeMatch;
+use crate::sched::{Shortage, View};
+use crate::syntax::{quantity, request};
+use crate::wire::{Code, Rejection};
+
+/// Also completes `description`, with the defaults that applied and the words that are ignored.
+pub fn resolve(
+    own: &ResourceList,
+    description: &mut Description,
+    queue: &Queue,
+    view: &View,
+) -> Result<Request, Rejection> {
+    let extensions = description.get(JobAttribute::Extensions);
+    let mut asks = Asks::read(own, extensions)?;
+    let mut resources = own.clone();
+    let mut default_gres = ResourceList::default();
+    for settings in [&queue.settings, &view.cluster.settings] {
+        let defaults = || settings.resources(Key::ResourcesDefault);
+        resources.fill_in(defaults().filter(|(name, _)| !SPELLINGS.contains(name)));
+        default_gres.fill_in(defaults().filter(|(name, _)| SPELLINGS.contains(name)));
+    }
+    let mut tasks = Tasks::read(&resources, &view.inventory)?;
+    if !own.gives_tasks() && asks.mention(&GresName::GPU) {
+        tasks.forget_gpus();
+    }
+    // A default applies to each resource that the job says nothing about.
+    for (name, value) in default_gres.0 {
+        let mut default = Asks::read(&ResourceList(vec![(name.clone(), value.clone())]), None)?;
+        let asked = |name: &GresName| asks.mention(name) || name.is_gpu() && tasks.mentions_gpus();
+        default.list.retain(|ask| !asked(&ask.name));
+        if !default.list.is_empty() && resources.get(&name).is_none() {
+            resources.set(&name, value);
+        }
+        asks.list.extend(default.list);
+    }
+    asks.list.retain(|ask| !view.policy.gres.get(&ask.name).is_some_and(|rule| rule.ignore));
+    let known = if asks.list.is_empty() { Vec::new() } else { view.inventory.gres_names() };
+    if let Some(ask) = asks.list.iter().find(|ask| ask.count > 0 && !known.contains(&ask.name)) {
+        let unknown = Shortage::UnknownResource { name: ask.name.clone(), known };
+        return Err(Code::EXCEEDS_LIMITS.because(format!("the job {}", unknown.for_ever())));
+    }
+
+    let node_local = tasks.wants_gpus()
+        || asks.list.iter().any(|ask| ask.count > 0 && !view.inventory.is_floating(&ask.name));
+    let matching = view.policy.node_match;
+    let matching = NodeMatch { exact_node: matching.exact_node || node_local, ..matching };
+    let mut ignored = [tasks.ignored.clone(), asks.ignored.clone()].concat();
+    let request = Request {
+        parts: tasks.parts(&resources, matching)?,
+        gres: Vec::new(),
+        walltime: walltime(&resources, tasks.task_count())?,
+        access: access(&resources, description, &tasks, &mut ignored),
+        spare_gpus: if tasks.mentions_gpus() { SpareGpus::Leave } else { SpareGpus::Take },
+    };
+    let request = gres::settle(request, &asks, queue, view)?;
+
+    let unread = resources.0.iter().filter(|(name, _)| resources::reader(name) == Reader::Nobody);
+    ignored.extend(unread.map(|(name, value)| format!("{name}={value}")));
+    if let Some(count) = tasks.node_count().filter(|_| resources.gives_tasks()) {
+        resources.set("nodect", count.to_string().into());
+    }
+    description.resources = resources.0;
+    description.ignored.extend(ignored.iter().unique().map(Into::into));
+    Ok(request)
+}
+
+fn walltime(resources: &ResourceList, tasks: u64) -> Result<Seconds, Rejection> {
+    let from_cpu_time = resources.duration("cput").map(|cput| Seconds((cput.0 / tasks).max(1)));
+    match resources.duration("walltime").or(from_cpu_time) {
+        Some(Seconds(0)) => Err(bad_resource("walltime", "0", "a job needs at least a second")),
+        walltime => Ok(walltime.unwrap_or(Request::UNLIMITED_WALLTIME)),
+    }
+}
+
+fn access(
+    resources: &ResourceList,
+    description: &Description,
+    tasks: &Tasks,
+    ignored: &mut Vec<String>,
+) -> NodeAccess {
+    let flagged =
+        description.get(JobAttribute::NodeExclusive).map(quantity::flag) == Some(Ok(true));
+    let mut alone = flagged || tasks.exclusive;
+    let extensions =
+        request::extensions(description.get(JobAttribute::Extensions).unwrap_or_default());
+    let as_resource = resources.get("naccesspolicy").map(|value| ("NACCESSPOLICY", value));
+    for (key, value) in extensions.chain(as_resource) {
+        match (key.to_uppercase().as_str(), value.to_uppercase().as_str()) {
+            ("NACCESSPOLICY", "SINGLEJOB" | "SINGLETASK") => alone = true,
+            ("NACCESSPOLICY", "SHARED") | ("GRES", _) => {}
+            _ => ignored.push(format!("{key}:{value}")),
+        }
+    }
+    if alone { NodeAccess::SingleJob } else { NodeAccess::Shared }
+}

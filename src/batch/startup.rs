@@ -1,0 +1,182 @@
+//! Taking up the stored state, and the site's files over it.
+//!
+//! The files say what a site wants, and qmgr changes it while the server runs. So a start applies
+//! only what has changed in the files since the last one.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Batch, Change, Effects, Force, Setup, Timer};
+use crate::model::{Cluster, HostName, JobState, Key, Node, NodeSpec, RunStage, Timestamp, Zone};
+use crate::policy::Policy;
+use crate::sched::View;
+use crate::syntax::{Diagnostic, Source, Span, qmgr};
+use crate::wire::{Code, Manage, Verb};
+
+/// What a new server has before its site's commands.
+const FIRST_SETTINGS: &str = "set server scheduling = true, keep_completed = 300";
+const WITHOUT_QMGR_FILE: &str = "
+    create queue batch queue_type = execution, enabled = true, started = true
+    set server default_queue = batch, query_other_jobs = true";
+
+pub struct Stored {
+    pub cluster: Cluster,
+    /// `None` for a new store.
+    pub applied: Option<AppliedFiles>,
+}
+
+/// The site's files as they were at the last start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AppliedFiles {
+    nodes: Vec<NodeSpec>,
+    qmgr: Option<String>,
+}
+
+/// What the site's files say now.
+pub struct Declared {
+    pub policy: Policy,
+    pub nodes: Vec<NodeSpec>,
+    pub qmgr: Option<Vec<(Span, Manage)>>,
+}
+
+impl Batch {
+    /// Adds to `problems` the commands of the qmgr file that are refused or only stored.
+    pub fn resume(
+        Stored { cluster, applied }: Stored,
+        declared: Declared,
+        setup: Setup,
+        zone: Zone,
+        now: Timestamp,
+        problems: &mut Vec<Diagnostic>,
+    ) -> Self {
+        let mut batch = Self {
+            view: View::new(cluster, declared.policy, zone, now),
+            setup,
+            timers: BTreeSet::from([(now, Timer::CheckNodes)]),
+            departed: BTreeSet::new(),
+            reconfigured: true,
+            effects: Effects::default(),
+        };
+        if applied.is_none() {
+            batch.run_builtin(FIRST_SETTINGS, now, problems);
+            if declared.qmgr.is_none() {
+                batch.run_builtin(WITHOUT_QMGR_FILE, now, problems);
+            }
+        }
+        let applied = applied.unwrap_or_default();
+        batch.apply_nodes_file(&applied.nodes, &declared.nodes);
+        let commands = declared.qmgr.unwrap_or_default();
+        let qmgr = commands.first().map(|(span, _)| span.source.text.clone());
+        if qmgr != applied.qmgr {
+            batch.run_commands(&commands, now, problems);
+        }
+        batch.effects.changes.push(Change::Applied(AppliedFiles { nodes: declared.nodes, qmgr }));
+        batch.effects.changes.push(Change::ServerName(batch.view.cluster.server.clone()));
+        batch.take_up_jobs(now);
+        batch
+    }
+
+    fn run_builtin(&mut self, commands: &str, now: Timestamp, problems: &mut Vec<Diagnostic>) {
+        let commands = qmgr::changes(&Source::new("built-in settings", commands), problems);
+        self.run_commands(&commands, now, problems);
+    }
+
+    fn run_commands(
+        &mut self,
+        commands: &[(Span, Manage)],
+        now: Timestamp,
+        problems: &mut Vec<Diagnostic>,
+    ) {
+        for (span, command) in commands {
+            let result = match self.configure(command, now) {
+                // An edited file is run again from its start.
+                Err(it) if matches!(it.code, Code::QUEUE_EXISTS | Code::NODE_EXISTS) => {
+                    self.configure(&Manage { verb: Verb::Set, ..command.clone() }, now)
+                }
+                result => result,
+            };
+            match result {
+                Ok(warning) => problems.extend(warning.map(|warning| span.warning(warning))),
+                Err(refusal) => problems.push(span.error(refusal.text.replacen(" MSG=", ": ", 1))),
+            }
+        }
+        let cluster = &self.view.cluster;
+        let default = cluster.settings.text(Key::DefaultQueue);
+        if let (Some(name), Some((span, _))) = (default, commands.last())
+            && cluster.queue(&name.into()).is_none()
+        {
+            problems.push(
+                span.warning(format!("default_queue is {name}, but no such queue is created")),
+            );
+        }
+    }
+
+    fn apply_nodes_file(&mut self, before: &[NodeSpec], now: &[NodeSpec]) {
+        let before: HashMap<&HostName, &NodeSpec> =
+            before.iter().map(|it| (&it.name, it)).collect();
+        let mut stored: HashMap<HostName, Arc<Node>> = self
+            .view
+            .cluster
+            .nodes
+            .iter()
+            .map(|node| (node.name().clone(), node.clone()))
+            .collect();
+        let mut nodes = Vec::new();
+        for spec in now {
+            let node = stored.remove(&spec.name);
+            if before.get(&spec.name) == Some(&spec) {
+                nodes.extend(node);
+                continue;
+            }
+            let old = node.map_or_else(|| Node::new(spec.clone()), |node| (*node).clone());
+            let node = Arc::new(Node { spec: spec.clone(), ..old });
+            self.effects.changes.push(Change::Node(node.clone()));
+            nodes.push(node);
+        }
+        let mut leaving = Vec::new();
+        for node in self.view.cluster.nodes.iter().filter(|node| stored.contains_key(node.name())) {
+            match (before.contains_key(node.name()), self.job_on(node.name())) {
+                (false, _) => nodes.push(node.clone()),
+                (true, None) => leaving.push(Change::DropNode(node.name().clone())),
+                // Its jobs must still be able to end.
+                (true, Some(_)) => {
+                    let note =
+                        Some("no longer in the nodes file; delete it once it is empty".into());
+                    let node = Arc::new(Node { offline: true, note, ..(**node).clone() });
+                    leaving.push(Change::Node(node.clone()));
+                    nodes.push(node);
+                }
+            }
+        }
+        self.effects.changes.extend(leaving);
+        self.view.cluster.nodes = nodes.into();
+        self.nodes_changed();
+    }
+
+    fn take_up_jobs(&mut self, now: Timestamp) {
+        for job in self.view.cluster.jobs.clone().values() {
+            match &job.state {
+                JobState::Arriving => self.break_off_arrival(job.id),
+                JobState::Running(run) if run.stage == RunStage::Sending => {
+                    self.inquire(Attempt::of(job))
+                }
+                JobState::Running(run) if run.cancelled.is_some() => {
+                    self.stop(Attempt::of(job), Force::Ask, now)
+                }
+                JobState::Complete(outcome) => self.plan_to_forget(job, outcome.ended),
+                JobState::Queued { .. } | JobState::Running(_) => {}
+            }
+        }
+    }
+}
+
+/// What a new server would make of the site's files.
+pub fn dry_run(declared: Declared, problems: &mut Vec<Diagnostic>) -> View {
+    let stored = Stored { cluster: Cluster::new("localhost".into()), applied: None };
+    let now = Timestamp::default();
+    let mut batch = Batch::resume(stored, declared, Setup::Cluster, Zone::utc(), now, problems);
+    batch.take_effects(now);
+    batch.view
+}

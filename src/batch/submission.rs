@@ -1,0 +1,158 @@
+//! Reading the attributes of a QueueJob request.
+
+use std::collections::BTreeSet;
+
+use bstr::{BString, ByteSlice};
+
+use super::holds;
+use super::resources::{self, ResourceList, bad_value};
+use crate::model::{
+    AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, UserName, Value,
+};
+use crate::syntax::quantity;
+use crate::wire::{Attribute, Code, Rejection, list};
+
+/// The longest value of an attribute that is kept in memory.
+const MAX_TEXT: usize = 64 << 10;
+
+/// What changes the meaning of a job too much to be ignored, with the option that sends it.
+const UNSUPPORTED: [(&str, &str); 9] = [
+    ("interactive", "interactive jobs (-I)"),
+    ("job_array_request", "job arrays (-t)"),
+    ("depend", "dependencies (-W depend)"),
+    ("Execution_Time", "start times (-a)"),
+    ("stagein", "file staging (-W stagein)"),
+    ("stageout", "file staging (-W stageout)"),
+    ("req_information", "NUMA requests (-L)"),
+    ("proxy_user", "submission for another user (-P)"),
+    ("job_id", "chosen job ids (-J)"),
+];
+
+/// Stock clients send these, and the server knows better or has no use for them.
+const DROPPED: [&str; 4] = ["submit_host", "request_version", "Job_Owner", "gpu_flags"];
+
+#[derive(Debug, Default)]
+pub struct Submitted {
+    pub description: Description,
+    pub resources: ResourceList,
+    pub account: Option<AccountName>,
+    pub holds: BTreeSet<Hold>,
+    variables: Vec<BString>,
+}
+
+impl Submitted {
+    pub fn read(attributes: &[Attribute], user: &UserName) -> Result<Self, Rejection> {
+        let mut submitted = Self::default();
+        for attribute in attributes {
+            match attribute.name.as_str() {
+                "Variable_List" => submitted.variables.extend(list::split(&attribute.value)),
+                "submit_args" => {
+                    let text = attribute.text().replace(char::is_control, " ");
+                    let kept: String = text.chars().take(MAX_TEXT).collect();
+                    submitted.description.set(JobAttribute::SubmitArgs, &kept);
+                }
+                _ => submitted.add(attribute, checked_text(attribute)?, user)?,
+            }
+        }
+        if submitted.variables.iter().any(|item| item.contains(&0)) {
+            return Err(Code::BAD_VALUE.because("a variable cannot hold a zero byte"));
+        }
+        Ok(submitted)
+    }
+
+    fn add(&mut self, attribute: &Attribute, text: &str, user: &UserName) -> Result<(), Rejection> {
+        let name = attribute.name.as_str();
+        match (name, &attribute.resource, name.parse()) {
+            ("Resource_List", Some(resource), _) => {
+                self.resources.set(resource, resources::normalize(name, resource, text)?);
+            }
+            ("Account_Name", ..) => self.account = (!text.is_empty()).then(|| text.into()),
+            ("Hold_Types", ..) => self.holds = holds::parse(text)?,
+            ("User_List", ..)
+                if text.split(',').all(|it| it.split('@').next() == Some(user.as_str())) => {}
+            ("User_List", ..) => {
+                return Err(
+                    Code::BAD_USER.because(format!("a job of {user} runs as {user}; drop -u"))
+                );
+            }
+            (_, _, Ok(JobAttribute::JoinPath)) if !matches!(text, "oe" | "eo" | "n") => {
+                return Err(bad_value(name, text, "expected oe, eo or n"));
+            }
+            (
+                _,
+                _,
+                Ok(
+                    flag @ (JobAttribute::Rerunable
+                    | JobAttribute::FaultTolerant
+                    | JobAttribute::NodeExclusive),
+                ),
+            ) => {
+                let value =
+                    quantity::flag(text).map_err(|_| bad_value(name, text, "expected y or n"))?;
+                self.description.set(flag, &Value::Flag(value).to_string());
+            }
+            (_, _, Ok(known)) => self.description.set(known, text),
+            _ if DROPPED.contains(&name) => {}
+            _ => {
+                return Err(match UNSUPPORTED.iter().find(|(it, _)| *it == name) {
+                    Some((_, what)) => Code::NOT_SUPPORTED
+                        .because(format!("this version of Lanai has no {what}; submit without")),
+                    None => Code::UNKNOWN_ATTRIBUTE
+                        .because(format!("a job has no attribute {name:?}; check the -W options")),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn variable(&self, wanted: &str) -> Option<&str> {
+        let mut pairs = self.variables.iter().map(|item| list::variable(item));
+        pairs.find(|(name, _)| *name == wanted.as_bytes())?.1.to_str().ok()
+    }
+
+    /// Gives the job a name, and the full paths of its two output files.
+    pub fn complete_paths(&mut self, id: JobId, host: &HostName) {
+        let name = self.description.get(JobAttribute::Name).filter(|name| !name.is_empty());
+        let name = name.unwrap_or("STDIN").to_owned();
+        let folder = (self.variable("PBS_O_WORKDIR"))
+            .or(self.description.get(JobAttribute::InitWorkDir))
+            .or(self.variable("PBS_O_HOME"))
+            .map_or("$HOME".into(), |folder| folder.trim_end_matches('/').to_owned());
+        for (attribute, letter) in [(JobAttribute::OutputPath, 'o'), (JobAttribute::ErrorPath, 'e')]
+        {
+            let given = self.description.get(attribute).filter(|path| !path.is_empty());
+            let mut path = given.map_or_else(|| format!("{host}:{folder}/"), str::to_owned);
+            if !path.split('/').next().is_some_and(|first| first.contains(':')) {
+                let base = if path.starts_with('/') { String::new() } else { format!("{folder}/") };
+                path = format!("{host}:{base}{path}");
+            }
+            if path.ends_with('/') {
+                path = format!("{path}{}.{letter}{id}", name.replace('/', "_"));
+            }
+            self.description.set(attribute, &path);
+        }
+        self.description.set(JobAttribute::Name, &name);
+    }
+
+    /// `Variable_List`, with what the server adds.
+    pub fn variables(&self, queue: &QueueName, server: &HostName, host: &HostName) -> BString {
+        let own = self.variables.iter().filter(|item| !item.starts_with(b"PBS_O_QUEUE="));
+        let missing = [("PBS_O_HOST", host), ("PBS_O_SERVER", server)]
+            .into_iter()
+            .filter(|(name, _)| self.variable(name).is_none())
+            .map(|(name, value)| format!("{name}={value}").into());
+        let first = BString::from(format!("PBS_O_QUEUE={queue}"));
+        list::join([first].into_iter().chain(own.cloned()).chain(missing))
+    }
+}
+
+/// The value as text that is safe to store, log and show.
+pub fn checked_text(attribute: &Attribute) -> Result<&str, Rejection> {
+    let fault = match attribute.value.to_str() {
+        _ if attribute.value.len() > MAX_TEXT => format!("is longer than {MAX_TEXT} bytes"),
+        Err(_) => "is not UTF-8 text".into(),
+        Ok(text) if text.contains(char::is_control) => "holds a control character".into(),
+        Ok(text) => return Ok(text),
+    };
+    Err(Code::BAD_VALUE.because(format!("the value of {:?} {fault}", attribute.full_name())))
+}

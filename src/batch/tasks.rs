@@ -1,0 +1,237 @@
+//! From `nodes=`, `select=`, `procs=` and their kin to the parts of a request.
+
+use super::resources::{ResourceList, bad_resource};
+use crate::model::{Bytes, Feature, GresName, HostName, Layout, Part};
+use crate::policy::NodeMatch;
+use crate::sched::Inventory;
+use crate::syntax::quantity;
+use crate::syntax::request::{self, Chunk};
+use crate::wire::Rejection;
+
+/// Torque's GPU modes, which are neither features nor resources.
+pub fn is_gpu_mode(word: &str) -> bool {
+    const MODES: [&str; 7] = [
+        "default",
+        "shared",
+        "exclusive",
+        "exclusive_process",
+        "exclusive_thread",
+        "prohibited",
+        "reseterr",
+    ];
+    MODES.iter().any(|mode| mode.eq_ignore_ascii_case(word))
+}
+
+/// The tasks as written, before it is known whether `nodes=N` means N hosts.
+#[derive(Debug, Default)]
+pub struct Tasks {
+    groups: Vec<Group>,
+    /// `#excl`.
+    pub exclusive: bool,
+    /// Words that were understood but are not in force.
+    pub ignored: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+struct Group {
+    counted: Counted,
+    count: u64,
+    ppn: Option<u64>,
+    gpus: Option<u64>,
+    /// `select=`'s `mem`, for each host.
+    memory: Option<Bytes>,
+    features: Vec<Feature>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+enum Counted {
+    #[default]
+    Nodes,
+    Procs,
+    Host(HostName),
+}
+
+impl Tasks {
+    pub fn read(resources: &ResourceList, inventory: &Inventory) -> Result<Self, Rejection> {
+        let mut tasks = Self::default();
+        if let (Some(_), Some(select)) = (resources.get("nodes"), resources.get("select")) {
+            return Err(bad_resource("select", select, "give either nodes= or select=, not both"));
+        }
+        let first = |name| Some((name, resources.get(name)?));
+        if let Some((name, text)) = ["nodes", "select", "host"].into_iter().find_map(first) {
+            tasks.add_chunks(text, inventory).map_err(|reason| bad_resource(name, text, reason))?;
+        }
+        if let (Some(host), [only]) = (resources.get("host"), tasks.groups.as_mut_slice())
+            && (only.count, &only.counted) == (1, &Counted::Nodes)
+        {
+            only.counted = Counted::Host(host.into());
+        }
+        match resources.number("procs") {
+            Some(0) => return Err(bad_resource("procs", "0", "a job needs at least one core")),
+            Some(count) => {
+                tasks.groups.push(Group { counted: Counted::Procs, count, ..<_>::default() })
+            }
+            None if tasks.groups.is_empty() => {
+                tasks.groups.push(Group { count: 1, ..<_>::default() })
+            }
+            None => {}
+        }
+        // As in Maui, ncpus beyond several tasks makes that many tasks on one node.
+        let (ncpus, so_far) = (resources.number("ncpus"), tasks.task_count());
+        if so_far > 1 && ncpus > Some(so_far) {
+            tasks.groups.truncate(1);
+            tasks.groups.iter_mut().for_each(|group| (group.count, group.ppn) = (1, ncpus));
+        }
+        for name in ["feature", "neednodes"] {
+            // A number in neednodes is a copy of nodes=; a word is a queue's feature.
+            let Some(text) = resources.get(name) else { continue };
+            if name == "feature" || !text.starts_with(|c: char| c.is_ascii_digit()) {
+                let features = request::features(text).map_err(|e| bad_resource(name, text, e))?;
+                features.into_iter().for_each(|feature| tasks.require(feature));
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn require(&mut self, feature: &str) {
+        self.groups.iter_mut().for_each(|group| group.features.push(feature.into()));
+    }
+
+    fn add_chunks(&mut self, text: &str, inventory: &Inventory) -> Result<(), String> {
+        let parsed = request::chunks(text)?;
+        for chunk in &parsed.chunks {
+            let group = self.group(chunk, inventory)?;
+            let same_host = |known: &&mut Group| {
+                matches!(group.counted, Counted::Host(_)) && known.counted == group.counted
+            };
+            match self.groups.iter_mut().find(same_host) {
+                Some(known) => known.merge(group),
+                None => self.groups.push(group),
+            }
+        }
+        for suffix in parsed.suffixes {
+            match suffix {
+                "excl" => self.exclusive = true,
+                "shared" => {}
+                feature => self.require(feature),
+            }
+        }
+        Ok(())
+    }
+
+    fn group(&mut self, chunk: &Chunk, inventory: &Inventory) -> Result<Group, String> {
+        let is_feature =
+            |word: &str| inventory.hosts().any(|(_, it)| it.features.contains(&word.into()));
+        let node =
+            |word: &str| inventory.find(&word.into()).map(|it| inventory.host(it).name.clone());
+        let host = |word: &str| Counted::Host(node(word).unwrap_or(word.into()));
+        let mut group = Group { count: chunk.count.unwrap_or(1), ..Group::default() };
+        for (position, &(word, value)) in chunk.words.iter().enumerate() {
+            let leads = position == 0 && chunk.count.is_none();
+            let failed = |expected| format!("{word} must be {expected}");
+            match (word, value) {
+                ("ppn" | "ncpus", Some(n)) => group.ppn = Some(quantity::count(n).map_err(failed)?),
+                ("gpus" | "ngpus", Some(n)) => {
+                    group.gpus = Some(quantity::count(n).map_err(failed)?)
+                }
+                ("mem", Some(size)) => group.memory = Some(quantity::size(size).map_err(failed)?),
+                ("host", Some(name)) if group.count == 1 => group.counted = host(name),
+                ("mpiprocs" | "ompthreads", Some(n)) => self.ignored.push(format!("{word}={n}")),
+                (_, Some(_)) => {
+                    return Err(format!(
+                        "{word}= is not known here; ppn, gpus, ncpus, ngpus and mem are"
+                    ));
+                }
+                _ if leads && (node(word).is_some() || !is_feature(word)) => {
+                    group.counted = host(word)
+                }
+                _ if group.gpus.is_some() && is_gpu_mode(word) => {
+                    self.ignored.push(format!("GPU mode {word}"));
+                }
+                _ if GresName::from(word).is_gpu() && !is_feature(word) => {
+                    group.gpus.get_or_insert(1);
+                }
+                _ => group.features.push(word.into()),
+            }
+        }
+        if group.count == 0 || group.ppn == Some(0) {
+            return Err("a part needs at least one node and one core".into());
+        }
+        Ok(group)
+    }
+
+    /// Torque's `nodect`, where the job counts nodes.
+    pub fn node_count(&self) -> Option<u64> {
+        let of_nodes = self.groups.iter().filter(|group| group.counted != Counted::Procs);
+        of_nodes.map(|group| group.count).reduce(u64::saturating_add)
+    }
+
+    /// Torque's `procct`.
+    pub fn task_count(&self) -> u64 {
+        let counts =
+            self.groups.iter().map(|group| group.count.saturating_mul(group.ppn.unwrap_or(1)));
+        counts.fold(0, u64::saturating_add)
+    }
+
+    pub fn mentions_gpus(&self) -> bool {
+        self.groups.iter().any(|group| group.gpus.is_some())
+    }
+
+    pub fn wants_gpus(&self) -> bool {
+        self.groups.iter().any(|group| group.gpus > Some(0))
+    }
+
+    pub fn forget_gpus(&mut self) {
+        self.groups.iter_mut().for_each(|group| group.gpus = None);
+    }
+
+    /// With `matching.exact_node`, `nodes=N` means N distinct hosts even without `ppn`.
+    pub fn parts(
+        &self,
+        resources: &ResourceList,
+        matching: NodeMatch,
+    ) -> Result<Vec<Part>, Rejection> {
+        let tasks = self.task_count();
+        let ncpus = resources.number("ncpus").unwrap_or(1).max(1);
+        let of_job = resources.number("mem").unwrap_or(0) / tasks;
+        let memory = of_job.max(resources.number("pmem").unwrap_or(0));
+        let tpn = resources.number("tpn").filter(|tpn| *tpn > 0);
+        let part = |group: &Group| {
+            let ppn = group.ppn.unwrap_or(1);
+            let layout = match (&group.counted, tpn) {
+                (Counted::Host(host), _) => Layout::Named { host: host.clone(), tasks: ppn },
+                (_, Some(tpn)) if ppn == 1 && !group.count.is_multiple_of(tpn) => {
+                    let reason = format!("it must divide the {} tasks", group.count);
+                    return Err(bad_resource("tpn", &tpn.to_string(), reason));
+                }
+                (_, Some(tpn)) if ppn == 1 => {
+                    Layout::Spread { hosts: group.count / tpn, tasks_each: tpn }
+                }
+                (Counted::Nodes, _) if ppn > 1 || matching.exact_node => {
+                    Layout::Spread { hosts: group.count, tasks_each: ppn }
+                }
+                _ => Layout::Packed { tasks: group.count },
+            };
+            Ok(Part {
+                layout,
+                cores_per_task: if tasks == 1 { ncpus } else { 1 },
+                memory_per_task: Bytes(group.memory.map_or(0, |size| size.0 / ppn).max(memory)),
+                features: group.features.clone(),
+                gpus_per_host: group.gpus.unwrap_or(0),
+                host_cores: group.ppn.filter(|_| matching.exact_proc),
+            })
+        };
+        self.groups.iter().map(part).collect()
+    }
+}
+
+impl Group {
+    /// A host that is named twice carries both.
+    fn merge(&mut self, other: Self) {
+        self.ppn = Some(self.ppn.unwrap_or(1) + other.ppn.unwrap_or(1));
+        self.gpus = self.gpus.into_iter().chain(other.gpus).reduce(u64::saturating_add);
+        let sizes = self.memory.into_iter().chain(other.memory);
+        self.memory = sizes.reduce(|a, b| Bytes(a.0.saturating_add(b.0)));
+        self.features.extend(other.features);
+    }
+}

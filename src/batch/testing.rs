@@ -1,0 +1,206 @@
+//! A whole server on a virtual clock, with moms that do as they are told.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::*;
+use crate::model::{Allocation, Cluster, ExitStatus, MomPorts, Seconds, Usage, Zone};
+use crate::sched::{Pass, Wait};
+use crate::syntax::{Severity, Source, assignments, maui_cfg, nodes, qmgr};
+use crate::wire::{Attribute, NodeStatus, Rejection};
+
+/// Monday 2026-01-05, 12:00 UTC.
+pub const START: Timestamp = Timestamp(1_767_614_400);
+
+pub struct Bench {
+    pub batch: Batch,
+    pub now: Timestamp,
+    /// Every order so far.
+    pub orders: Vec<Order>,
+    /// Whether a start is answered at once. If not, it stays in the sending stage.
+    pub delivers: bool,
+    look_again: Option<Timestamp>,
+}
+
+pub fn declared(nodes: &str, maui_cfg: &str) -> Declared {
+    let mut problems = Vec::new();
+    let nodes = nodes::parse(&Source::new("nodes", nodes), &mut problems);
+    let lines = maui_cfg::parse(&Source::new("maui.cfg", maui_cfg), &mut problems).lines;
+    let reading = crate::policy::read(&lines, Some(&nodes));
+    problems.extend(reading.problems);
+    let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).join("\n");
+    assert_eq!(errors, "");
+    Declared { policy: reading.policy, nodes, qmgr: None }
+}
+
+/// `root` owns the server.
+pub fn caller(user: &str) -> Caller {
+    let standing = if user == "root" { Standing::Owner } else { Standing::Local };
+    Caller { user: user.into(), host: "head".into(), standing }
+}
+
+impl Bench {
+    /// A new server with one queue, `batch`, whose nodes are all up with 64gb each.
+    pub fn new(nodes: &str, maui_cfg: &str) -> Self {
+        let stored = Stored { cluster: Cluster::new("head".into()), applied: None };
+        let mut bench = Self::resume(stored, declared(nodes, maui_cfg), START);
+        bench.report_all();
+        bench
+    }
+
+    /// A server whose moms have not reported yet.
+    pub fn resume(stored: Stored, declared: Declared, now: Timestamp) -> Self {
+        let batch =
+            Batch::resume(stored, declared, Setup::Cluster, Zone::utc(), now, &mut Vec::new());
+        let mut bench = Self { batch, now, orders: Vec::new(), delivers: true, look_again: None };
+        bench.settle();
+        bench
+    }
+
+    pub fn view(&self) -> &View {
+        self.batch.view()
+    }
+
+    /// Runs passes, as the daemon does, until none is wanted.
+    pub fn settle(&mut self) {
+        loop {
+            let effects = self.batch.take_effects(self.now);
+            for order in &effects.orders {
+                if let (Errand::Start(job), true) = (&order.errand, self.delivers) {
+                    self.batch.delivered(
+                        Attempt::of(job),
+                        Delivery::Present { session: None },
+                        self.now,
+                    );
+                }
+            }
+            self.orders.extend(effects.orders);
+            if !effects.wants_pass && self.look_again.is_none_or(|at| at > self.now) {
+                return;
+            }
+            let plan = Pass::run(self.batch.view(), self.now).into_plan();
+            self.look_again = plan.look_again;
+            self.batch.start(plan.starts, self.now);
+        }
+    }
+
+    /// A status from `node`'s mom, with these strings beside its name, memory and jobs.
+    pub fn report(&mut self, node: &str, more: &[&str]) {
+        let cluster = &self.view().cluster;
+        let here =
+            cluster.running().filter(|(_, run)| run.allocation.share_on(&node.into()).is_some());
+        let jobs = format!("jobs={}", here.map(|(job, _)| cluster.full_id(job.id)).join(" "));
+        let items = more.iter().copied().chain(["physmem=64gb", &jobs]).map(Into::into).collect();
+        let status = NodeStatus { ports: MomPorts::default(), items };
+        self.batch.report(&node.into(), &status, self.now).unwrap();
+    }
+
+    /// Every node reports again as the kind of mom it was.
+    pub fn report_all(&mut self) {
+        for node in self.view().cluster.nodes.clone() {
+            let is_lanai = node.mom == crate::model::MomKind::Lanai;
+            self.report(node.name().as_str(), if is_lanai { &["lanai=1"] } else { &[] });
+        }
+        self.settle();
+    }
+
+    /// Lets time pass, stopping wherever the server asked to look again. Moms keep reporting.
+    pub fn advance(&mut self, seconds: u64) {
+        let end = self.now + Seconds(seconds);
+        while self.now < end {
+            self.now = self.look_again.map_or(end, |at| at.min(end));
+            self.report_all();
+            self.batch.tick(self.now);
+            self.settle();
+        }
+    }
+
+    pub fn qmgr(&mut self, commands: &str) -> Result<(), Rejection> {
+        let mut problems = Vec::new();
+        let commands = qmgr::changes(&Source::new("qmgr", commands), &mut problems);
+        assert_eq!(problems, []);
+        for (_, command) in commands {
+            self.batch.manage(&caller("root"), &command, self.now)?;
+        }
+        self.settle();
+        Ok(())
+    }
+
+    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-N`, `-v` and `-h`. A user's group has the user's name.
+    pub fn qsub(&mut self, user: &str, options: &str) -> Result<JobId, Rejection> {
+        let (mut queue, mut attributes) = ("", Vec::new());
+        let mut words = options.split_whitespace();
+        while let Some(option) = words.next() {
+            let value = if option == "-h" { "u" } else { words.next().unwrap() };
+            match option {
+                "-q" => queue = value,
+                "-h" => attributes.push(Attribute::new("Hold_Types", value)),
+                "-A" => attributes.push(Attribute::new("Account_Name", value)),
+                "-N" => attributes.push(Attribute::new("Job_Name", value)),
+                "-v" => attributes.push(Attribute::new("Variable_List", value)),
+                "-W" => attributes
+                    .extend(value.split_once('=').map(|(name, it)| Attribute::new(name, it))),
+                "-l" => attributes.extend(
+                    (assignments::resources(value.as_bytes()).unwrap().iter())
+                        .map(|(name, value)| Attribute::resource("Resource_List", name, value)),
+                ),
+                other => panic!("the bench has no {other}"),
+            }
+        }
+        let submitter = Submitter {
+            caller: caller(user),
+            is_root: user == "root",
+            group: user.into(),
+            other_groups: vec![],
+        };
+        let admitted = self.batch.admit(&submitter, queue, &attributes, self.now)?;
+        let id = admitted.job.id;
+        self.batch.receive(admitted)?;
+        self.batch.finish_arrival(id)?;
+        self.settle();
+        Ok(id)
+    }
+
+    /// A job of alice's that must be admitted.
+    #[track_caller]
+    pub fn submit(&mut self, options: &str) -> JobId {
+        self.qsub("alice", options).unwrap()
+    }
+
+    /// The obituary of a running job.
+    pub fn end(&mut self, id: JobId, exit_status: ExitStatus) {
+        let node = self.allocation(id).unwrap().first_host().unwrap().clone();
+        let obituary =
+            Obituary { exit_status, usage: Usage::default(), session: None, reason: None };
+        self.batch.ended(id, &node, obituary, self.now);
+        self.settle();
+    }
+
+    pub fn job(&self, id: JobId) -> &Arc<Job> {
+        &self.view().cluster.jobs[&id]
+    }
+
+    pub fn allocation(&self, id: JobId) -> Option<&Allocation> {
+        self.job(id).running().map(|run| &run.allocation)
+    }
+
+    /// `n1:4 gpu 0,1 + n2:4`: each host by name with its number of cores and its GPUs. Else `waits`.
+    pub fn holding(&self, id: JobId) -> String {
+        let Some(allocation) = self.allocation(id) else { return "waits".into() };
+        let shares = allocation.hosts.iter().map(|share| match share.gpus.list().as_str() {
+            "" => format!("{}:{}", share.node, share.cores.count()),
+            gpus => format!("{}:{} gpu {gpus}", share.node, share.cores.count()),
+        });
+        shares.sorted().join(" + ")
+    }
+
+    pub fn wait(&self, id: JobId) -> Option<Wait> {
+        Pass::run(self.view(), self.now).explain(self.job(id))
+    }
+
+    /// The line that checkjob prints.
+    pub fn why(&self, id: JobId) -> String {
+        self.wait(id).map(|wait| wait.describe(&self.view().zone)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,3 @@
+//! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
+
+mod gres;

@@ -1,0 +1,54 @@
+//! What Maui's commands share: their common options, and the way to the scheduler.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::client::{Client, ClientError};
+use super::output;
+use crate::batch::maui::{Instruction, Message, Question};
+use crate::wire::{Answer, Body};
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Ask this server, not the default one
+    #[arg(long, value_name = "HOST[:PORT]")]
+    host: Option<String>,
+}
+
+impl Common {
+    pub fn ask<Q: Question>(&self, question: Q) -> anyhow::Result<Q::Answer> {
+        self.send(&question.into())
+    }
+
+    pub fn instruct<I: Instruction>(&self, instruction: I) -> anyhow::Result<I::Answer> {
+        self.send(&instruction.into())
+    }
+
+    fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {
+        let mut client = Client::connect(self.host.as_deref())?;
+        match client.call(Body::Scheduler { json: serde_json::to_string(message)? }, None) {
+            Ok(Answer::Text(json)) => {
+                serde_json::from_str(&json).context("cannot read the server's answer")
+            }
+            Ok(_) => Err(client.unexpected().into()),
+            Err(ClientError::Rejected(refusal)) => Err(anyhow!("{}", refusal.detail())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Prints `answer` as JSON if that was asked for, else as `render` writes it.
+    pub fn show<A: Serialize>(
+        &self,
+        answer: &A,
+        render: impl FnOnce(&A) -> String,
+    ) -> anyhow::Result<ExitCode> {
+        if self.json { output::print_json(answer) } else { output::print(&render(answer)) }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

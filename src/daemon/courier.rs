@@ -1,0 +1,167 @@
+//! Carrying orders to moms, and what came of them back to the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+
+use super::{Server, lock};
+use crate::batch::{Attempt, Delivery, Errand, Order, Setup, attributes_for_mom};
+use crate::model::{Job, Node};
+use crate::net::{CallError, Connection, Endpoint};
+use crate::wire::{Answer, Body, Code, JobAction, NodeMessage, ObjectKind, Request, Submission};
+
+/// The user that a server names in its requests to a mom.
+const USER: &str = "PBS_Server";
+/// How many connections each kind of errand may have open; privileged ports are few.
+const AT_ONCE: usize = 128;
+/// How long a mom may take over anything but a start, whose reply waits for the prologue.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn run(server: Arc<Server>, mut orders: mpsc::UnboundedReceiver<Order>) {
+    // Apart, so that calls to nodes that are down never hold up a start.
+    let [starts, others] = [AT_ONCE; 2].map(|permits| Arc::new(Semaphore::new(permits)));
+    while let Some(order) = orders.recv().await {
+        let lane = if matches!(order.errand, Errand::Start(_)) { &starts } else { &others }.clone();
+        let server = server.clone();
+        tokio::spawn(async move {
+            let _permit = lane.acquire().await;
+            server.carry_out(order).await;
+        });
+    }
+}
+
+impl Server {
+    async fn carry_out(&self, Order { node, errand }: Order) {
+        let name = node.name();
+        let (attempt, delivery) = match errand {
+            Errand::Start(job) => (Attempt::of(&job), self.start(&node, &job).await),
+            Errand::Inquire(attempt) => (attempt, self.inquire(&node, attempt).await),
+            Errand::Stop { job, force } => {
+                if let Err(error) =
+                    self.signal(&node, job.clone(), force.into(), Some("delete")).await
+                {
+                    tracing::info!("cannot signal job {job} on {name}: {error}");
+                }
+                return;
+            }
+            Errand::Introduce => {
+                if let Err(error) = self.introduce(&node).await {
+                    tracing::debug!("cannot reach {name}: {error}");
+                }
+                return;
+            }
+        };
+        match &delivery {
+            Delivery::Present { .. } => tracing::debug!("job {} is on {name}", attempt.job),
+            other => tracing::warn!("job {} on {name}: {other:?}", attempt.job),
+        }
+        self.engine.tell(move |batch, now| batch.delivered(attempt, delivery, now));
+    }
+
+    fn endpoint(&self, node: &Node, port: u16) -> Endpoint {
+        match self.setup {
+            Setup::Cluster => Endpoint::Tcp(node.name().clone(), port),
+            Setup::Sandbox => Endpoint::Unix(self.home.mom_socket(node.name())),
+        }
+    }
+
+    async fn call_mom(&self, node: &Node) -> std::io::Result<Connection> {
+        Connection::open(&self.endpoint(node, node.spec.ports.service)).await
+    }
+
+    async fn start(&self, node: &Node, job: &Job) -> Delivery {
+        let view = self.engine.view();
+        let id = view.cluster.full_id(job.id);
+        let (payload, run) =
+            match (block_in_place(|| lock(&self.reader).payload(job.id)), job.running()) {
+                (Ok(payload), Some(run)) => (payload, run),
+                (Err(error), _) => {
+                    return Delivery::Refused(format!("its script cannot be read: {error}"));
+                }
+                (_, None) => return Delivery::Absent,
+            };
+        let queue_job = Body::QueueJob {
+            style: Submission::Committed,
+            job: id.clone(),
+            destination: node.name().to_string(),
+            attributes: attributes_for_mom(&view, &self.address, job, run, &payload.variables),
+        };
+        // A job without a script would be taken for an interactive one.
+        let script = if payload.script.is_empty() { b"\n" } else { payload.script.as_slice() };
+        let hand_over = async {
+            let mut mom = self.call_mom(node).await?;
+            for body in [queue_job].into_iter().chain(Body::script_chunks(&id, script)) {
+                mom.call(&Request::new(USER, body)).await?;
+            }
+            Ok(mom)
+        };
+        let mut mom = match within_patience(hand_over).await {
+            Ok(mom) => mom,
+            Err(CallError::Rejected(refusal)) => return Delivery::Refused(refusal.text),
+            Err(CallError::Unanswered(error)) => return Delivery::Unreachable(error.to_string()),
+        };
+        let committed = mom.call(&Request::new(USER, Body::Job(JobAction::Commit, id))).await;
+        say_goodbye(mom).await;
+        match committed {
+            Ok(Answer::Text(pid)) => {
+                Delivery::Present { session: pid.parse().ok().filter(|pid| *pid > 0) }
+            }
+            Ok(_) => Delivery::Present { session: None },
+            Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
+            Err(CallError::Unanswered(_)) => Delivery::InDoubt,
+        }
+    }
+
+    async fn inquire(&self, node: &Node, attempt: Attempt) -> Delivery {
+        let name = self.engine.view().cluster.full_id(attempt.job);
+        let status = Body::Status { kind: ObjectKind::Job, name, wanted: Vec::new() };
+        match self.ask(node, Request::new(USER, status)).await {
+            Ok(_) => Delivery::Present { session: None },
+            Err(CallError::Rejected(refusal)) if refusal.code == Code::UNKNOWN_JOB => {
+                Delivery::Absent
+            }
+            Err(_) => Delivery::InDoubt,
+        }
+    }
+
+    pub(super) async fn signal(
+        &self,
+        node: &Node,
+        job: String,
+        signal: &str,
+        extension: Option<&str>,
+    ) -> Result<(), CallError> {
+        let request = Request::new(USER, Body::SignalJob { job, signal: signal.into() });
+        self.ask(node, Request { extension: extension.map(Into::into), ..request }).await.map(drop)
+    }
+
+    async fn ask(&self, node: &Node, request: Request) -> Result<Answer, CallError> {
+        within_patience(async {
+            let mut mom = self.call_mom(node).await?;
+            let answer = mom.call(&request).await;
+            say_goodbye(mom).await;
+            answer
+        })
+        .await
+    }
+
+    async fn introduce(&self, node: &Node) -> std::io::Result<()> {
+        let mut mom = Connection::open(&self.endpoint(node, node.spec.ports.manager)).await?;
+        let nodes = self.engine.view().cluster.nodes;
+        mom.send(&NodeMessage::hierarchy(nodes.iter().map(|node| (node.name(), node.spec.ports))))
+            .await
+    }
+}
+
+async fn within_patience<T>(
+    call: impl Future<Output = Result<T, CallError>>,
+) -> Result<T, CallError> {
+    timeout(PATIENCE, call).await.map_err(std::io::Error::from)?
+}
+
+async fn say_goodbye(mut mom: Connection) {
+    let _ = mom.send(&Request::new(USER, Body::Disconnect)).await;
+}

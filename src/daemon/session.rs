@@ -1,0 +1,266 @@
+//! One connection to the server, from a client or a mom.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::block_in_place;
+
+use super::submission::Submission;
+use super::{Server, queries};
+use crate::batch::maui::{self, Asked};
+use crate::batch::{self, Caller, Obituary};
+use crate::model::HostName;
+use crate::net::{CallError, Connection, Listener, Peer};
+use crate::sys::clock;
+use crate::wire::{
+    Answer, Body, Code, Incoming, JobAction, Manage, ManageAction, Message, NodeMessage,
+    NodeStatus, Rejection, Reply, Request, StatusReceipt, Version, WireError,
+};
+
+/// How long a peer may take over a request before anything shows who it is.
+const TIME_TO_IDENTIFY: Duration = Duration::from_secs(30);
+
+pub async fn accept_all(server: Arc<Server>, listener: Listener) {
+    loop {
+        let connection = listener.accept().await;
+        let peer = connection.peer();
+        server.trust.opened(peer);
+        let session =
+            Session { server: server.clone(), peer, caller: None, submission: <_>::default() };
+        tokio::spawn(session.run(connection));
+    }
+}
+
+struct Session {
+    server: Arc<Server>,
+    peer: Peer,
+    caller: Option<Caller>,
+    submission: Submission,
+}
+
+impl Session {
+    async fn run(mut self, mut connection: Connection) {
+        match self.converse(&mut connection).await {
+            Ok(()) => {}
+            Err(WireError::Io(error)) => tracing::debug!("lost {}: {error}", self.peer),
+            // Without framing there is no way to find the next message.
+            Err(error) => {
+                tracing::warn!("a malformed message from {}: {error}", self.peer);
+                let code = match error {
+                    WireError::Unknown { field: "request type", .. } => Code::UNKNOWN_REQUEST,
+                    _ => Code::BAD_ENCODING,
+                };
+                let reply = Reply::new(Version::Two, Err(code.because(error)));
+                connection.send_last(&reply).await;
+            }
+        }
+        self.submission.break_off(&self.server);
+        self.server.trust.closed(self.peer);
+    }
+
+    async fn converse(&mut self, connection: &mut Connection) -> Result<(), WireError> {
+        loop {
+            let patience = if self.caller.is_some() { Duration::MAX } else { TIME_TO_IDENTIFY };
+            let received = tokio::time::timeout(patience, connection.receive()).await;
+            match received.map_err(std::io::Error::from)?? {
+                None => return Ok(()),
+                Some(Incoming::Batch(Request { body: Body::Disconnect, .. })) => {
+                    self.submission.disconnect(&self.server).await;
+                    return Ok(());
+                }
+                Some(Incoming::Batch(request)) => {
+                    let version = request.version;
+                    let reply = self.answer(request).await;
+                    let reply =
+                        reply.unwrap_or_else(|refusal| Reply::new(version, Err(refusal)).encode());
+                    connection.send_encoded(&reply).await?;
+                }
+                Some(Incoming::Node(NodeMessage::Status(status))) => {
+                    let refusal = self.take_status(status).await.err();
+                    refusal
+                        .iter()
+                        .for_each(|it| tracing::warn!("a status from {}: {it}", self.peer));
+                    let receipt = StatusReceipt(refusal.map_or(Code::OK, |refusal| refusal.code));
+                    return Ok(connection.send(&receipt).await?);
+                }
+                Some(Incoming::Node(NodeMessage::Hierarchy(_))) => {
+                    return Err(WireError::Unknown { field: "IS command for a server", value: 2 });
+                }
+            }
+        }
+    }
+
+    /// The encoded reply.
+    async fn answer(&mut self, request: Request) -> Result<Vec<u8>, Rejection> {
+        let Request { version, user, body, extension } = request;
+        let server = self.server.clone();
+        let answer = match body {
+            Body::AuthenticateUser { port } => {
+                server.trust.vouch(self.peer, &user, port, &server.engine.view()).await?;
+                Answer::Done
+            }
+            Body::Obituary { job, exit_status, attributes } => {
+                self.take_obituary(job, Obituary::read(exit_status, &attributes)).await?;
+                Answer::Done
+            }
+            Body::Scheduler { json } => {
+                let caller = self.identify(&user).await?;
+                Answer::Text(match maui::Message::read(&json)? {
+                    maui::Message::Question(question) => {
+                        let (view, now) = (server.engine.view(), clock::now());
+                        block_in_place(|| {
+                            question.answer(&Asked { view: &view, caller: &caller, now })
+                        })?
+                    }
+                    maui::Message::Instruction(it) => {
+                        server
+                            .engine
+                            .run(move |batch, now| it.carry_out(batch, &caller, now))
+                            .await?
+                    }
+                })
+            }
+            Body::Status { .. } | Body::SelectStatus { .. } | Body::SelectJobs { .. } => {
+                let caller = self.identify(&user).await?;
+                return block_in_place(|| queries::answer(&server, &caller, version, &body));
+            }
+            body => {
+                let caller = self.identify(&user).await?;
+                self.act(caller, body, extension).await?
+            }
+        };
+        Ok(Reply::new(version, Ok(answer)).encode())
+    }
+
+    async fn identify(&mut self, claimed: &str) -> Result<Caller, Rejection> {
+        if let Some(known) = self.caller.as_ref().filter(|known| known.user.as_str() == claimed) {
+            return Ok(known.clone());
+        }
+        let caller = self.server.trust.caller(self.peer, claimed, &self.server.engine.view()).await;
+        let caller =
+            caller.inspect_err(|refusal| tracing::warn!("refused {}: {refusal}", self.peer))?;
+        Ok(self.caller.insert(caller).clone())
+    }
+
+    async fn act(
+        &mut self,
+        caller: Caller,
+        body: Body,
+        extension: Option<String>,
+    ) -> Result<Answer, Rejection> {
+        let (server, engine) = (&self.server, &self.server.engine);
+        match body {
+            Body::QueueJob { style, destination, attributes, .. } => {
+                self.submission.begin(server, caller, style, destination, attributes).await
+            }
+            Body::JobScript { chunk, data, .. } => {
+                self.submission.add_chunk(server, chunk, data.into()).await
+            }
+            Body::Job(JobAction::ReadyToCommit, _) => {
+                self.submission.id().map(Answer::ReadyToCommit)
+            }
+            Body::Job(JobAction::Commit | JobAction::CommitStreamed, _) => {
+                self.submission.commit(server).await
+            }
+            Body::Job(JobAction::Locate, id) => match engine.view().cluster.find_job(&id) {
+                Some(_) => Ok(Answer::Located(server.address.clone())),
+                None => Err(Code::UNKNOWN_JOB.plain()),
+            },
+            Body::Manage(action, request) => {
+                let work = move |batch: &mut batch::Batch, now| {
+                    let Manage { name, attributes, .. } = &request;
+                    match action {
+                        ManageAction::Manager => return batch.manage(&caller, &request, now),
+                        ManageAction::DeleteJob => {
+                            batch.delete(&caller, name, extension.as_deref(), now)
+                        }
+                        ManageAction::HoldJob => batch.hold(&caller, name, attributes, now),
+                        ManageAction::ReleaseJob => batch.release(&caller, name, attributes, now),
+                        ManageAction::ModifyJob => Err(unsupported("qalter")),
+                    }
+                    .map(|()| None)
+                };
+                Ok(engine.run(work).await?.map_or(Answer::Done, Answer::Text))
+            }
+            Body::SignalJob { job, signal } => {
+                let (node, job) = batch::signal_target(&engine.view(), &caller, &job, &signal)?;
+                match server.signal(&node, job, &signal, None).await {
+                    Ok(()) => Ok(Answer::Done),
+                    Err(CallError::Rejected(refusal)) => Err(refusal),
+                    Err(error) => {
+                        Err(Code::SYSTEM
+                            .because(format!("no answer from {}: {error}", node.name())))
+                    }
+                }
+            }
+            Body::Shutdown { .. } => {
+                caller.require(batch::Role::Operator, &engine.view())?;
+                tracing::info!("{}@{} stops the server", caller.user, caller.host);
+                let server = server.clone();
+                // The reply gets a moment to go out first.
+                tokio::spawn(async move {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    server.shutdown.notify_one();
+                });
+                Ok(Answer::Done)
+            }
+            Body::RunJob { .. } => Err(unsupported("qrun")),
+            Body::MoveJob { .. } => Err(unsupported("qmove")),
+            Body::OrderJob { .. } => Err(unsupported("qorder")),
+            Body::Job(JobAction::Rerun, _) => Err(unsupported("qrerun")),
+            other => {
+                Err(Code::UNKNOWN_REQUEST
+                    .because(format!("type {} is not for a server", other.kind())))
+            }
+        }
+    }
+
+    async fn take_status(&self, status: NodeStatus) -> Result<(), Rejection> {
+        let claimed = HostName::from(status.get("node").unwrap_or_default());
+        let node = self.server.engine.view().node(&claimed).map(|node| node.name().clone());
+        let node = node.ok_or_else(|| {
+            Code::UNKNOWN_NODE.because(format!("{:?} is not in the nodes file", claimed.as_str()))
+        })?;
+        if !self.server.trust.is_mom_of(self.peer, &node).await {
+            return Err(not_the_mom(&node));
+        }
+        self.server.engine.run(move |batch, now| batch.report(&node, &status, now)).await
+    }
+
+    async fn take_obituary(&self, id: String, obituary: Obituary) -> Result<(), Rejection> {
+        let (engine, trust) = (&self.server.engine, &self.server.trust);
+        let view = engine.view();
+        let running = view
+            .cluster
+            .find_job(&id)
+            .and_then(|job| Some((job.id, job.running()?.allocation.first_host()?.clone())));
+        match running {
+            Some((job, node)) if trust.is_mom_of(self.peer, &node).await => {
+                let end = move |batch: &mut batch::Batch, now| {
+                    batch.ended(job, &node, obituary, now);
+                    Ok(())
+                };
+                engine.run(end).await
+            }
+            // It was sent twice, or is of an earlier start, or of a job that another server ran.
+            _ if trust.is_daemon(self.peer, &view).await => {
+                engine.tell(move |batch, _| batch.stray_ended(&id));
+                Ok(())
+            }
+            // A real mom that is not recognized for the moment must keep its obituary.
+            _ if self.peer.privileged_address().is_some() => {
+                Err(Code::BUSY.because(format!("{} is not known as a node", self.peer)))
+            }
+            _ => Err(Code::HOST_NOT_ALLOWED.because("only a job's mom may report its end")),
+        }
+    }
+}
+
+fn not_the_mom(node: &HostName) -> Rejection {
+    Code::HOST_NOT_ALLOWED
+        .because(format!("it is not from a privileged port at an address of {node}"))
+}
+
+fn unsupported(command: &str) -> Rejection {
+    Code::NOT_SUPPORTED.because(format!("this version of Lanai does not serve {command}"))
+}

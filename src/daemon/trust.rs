@@ -1,0 +1,193 @@
+//! Who is at the other end of a connection.
+//!
+//! On the Unix socket the kernel says. Over TCP it is Torque's scheme: root on an allowed host
+//! shows itself by a privileged port, and speaks for that host's users.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use nix::ifaddrs::getifaddrs;
+use nix::unistd::Uid;
+use tokio::task::block_in_place;
+
+use super::lock;
+use crate::batch::{Caller, Standing, host_matches};
+use crate::model::{HostName, Key};
+use crate::net::{self, Peer};
+use crate::sched::View;
+use crate::sys::accounts;
+use crate::wire::{Code, Rejection};
+
+/// How long the addresses of a name are believed.
+const ADDRESS_LIFE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Trust {
+    /// Every open connection from an ordinary port, and whom it has been vouched for.
+    connections: Mutex<HashMap<SocketAddr, Option<Caller>>>,
+    addresses: Mutex<HashMap<HostName, (Instant, Vec<IpAddr>)>>,
+}
+
+impl Trust {
+    pub fn opened(&self, peer: Peer) {
+        if let Peer::Remote(address) = peer {
+            lock(&self.connections).insert(address, None);
+        }
+    }
+
+    pub fn closed(&self, peer: Peer) {
+        if let Peer::Remote(address) = peer {
+            lock(&self.connections).remove(&address);
+        }
+    }
+
+    /// The caller behind a request whose header claims to be from `claimed`.
+    pub async fn caller(
+        &self,
+        peer: Peer,
+        claimed: &str,
+        view: &View,
+    ) -> Result<Caller, Rejection> {
+        let caller = match peer {
+            Peer::Local(uid) => Caller {
+                user: block_in_place(|| accounts::user_name(uid)),
+                host: view.cluster.server.clone(),
+                standing: if peer.is_own_user() { Standing::Owner } else { Standing::Local },
+            },
+            Peer::Remote(address) => match peer.privileged_address() {
+                Some(address) => self.user_of_host(address, claimed, view).await?,
+                None => {
+                    lock(&self.connections).get(&address).cloned().flatten().ok_or_else(|| {
+                        Code::NOT_AUTHENTICATED
+                            .because("nobody has vouched for this connection; is trqauthd running?")
+                    })?
+                }
+            },
+        };
+        if caller.user.as_str() != claimed {
+            let detail =
+                format!("the request is for {claimed:?}, but the connection is {}'s", caller.user);
+            return Err(Code::NOT_AUTHENTICATED.because(detail));
+        }
+        Ok(caller)
+    }
+
+    /// Takes trqauthd's or pbs_iff's word that the connection from `port` of its host is `user`'s.
+    pub async fn vouch(
+        &self,
+        peer: Peer,
+        user: &str,
+        port: u16,
+        view: &View,
+    ) -> Result<(), Rejection> {
+        let address = (peer.privileged_address())
+            .ok_or_else(|| Code::NOT_AUTHENTICATED.because("only a privileged port may vouch"))?;
+        let caller = self.user_of_host(address, user, view).await?;
+        // The client connects first, but may not have been accepted yet.
+        for _ in 0..50 {
+            if let Some(vouched) = lock(&self.connections).get_mut(&SocketAddr::new(address, port))
+            {
+                let is_new = *vouched.get_or_insert_with(|| caller.clone()) == caller;
+                let taken = || Code::NOT_AUTHENTICATED.because("that connection is another user's");
+                return is_new.then_some(()).ok_or_else(taken);
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+        Err(Code::NO_CONNECTION.because(format!("none is open from port {port} of {address}")))
+    }
+
+    async fn user_of_host(
+        &self,
+        address: IpAddr,
+        user: &str,
+        view: &View,
+    ) -> Result<Caller, Rejection> {
+        if user.is_empty() || user.contains(|c: char| c.is_control() || c.is_whitespace()) {
+            return Err(Code::BAD_USER.because(format!("{user:?} is not a user name")));
+        }
+        let user = user.into();
+        if is_own_address(address) {
+            let owners = [Uid::from_raw(0), Uid::effective()];
+            let owns =
+                block_in_place(|| owners.into_iter().any(|uid| accounts::user_name(uid) == user));
+            let standing = if owns { Standing::Owner } else { Standing::Local };
+            return Ok(Caller { user, host: view.cluster.server.clone(), standing });
+        }
+        let host = self.allowed_host(address, view).await.ok_or_else(|| {
+            let way_out = "a manager can add its name to the server's submit_hosts or acl_hosts";
+            Code::HOST_NOT_ALLOWED.because(format!("{address} is not a known host; {way_out}"))
+        })?;
+        Ok(Caller { user, host, standing: Standing::Remote })
+    }
+
+    /// The name of `address`, if that is a node or is in `submit_hosts` or `acl_hosts`.
+    async fn allowed_host(&self, address: IpAddr, view: &View) -> Option<HostName> {
+        let settings = &view.cluster.settings;
+        let listed = [Key::SubmitHosts, Key::AclHosts].map(|key| settings.list(key)).concat();
+        let (refused, listed): (Vec<_>, Vec<_>) = listed.iter().partition(|it| it.starts_with('-'));
+        let (patterns, names): (Vec<_>, Vec<_>) =
+            listed.iter().map(|it| it.trim_start_matches('+')).partition(|it| it.contains('*'));
+        let mut candidates: Vec<HostName> = names.into_iter().map(Into::into).collect();
+        if !patterns.is_empty() {
+            // Whoever owns an address may give it any name, so this one is checked like the others.
+            let claimed = block_in_place(|| dns_lookup::lookup_addr(&address)).ok();
+            let claimed = claimed.map(|name| HostName::from(name.as_str()));
+            candidates
+                .extend(claimed.filter(|name| patterns.iter().any(|it| host_matches(it, name))));
+        }
+        candidates.extend(view.cluster.nodes.iter().map(|node| node.name().clone()));
+        for name in candidates {
+            if self.has_address(&name, address).await {
+                return Some(name)
+                    .filter(|name| !refused.iter().any(|it| host_matches(&it[1..], name)));
+            }
+        }
+        None
+    }
+
+    /// Whether `peer` is the mom of `node`: root there, or the server's own user here.
+    pub async fn is_mom_of(&self, peer: Peer, node: &HostName) -> bool {
+        match peer.privileged_address() {
+            Some(address) => self.has_address(node, address).await,
+            None => peer.is_own_user(),
+        }
+    }
+
+    /// Whether `peer` is root on some allowed host, or the server's own user here.
+    pub async fn is_daemon(&self, peer: Peer, view: &View) -> bool {
+        match peer.privileged_address() {
+            Some(address) => {
+                is_own_address(address) || self.allowed_host(address, view).await.is_some()
+            }
+            None => peer.is_own_user(),
+        }
+    }
+
+    async fn has_address(&self, host: &HostName, address: IpAddr) -> bool {
+        let known = lock(&self.addresses).get(host).cloned();
+        let addresses = match known {
+            Some((found, addresses)) if found.elapsed() < ADDRESS_LIFE => addresses,
+            _ => {
+                // When the name service fails, what it said before is better than nothing.
+                let fresh = Some(net::addresses(host).await).filter(|fresh| !fresh.is_empty());
+                let addresses = fresh.or(known.map(|(_, old)| old)).unwrap_or_default();
+                lock(&self.addresses).insert(host.clone(), (Instant::now(), addresses.clone()));
+                addresses
+            }
+        };
+        // A host's own name often stands for a loopback address that its connections do not use.
+        addresses.contains(&address)
+            || addresses.iter().any(IpAddr::is_loopback) && is_own_address(address)
+    }
+}
+
+fn is_own_address(address: IpAddr) -> bool {
+    let is_it = |own: nix::sys::socket::SockaddrStorage| match address {
+        IpAddr::V4(address) => own.as_sockaddr_in().is_some_and(|own| own.ip() == address),
+        IpAddr::V6(address) => own.as_sockaddr_in6().is_some_and(|own| own.ip() == address),
+    };
+    address.is_loopback()
+        || getifaddrs().into_iter().flatten().filter_map(|it| it.address).any(is_it)
+}

@@ -1,0 +1,40 @@
+//! The nodes of a sandbox whose site has no nodes file.
+
+use std::fs;
+
+use crate::model::NodeSpec;
+use crate::net;
+use crate::site::Site;
+use crate::syntax::values::host_name;
+use crate::wire::{ObjectKind, Verb};
+
+const CORES_OF_NAMED_NODE: u32 = 8;
+
+/// Those that NODECFG names, or else one like this machine.
+pub fn supply_nodes(site: &mut Site) {
+    let mut commands = site.qmgr.iter().flatten();
+    if site.nodes.is_some()
+        || commands.any(|(_, it)| (it.verb, it.kind) == (Verb::Create, ObjectKind::Node))
+    {
+        return;
+    }
+    let named = site.policy.nodes.iter().map(|(name, _)| NodeSpec::named(name.clone()));
+    let named: Vec<_> = named.map(|spec| NodeSpec { cores: CORES_OF_NAMED_NODE, ..spec }).collect();
+    site.nodes = Some(if named.is_empty() { vec![this_machine()] } else { named });
+}
+
+fn this_machine() -> NodeSpec {
+    let is_gpu = |entry: &fs::DirEntry| {
+        let name = entry.file_name();
+        name.to_str()
+            .and_then(|name| name.strip_prefix("nvidia"))
+            .is_some_and(|n| n.parse::<u32>().is_ok())
+    };
+    let gpus = fs::read_dir("/dev").into_iter().flatten().flatten().filter(is_gpu).count();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    NodeSpec {
+        cores: cores.try_into().unwrap_or(NodeSpec::MAX_CORES),
+        gpus: gpus.try_into().ok().filter(|gpus| *gpus > 0),
+        ..NodeSpec::named(host_name(net::hostname().short()).unwrap_or("localhost".into()))
+    }
+}
