@@ -1,25 +1,14 @@
 //! `lanai check` on site folders, through the real binary.
 
-#![cfg(test)]
-
-use std::fs;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-fn site(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    folder
-}
+use crate::support::{LANAI, folder_with as site};
 
 /// The exit code and all output of `lanai check`, run in `site` with only these variables.
 fn check_with(site: &TempDir, args: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lanai"));
+    let mut command = Command::new(LANAI);
     command.arg("check").args(args).current_dir(site).env_clear().envs(variables.iter().copied());
     let output = command.output().unwrap();
     (

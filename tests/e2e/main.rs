@@ -1,0 +1,9 @@
+//! End-to-end tests, through the real binary and real sockets.
+//!
+//! The ignored ones need root; those in `stock` also need an installed Torque.
+
+#![cfg(test)]
+
+mod check;
+mod gpus;
+mod support;

@@ -1,0 +1,68 @@
+//! A `lanai sandbox` that lives as long as a value.
+
+use std::io::{BufRead, BufReader};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::{fs, thread};
+
+use tempfile::TempDir;
+
+use super::{LANAI, QMGR, Shell, folder_with};
+
+/// It ends, with all its jobs, when it is dropped or the test's process dies.
+pub struct Sandbox {
+    shell: Shell,
+    process: Child,
+    pub home: PathBuf,
+    _folders: Vec<TempDir>,
+}
+
+impl Sandbox {
+    /// On a site with this maui.cfg and nodes file, and the queue of [`QMGR`].
+    pub fn start(maui_cfg: &str, nodes: &str) -> Self {
+        Self::with_files(&[("maui.cfg", maui_cfg), ("nodes", nodes), ("qmgr", QMGR)])
+    }
+
+    pub fn with_files(files: &[(&str, &str)]) -> Self {
+        let site = folder_with(files);
+        let mut sandbox = Self::on(site.path());
+        sandbox._folders.push(site);
+        sandbox
+    }
+
+    pub fn on(site: impl AsRef<Path>) -> Self {
+        let (state, work) = (folder_with(&[]), folder_with(&[]));
+        let (home, shell) = (state.path().to_owned(), Shell::new(work.path()));
+        let mut command = shell.command(LANAI);
+        command.arg("sandbox").arg(site.as_ref()).arg("--home").arg(&home);
+        command.args(["--", "sh", "-c", "echo up; exec cat"]);
+        command.stderr(fs::File::create(home.join("sandbox.log")).unwrap());
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let greeting = BufReader::new(process.stdout.take().unwrap()).lines().next();
+        let shell = shell.with("LANAI_HOME", &home).with_commands(&home.join("bin"));
+        let sandbox = Self { shell, process, home, _folders: vec![state, work] };
+        assert!(greeting.is_some(), "the sandbox did not start");
+        sandbox
+    }
+}
+
+impl Deref for Sandbox {
+    type Target = Shell;
+
+    fn deref(&self) -> &Shell {
+        &self.shell
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // This closes the stdin of `cat`.
+        self.process.wait().unwrap();
+        if thread::panicking() {
+            for log in ["sandbox.log", "server.log", "moms.log"] {
+                println!("{log}:\n{}", fs::read_to_string(self.home.join(log)).unwrap_or_default());
+            }
+        }
+    }
+}
