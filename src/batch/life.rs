@@ -124,7 +124,7 @@ impl Batch {
             let cluster = &self.view.cluster;
             let unchanged = cluster.jobs.get(&job.id).is_some_and(|it| Arc::ptr_eq(it, &job));
             let queue = cluster.queue(&job.credentials.class);
-            let wanted = cluster.settings.flag(Key::Scheduling)
+            let wanted = self.view.is_scheduling()
                 && queue.is_some_and(|queue| queue.settings.flag(Key::Started));
             let usable = |node| self.view.node(node).is_some_and(|node| node.is_usable());
             let still_holds =
@@ -141,6 +141,8 @@ impl Batch {
                 session: None,
                 usage: None,
                 cancelled: None,
+                suspended: None,
+                manner: <_>::default(),
             };
             let started = Job {
                 state: JobState::Running(Box::new(run)),

@@ -15,6 +15,7 @@ mod life;
 mod manage;
 pub mod maui;
 mod nodes;
+mod options;
 mod resolve;
 mod resources;
 mod select;

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::gres::{self, Asks, SPELLINGS};
+use super::options::Asked;
 use super::resources::{self, Reader, ResourceList, bad_resource};
 use super::tasks::Tasks;
 use crate::model::{
@@ -10,7 +11,6 @@ use crate::model::{
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
-use crate::syntax::{quantity, request};
 use crate::wire::{Code, Rejection};
 
 /// Also completes `description`, with the defaults that applied and the words that are ignored.
@@ -54,12 +54,14 @@ pub fn resolve(
         || asks.list.iter().any(|ask| ask.count > 0 && !view.inventory.is_floating(&ask.name));
     let matching = view.policy.node_match;
     let matching = NodeMatch { exact_node: matching.exact_node || node_local, ..matching };
-    let mut ignored = [tasks.ignored.clone(), asks.ignored.clone()].concat();
+    let asked = Asked::read(&resources, description);
+    let mut ignored = [tasks.ignored.clone(), asks.ignored.clone(), asked.ignored].concat();
     let request = Request {
         parts: tasks.parts(&resources, matching)?,
         gres: Vec::new(),
         walltime: walltime(&resources, tasks.task_count())?,
-        access: access(&resources, description, &tasks, &mut ignored),
+        access: if tasks.exclusive { NodeAccess::SingleJob } else { asked.access },
+        options: asked.options,
         spare_gpus: if tasks.mentions_gpus() { SpareGpus::Leave } else { SpareGpus::Take },
     };
     let request = gres::settle(request, &asks, queue, view)?;
@@ -80,26 +82,4 @@ fn walltime(resources: &ResourceList, tasks: u64) -> Result<Seconds, Rejection> 
         Some(Seconds(0)) => Err(bad_resource("walltime", "0", "a job needs at least a second")),
         walltime => Ok(walltime.unwrap_or(Request::UNLIMITED_WALLTIME)),
     }
-}
-
-fn access(
-    resources: &ResourceList,
-    description: &Description,
-    tasks: &Tasks,
-    ignored: &mut Vec<String>,
-) -> NodeAccess {
-    let flagged =
-        description.get(JobAttribute::NodeExclusive).map(quantity::flag) == Some(Ok(true));
-    let mut alone = flagged || tasks.exclusive;
-    let extensions =
-        request::extensions(description.get(JobAttribute::Extensions).unwrap_or_default());
-    let as_resource = resources.get("naccesspolicy").map(|value| ("NACCESSPOLICY", value));
-    for (key, value) in extensions.chain(as_resource) {
-        match (key.to_uppercase().as_str(), value.to_uppercase().as_str()) {
-            ("NACCESSPOLICY", "SINGLEJOB" | "SINGLETASK") => alone = true,
-            ("NACCESSPOLICY", "SHARED") | ("GRES", _) => {}
-            _ => ignored.push(format!("{key}:{value}")),
-        }
-    }
-    if alone { NodeAccess::SingleJob } else { NodeAccess::Shared }
 }

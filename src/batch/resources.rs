@@ -33,14 +33,14 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (
         Kind::Text,
         Reader::Server,
-        "select host neednodes feature gres gpus ngpus software naccesspolicy",
+        "select host neednodes feature gres gpus ngpus software naccesspolicy advres flags jobflags qos queuejob",
     ),
     (
         Kind::Text,
         Reader::Nobody,
-        "advres arch cpuclock ddisk deadline depend dmem epilogue flags gattr geometry gmetric \
-         hostlist image jgroup jobflags loglevel maxmem mics minpreempttime minprocspeed minwclimit \
-         nallocpolicy nodeset opsys os other partition place pref prologue qos queuejob reqattr \
+        "arch cpuclock ddisk deadline depend dmem epilogue gattr geometry gmetric \
+         hostlist image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
+         nallocpolicy nodeset opsys os other partition place pref prologue reqattr \
          retrycc retrycount rmtype sid signal size spriority stagein taskdistpolicy template \
          termtime tid trig trl var wcrequeue",
     ),

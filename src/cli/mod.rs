@@ -1,12 +1,16 @@
 //! The commands, one file each. Each has an `Args` for clap and a `run`.
 
+mod canceljob;
+mod changeparam;
 mod check;
 mod checkjob;
 mod checknode;
 mod client;
+mod diagnose;
 mod each_job;
 pub mod link;
 mod maui;
+mod mjobctl;
 mod mom;
 pub mod output;
 mod pbsnodes;
@@ -17,11 +21,27 @@ mod qrls;
 mod qsig;
 mod qstat;
 mod qsub;
+mod releasehold;
+mod releaseres;
+mod resetstats;
+mod runjob;
 mod sandbox;
+mod schedctl;
 mod serve;
+mod sethold;
+mod setqos;
+mod setres;
+mod setspri;
 mod shepherd;
+mod showbf;
+mod showconfig;
+mod showgrid;
+mod showhold;
 mod showq;
 mod showres;
+mod showstart;
+mod showstate;
+mod showstats;
 mod status;
 
 use std::ffi::OsString;
@@ -64,6 +84,28 @@ enum StockCommand {
     Checkjob(checkjob::Args),
     Checknode(checknode::Args),
     Showres(showres::Args),
+    Showstart(showstart::Args),
+    Showbf(showbf::Args),
+    Showstate(showstate::Args),
+    Showstats(showstats::Args),
+    Showgrid(showgrid::Args),
+    Showconfig(showconfig::Args),
+    Showhold(showhold::Args),
+    Canceljob(canceljob::Args),
+    Sethold(sethold::Args),
+    Releasehold(releasehold::Args),
+    Setqos(setqos::Args),
+    Setspri(setspri::Args),
+    Setres(setres::Args),
+    Releaseres(releaseres::Args),
+    Runjob(runjob::Args),
+    Mjobctl(mjobctl::Args),
+    Changeparam(changeparam::Args),
+    Schedctl(schedctl::Args),
+    Resetstats(resetstats::Args),
+    Diagnose(diagnose::Args),
+    #[command(hide = true)]
+    Mdiag(diagnose::Args),
     #[command(name = "pbs_mom", hide = true)]
     PbsMom(mom::Args),
 }
@@ -113,6 +155,26 @@ impl Command {
             Self::Stock(Stock::Checkjob(args)) => checkjob::run(args),
             Self::Stock(Stock::Checknode(args)) => checknode::run(args),
             Self::Stock(Stock::Showres(args)) => showres::run(args),
+            Self::Stock(Stock::Showstart(args)) => showstart::run(args),
+            Self::Stock(Stock::Showbf(args)) => showbf::run(args),
+            Self::Stock(Stock::Showstate(args)) => showstate::run(args),
+            Self::Stock(Stock::Showstats(args)) => showstats::run(args),
+            Self::Stock(Stock::Showgrid(args)) => showgrid::run(args),
+            Self::Stock(Stock::Showconfig(args)) => showconfig::run(args),
+            Self::Stock(Stock::Showhold(args)) => showhold::run(args),
+            Self::Stock(Stock::Canceljob(args)) => canceljob::run(args),
+            Self::Stock(Stock::Sethold(args)) => sethold::run(args),
+            Self::Stock(Stock::Releasehold(args)) => releasehold::run(args),
+            Self::Stock(Stock::Setqos(args)) => setqos::run(args),
+            Self::Stock(Stock::Setspri(args)) => setspri::run(args),
+            Self::Stock(Stock::Setres(args)) => setres::run(args),
+            Self::Stock(Stock::Releaseres(args)) => releaseres::run(args),
+            Self::Stock(Stock::Runjob(args)) => runjob::run(args),
+            Self::Stock(Stock::Mjobctl(args)) => mjobctl::run(args),
+            Self::Stock(Stock::Changeparam(args)) => changeparam::run(args),
+            Self::Stock(Stock::Schedctl(args)) => schedctl::run(args),
+            Self::Stock(Stock::Resetstats(args)) => resetstats::run(args),
+            Self::Stock(Stock::Diagnose(args) | Stock::Mdiag(args)) => diagnose::run(args),
         }
     }
 }

@@ -50,7 +50,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let own = net::hostname();
     let configured = site.policy.server_host.clone().filter(|host| host.is_same_host(&own));
     let name = args.name.or(configured).unwrap_or(own);
-    let options = Options { home: Home::find(), name, listen: args.listen, setup };
+    let site_folder = site.files.first().and_then(|maui_cfg| Some(maui_cfg.parent()?.into()));
+    let options = Options { home: Home::find(), name, listen: args.listen, setup, site_folder };
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(daemon::serve(options, site.into_declared()));

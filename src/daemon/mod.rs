@@ -13,6 +13,7 @@ mod trust;
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
@@ -33,6 +34,18 @@ pub struct Options {
     pub name: HostName,
     pub listen: SocketAddr,
     pub setup: Setup,
+    /// The folder of maui.cfg, where its relative paths start.
+    pub site_folder: Option<PathBuf>,
+}
+
+impl Options {
+    /// Where to write what maui.cfg puts at `configured`. A sandbox writes only to its home.
+    pub fn output_path(&self, configured: Option<&Path>, default: &str) -> PathBuf {
+        match (self.setup, &self.site_folder) {
+            (Setup::Cluster, Some(folder)) => folder.join(configured.unwrap_or(Path::new(default))),
+            _ => self.home.path().join(default),
+        }
+    }
 }
 
 /// What sessions and the courier share.
@@ -54,7 +67,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Serves until it is told to stop, or can no longer store what it does.
 pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
-    let Options { home, name, listen, setup } = options;
+    let Options { home, name, listen, setup, .. } = options;
     let folder = home.path().display();
     fs::create_dir_all(home.path()).with_context(|| {
         format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")

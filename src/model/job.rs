@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    AccountName, Allocation, Bytes, GroupName, HostName, Interval, JobId, QosName, QueueName,
-    Request, Seconds, Timestamp, UserName,
+    Allocation, Bytes, Credentials, HostName, Interval, JobId, Request, Seconds, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,15 +29,6 @@ pub struct Job {
     /// How often it has been sent to a node.
     pub start_count: u32,
     pub state: JobState,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Credentials {
-    pub user: UserName,
-    pub group: GroupName,
-    pub account: Option<AccountName>,
-    pub class: QueueName,
-    pub qos: QosName,
 }
 
 /// What the user wrote, as Torque's attributes.
@@ -145,6 +135,28 @@ pub struct Run {
     pub usage: Option<Usage>,
     /// When qdel was accepted.
     pub cancelled: Option<Timestamp>,
+    /// Since when it is suspended. It then holds its memory and devices, but not its cores.
+    #[serde(default)]
+    pub suspended: Option<Timestamp>,
+    #[serde(default)]
+    pub manner: StartManner,
+}
+
+/// How a pass came to start a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StartManner {
+    pub backfilled: bool,
+    pub over_soft_limit: bool,
+    /// How often it had been passed over.
+    pub bypassed: u32,
+}
+
+impl Run {
+    /// Whether it has been told to end, so that its resources are about to be free.
+    pub fn is_ending(&self) -> bool {
+        self.cancelled.is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -51,6 +51,7 @@ name!(
     Feature
 );
 name!(ReservationName);
+name!(PartitionName);
 name!(
     /// A generic resource, in lower case. `gpu`, `gpus` and `ngpus` are one name.
     GresName,

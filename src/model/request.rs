@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Feature, GresName, HostName, Seconds};
+use super::{Bytes, Feature, GresName, HostName, Options, Seconds};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Request {
@@ -13,6 +13,8 @@ pub struct Request {
     pub walltime: Seconds,
     pub access: NodeAccess,
     pub spare_gpus: SpareGpus,
+    #[serde(default)]
+    pub options: Options,
 }
 
 /// A number of identical tasks.
@@ -69,9 +71,10 @@ pub enum ScopeSource {
     Floating,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeAccess {
+    #[default]
     Shared,
     /// The job needs nodes without other jobs, and holds all their cores.
     SingleJob,

@@ -3,16 +3,28 @@
 //! [`read`] looks each line up in the [`table`], whose rows write into a draft. The finished
 //! draft, checked against the nodes file, is the [`Policy`].
 
+mod control;
+mod credentials;
 mod cross_check;
 mod draft;
+mod fairshare;
+mod placement;
+mod priority;
 mod reader;
+mod records;
 mod settings;
 mod standing;
 mod table;
 #[cfg(test)]
 mod tests;
 
+pub use control::*;
+pub use credentials::*;
+pub use fairshare::*;
+pub use placement::*;
+pub use priority::*;
 pub use reader::{Change, read};
+pub use records::*;
 pub use settings::*;
 pub use standing::*;
 pub use table::manual;

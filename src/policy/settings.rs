@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Standing;
+use super::{
+    ControlPolicy, CredentialPolicy, FairsharePolicy, PlacementPolicy, PriorityPolicy,
+    RecordsPolicy, Standing,
+};
 use crate::model::{ByHost, Bytes, ConfigLine, GresName, HostName, Scope, UserName};
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,12 @@ pub struct Policy {
     pub node_match: NodeMatch,
     /// `SRCFG`, in the order of first mention.
     pub standing: Vec<Standing>,
+    pub credentials: CredentialPolicy,
+    pub priority: PriorityPolicy,
+    pub fairshare: FairsharePolicy,
+    pub placement: PlacementPolicy,
+    pub control: ControlPolicy,
+    pub records: RecordsPolicy,
 }
 
 /// Each level has the rights of those before it.

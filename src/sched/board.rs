@@ -11,6 +11,7 @@ use super::matcher::{Offer, Placement, place};
 use super::timeline::{Booking, Layer, Timeline};
 use super::{HostIndex, Reservation, View};
 use crate::model::{Affinity, Interval, Job, NodeAccess, Timestamp};
+use crate::policy::Terms;
 
 pub struct Board<'a> {
     view: &'a View,
@@ -24,6 +25,7 @@ pub struct Board<'a> {
 /// A waiting job with its demand.
 pub struct Candidate<'a> {
     pub job: &'a Arc<Job>,
+    pub terms: Arc<Terms>,
     pub demand: Demand<'a>,
 }
 
@@ -48,8 +50,16 @@ impl<'a> Board<'a> {
         Self { view, now, hosts, pool, usable: usable.map(HostIndex).collect() }
     }
 
-    pub fn book(&mut self, job: &Arc<Job>, layer: Layer, interval: Interval, on: &Placement) {
-        let booking = |amounts| Booking { job: job.clone(), layer, interval, amounts };
+    pub fn book(
+        &mut self,
+        job: &Arc<Job>,
+        terms: &Arc<Terms>,
+        layer: Layer,
+        interval: Interval,
+        on: &Placement,
+    ) {
+        let booking =
+            |amounts| Booking { job: job.clone(), terms: terms.clone(), layer, interval, amounts };
         for share in &on.shares {
             let amounts = share.amounts.clone().with(Slot::CORES, self.cores_held(job, share));
             self.hosts[share.host.0].bookings.push(booking(amounts));

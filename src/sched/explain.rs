@@ -8,7 +8,7 @@ use super::board::Candidate;
 use super::matcher::{Offer, place};
 use super::timeline::{Booking, Layer, Timeline};
 use super::{HostIndex, Pass, Shortage, Wait, could_ever_run};
-use crate::model::{Job, JobState, Key, Seconds};
+use crate::model::{Job, JobState, Seconds};
 
 impl<'a> Pass<'a> {
     /// `None` for a job that has started.
@@ -19,7 +19,7 @@ impl<'a> Pass<'a> {
         if let Some(wait) = self.blocked(job).or_else(|| self.impossible(job)) {
             return Some(wait);
         }
-        if !self.view.cluster.settings.flag(Key::Scheduling) {
+        if !self.view.is_scheduling() {
             return Some(Wait::SchedulingOff);
         }
         if self.starts.iter().any(|(started, _)| started.id == job.id) {

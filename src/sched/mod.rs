@@ -12,7 +12,9 @@ mod demand;
 mod devices;
 mod explain;
 mod inventory;
+mod limits;
 mod matcher;
+mod memory;
 mod pass;
 mod priority;
 mod reservation;
@@ -25,13 +27,15 @@ use std::sync::Arc;
 pub use amounts::Resource;
 pub use devices::has_prefix_clash;
 pub use inventory::{HostIndex, Inventory};
+pub use limits::{Level, Throttle};
+pub use memory::Memory;
 pub use pass::{Pass, Plan, PlannedJob};
-pub use priority::priority;
+pub use priority::Ranking;
 pub use reservation::Reservation;
 pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
 
-use crate::model::{Cluster, HostName, Node, Timestamp, Zone};
+use crate::model::{Cluster, HostName, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;
 
 /// Everything that a pass or a query reads. Cheap to clone.
@@ -44,12 +48,18 @@ pub struct View {
     pub zone: Zone,
     /// When the scheduler started.
     pub since: Timestamp,
+    pub memory: Arc<Memory>,
 }
 
 impl View {
     pub fn new(cluster: Cluster, policy: Policy, zone: Zone, since: Timestamp) -> Self {
         let inventory = Arc::new(Inventory::new(&cluster, &policy));
-        Self { cluster, policy: Arc::new(policy), inventory, zone, since }
+        Self { cluster, policy: Arc::new(policy), inventory, zone, since, memory: Arc::default() }
+    }
+
+    /// Whether passes may start jobs.
+    pub fn is_scheduling(&self) -> bool {
+        self.cluster.settings.flag(Key::Scheduling)
     }
 
     pub fn node(&self, name: &HostName) -> Option<&Arc<Node>> {

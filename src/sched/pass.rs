@@ -11,7 +11,7 @@ use super::demand::Demand;
 use super::devices::{Devices, prefix_clashes};
 use super::matcher::{Placement, Share};
 use super::timeline::Layer;
-use super::{HostIndex, Reservation, View, Wait, calendar, priority, reservation};
+use super::{HostIndex, Ranking, Reservation, View, Wait, calendar, reservation};
 use crate::model::{Allocation, Hold, Interval, Job, JobState, Key, MomKind, SpareGpus, Timestamp};
 
 /// How many waiting jobs get a reservation.
@@ -42,6 +42,7 @@ pub struct Pass<'a> {
     pub eligible: Vec<&'a Arc<Job>>,
     pub reservations: Vec<Arc<Reservation>>,
     pub planned: Vec<PlannedJob>,
+    pub ranking: Ranking<'a>,
     pub board: Board<'a>,
     pub(super) starts: Vec<(Arc<Job>, Allocation)>,
     devices: Devices<'a>,
@@ -54,6 +55,7 @@ impl<'a> Pass<'a> {
             view,
             now,
             eligible: Vec::new(),
+            ranking: Ranking::new(view, now),
             board: Board::new(view, now, &reservations),
             reservations,
             planned: Vec::new(),
@@ -71,8 +73,8 @@ impl<'a> Pass<'a> {
                 _ => {}
             }
         }
-        pass.eligible.sort_by(|a, b| priority(b, now).total_cmp(&priority(a, now)));
-        if view.cluster.settings.flag(Key::Scheduling) {
+        pass.eligible.sort_by_cached_key(|job| std::cmp::Reverse(pass.ranking.priority(job)));
+        if view.is_scheduling() {
             pass.go_through_queue();
         }
         pass
@@ -113,6 +115,9 @@ impl<'a> Pass<'a> {
         let queue = self.view.cluster.queue(&job.credentials.class)?;
         Some(Candidate {
             job,
+            terms: Arc::new(
+                self.view.policy.credentials.terms(&job.credentials, &job.request.options),
+            ),
             demand: Demand::new(&job.request, queue, &self.view.inventory).ok()?,
         })
     }
@@ -139,7 +144,7 @@ impl<'a> Pass<'a> {
                 may_plan.then(|| self.board.earliest(&candidate)).flatten()
             {
                 let interval = candidate.interval(start);
-                self.board.book(job, Layer::PlannedJobs, interval, &placement);
+                self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement);
                 self.planned.push(PlannedJob { job: job.clone(), interval, placement });
             } else {
                 failed.insert(shape);
@@ -209,6 +214,8 @@ impl<'a> Pass<'a> {
             }
         }
         let floating = inventory.gres_amounts(&allocation.floating);
-        self.board.book(job, Layer::RunningJobs, interval, &Placement { shares, floating });
+        let terms =
+            Arc::new(self.view.policy.credentials.terms(&job.credentials, &job.request.options));
+        self.board.book(job, &terms, Layer::RunningJobs, interval, &Placement { shares, floating });
     }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::Reservation;
 use super::amounts::Amounts;
 use crate::model::{Affinity, Credentials, Interval, Job, Timestamp};
+use crate::policy::Terms;
 
 /// Which entries count. Each level includes those before it; explanations go through them in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +21,7 @@ pub enum Layer {
 #[derive(Debug)]
 pub struct Booking {
     pub job: Arc<Job>,
+    pub terms: Arc<Terms>,
     pub layer: Layer,
     pub interval: Interval,
     pub amounts: Amounts,

@@ -28,7 +28,7 @@ fn section(section: &Section) -> String {
     };
     if !section.rows.is_empty() {
         text += "\n| Name | Value | Default | Meaning |\n|---|---|---|---|\n";
-        text.extend(section.rows.iter().map(row));
+        text.extend(section.rows.iter().copied().flatten().map(row));
     }
     let lists = section.idle.iter().copied().flatten();
     let names = lists.flat_map(|idle| decided_by(section, idle).map(|name| (idle.status, name)));

@@ -3,10 +3,18 @@
 //! A [`Section`] has a [`Row`] for each name in force, and [`Idle`] lists of the others. To put a
 //! name in force, give [`Policy`](super::Policy) a field and move the name from `idle.rs` to a row.
 
+mod backfill;
+mod control;
+mod credentials;
 mod document;
+mod fairshare;
 mod gres;
 mod idle;
+mod operation;
+mod placement;
 mod plain;
+mod priority;
+mod records;
 mod standing;
 
 pub use document::manual;
@@ -124,7 +132,7 @@ pub struct Section {
     pub open: fn(&mut Draft, &Word) -> Outcome,
     /// Takes note that a line with this index had an error.
     pub spoil: fn(&mut Draft, &Word),
-    rows: &'static [Row],
+    rows: &'static [&'static [Row]],
     /// The first list that has a name decides.
     idle: &'static [&'static [Idle]],
 }
@@ -144,14 +152,14 @@ impl Section {
     const fn new(
         name: &'static str,
         index: Option<&'static str>,
-        rows: &'static [Row],
+        rows: &'static [&'static [Row]],
         idle: &'static [&'static [Idle]],
     ) -> Self {
         Self { name, index, open: |_, _| Ok(()), spoil: |_, _| {}, rows, idle }
     }
 
     fn entries(&self) -> impl Iterator<Item = (&'static str, Known)> + use<> {
-        let rows = (self.rows.iter())
+        let rows = (self.rows.iter().copied().flatten())
             .flat_map(|row| row.names.split('/').map(move |name| (name, Known::InForce(row))));
         let idle = (self.idle.iter().copied().flatten())
             .flat_map(|idle| idle.spellings().map(move |name| (name, Known::Idle(idle))));
@@ -182,27 +190,48 @@ impl Section {
     }
 }
 
-pub static PLAIN: Section = Section::new("", None, plain::PLAIN, &[idle::PLAIN]);
+pub static PLAIN: Section = Section::new(
+    "",
+    None,
+    &[
+        plain::PLAIN,
+        credentials::PLAIN,
+        priority::PLAIN,
+        fairshare::PLAIN,
+        backfill::PLAIN,
+        placement::PLAIN,
+        control::PLAIN,
+        records::PLAIN,
+        operation::PLAIN,
+        standing::PLAIN,
+    ],
+    &[idle::PLAIN],
+);
 
 pub static SECTIONS: [Section; 14] = {
     use idle::{ANY_CREDENTIAL as ANY, CREDENTIAL as SHARED};
     [
         Section {
             open: Draft::open_nodes,
-            ..Section::new("NODECFG", Some("node"), gres::NODECFG, &[idle::NODECFG])
+            ..Section::new(
+                "NODECFG",
+                Some("node"),
+                &[gres::NODECFG, placement::NODECFG],
+                &[idle::NODECFG],
+            )
         },
         Section {
             open: Draft::open_gres,
-            ..Section::new("GRESCFG", Some("resource"), gres::GRESCFG, &[idle::GRESCFG])
+            ..Section::new("GRESCFG", Some("resource"), &[gres::GRESCFG], &[idle::GRESCFG])
         },
         Section {
             open: Draft::open_standing,
             spoil: |draft, name| draft.standing(name).spoilt = true,
-            ..Section::new("SRCFG", Some("name"), standing::SRCFG, &[idle::SRCFG])
+            ..Section::new("SRCFG", Some("name"), &[standing::SRCFG], &[idle::SRCFG])
         },
-        Section::new("SCHEDCFG", None, plain::SCHEDCFG, &[idle::SCHEDCFG]),
-        Section::new("RMCFG", None, plain::RMCFG, &[idle::RMCFG]),
-        Section::new("AMCFG", None, plain::AMCFG, &[idle::AMCFG]),
+        Section::new("SCHEDCFG", None, &[plain::SCHEDCFG], &[idle::SCHEDCFG]),
+        Section::new("RMCFG", None, &[plain::RMCFG], &[idle::RMCFG]),
+        Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),
         Section::new("USERCFG", Some("user"), &[], &[idle::USERCFG, SHARED, ANY]),
         Section::new("GROUPCFG", Some("group"), &[], &[idle::GROUPCFG, SHARED, ANY]),
         Section::new("ACCOUNTCFG", Some("account"), &[], &[idle::ACCOUNTCFG, SHARED, ANY]),

@@ -281,3 +281,5 @@ fn time_limit(entry: &mut Entry) -> Result<AclEntry, Diagnostic> {
     let limit = values::duration(&word.part(time), entry.warnings())?;
     Ok(AclEntry { test: AclTest::MaxTime(Seconds(limit.0.saturating_sub(margin))), mark })
 }
+
+pub const PLAIN: &[Row] = &[];

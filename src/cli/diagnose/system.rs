@@ -1,0 +1,13 @@
+//! `diagnose`.
+
+use std::process::ExitCode;
+
+use super::Args;
+
+pub fn run(_args: &Args) -> anyhow::Result<ExitCode> {
+    todo!()
+}
+
+pub fn manager(_args: &Args) -> anyhow::Result<ExitCode> {
+    todo!()
+}

@@ -1,0 +1,43 @@
+//! What a job asks of the scheduler beside resources, with `-W x=` or its `-l` spellings.
+
+use enumset::{EnumSet, EnumSetType};
+use serde::{Deserialize, Serialize};
+
+use super::{QosName, ReservationName};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub flags: EnumSet<JobFlag>,
+    pub qos: Option<QosName>,
+    /// The one reservation that [`JobFlag::AdvRes`] confines the job to.
+    pub reservation: Option<ReservationName>,
+}
+
+/// From the job itself, from `JOBFLAGS` or from `QFLAGS`.
+#[derive(Debug, Hash, EnumSetType, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[enumset(serialize_repr = "list")]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum JobFlag {
+    /// Runs only inside a reservation that admits it.
+    AdvRes,
+    /// Is cancelled if it cannot start at once.
+    NoQueue,
+    Preemptee,
+    Preemptor,
+    /// Is a preemptee while it is over a soft limit.
+    PreemptSpv,
+    Restartable,
+    /// Has its nodes to itself.
+    DedicatedNode,
+    /// May take nodes of several partitions.
+    Span,
+    /// Is never backfilled.
+    NoBf,
+    /// Gets a reservation beyond `RESERVATIONDEPTH`.
+    ReserveAlways,
+    NoReservation,
+    /// Its host list is dropped.
+    IgnHostList,
+}

@@ -1,0 +1,4 @@
+//! How past usage is measured.
+
+#[derive(Clone, Debug, Default)]
+pub struct FairsharePolicy {}

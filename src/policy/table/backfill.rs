@@ -1,0 +1,5 @@
+//! The rows of one topic.
+
+use super::Row;
+
+pub const PLAIN: &[Row] = &[];

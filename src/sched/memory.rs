@@ -1,0 +1,18 @@
+//! What one pass leaves for the next. It is not stored: a restart begins without it.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::{JobId, Timestamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// How often a job behind each waiting job has been backfilled.
+    pub bypassed: HashMap<JobId, u32>,
+    /// The waiting jobs that have a reservation.
+    pub reserved: Vec<JobId>,
+    /// The waiting jobs whose queue time does not count, by `JOBPRIOACCRUALPOLICY`.
+    pub not_accruing: HashSet<JobId>,
+    /// How many jobs held resources, and when that last fell.
+    pub running: usize,
+    pub last_job_end: Option<Timestamp>,
+}
