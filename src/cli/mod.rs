@@ -126,7 +126,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     command.run().unwrap_or_else(|error| {
         let reader_left = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        if reader_left != Some(io::ErrorKind::BrokenPipe) {
+        if let Some(refusal) = error.downcast_ref::<maui::Refusal>() {
+            output::complain(refusal.report(&name));
+        } else if reader_left != Some(io::ErrorKind::BrokenPipe) {
             output::complain(format_args!("{name}: {error:#}"));
         }
         ExitCode::FAILURE

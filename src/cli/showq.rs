@@ -2,9 +2,229 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::maui::format::{duration, job_state, offset, percent, ratio};
+use super::maui::{Common, Page, put};
+use crate::batch::maui::Progress;
+use crate::batch::maui::showq::{Details, JobList, ListJobs, ListedJob, Occupancy, Section};
+use crate::model::{HostName, QosName, Timestamp, UserName, Zone};
+use crate::sys::clock;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+/// List the jobs that run, wait or are blocked
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only running jobs, in detail
+    #[arg(short, group = "section")]
+    running: bool,
+    /// Only idle jobs, with their priorities
+    #[arg(short, group = "section")]
+    idle: bool,
+    /// Only blocked jobs, with the reasons
+    #[arg(short, group = "section")]
+    blocked: bool,
+    /// Only this user's jobs
+    #[arg(short)]
+    user: Option<UserName>,
+    /// Only this partition's jobs
+    #[arg(short)]
+    partition: Option<String>,
+    /// Say why each job waits
+    #[arg(short)]
+    verbose: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let list = args.common.ask(args.question())?;
+    args.common.show(&list, |list| args.render(list, &clock::local_zone()))
+}
+
+impl Args {
+    fn section(&self) -> Option<Section> {
+        (self.running.then_some(Section::Running))
+            .or(self.idle.then_some(Section::Eligible))
+            .or(self.blocked.then_some(Section::Blocked))
+    }
+
+    fn question(&self) -> ListJobs {
+        ListJobs {
+            only: self.section(),
+            user: self.user.clone(),
+            partition: self.partition.clone(),
+            explain: self.verbose,
+        }
+    }
+
+    fn render(&self, list: &JobList, zone: &Zone) -> String {
+        let mut tables = Tables { args: self, list, zone, page: Page::default() };
+        match self.section() {
+            None => tables.overview(),
+            Some(Section::Running) => tables.running(),
+            Some(Section::Eligible) => tables.idle(),
+            Some(Section::Blocked) => tables.blocked(),
+        }
+        tables.page.finish()
+    }
+}
+
+struct Tables<'a> {
+    args: &'a Args,
+    list: &'a JobList,
+    zone: &'a Zone,
+    page: Page,
+}
+
+impl Tables<'_> {
+    fn overview(&mut self) {
+        let JobList { cores, nodes, running, eligible, blocked, .. } = self.list;
+        let plural = |count| if count == 1 { ' ' } else { 's' };
+        let share =
+            |Occupancy { up, in_use }| (format!("{in_use:4} of {up:4}"), percent(in_use, up));
+        let (active, idle, held) = (running.len(), eligible.len(), blocked.len());
+
+        self.section("ACTIVE JOBS--------------------", ["REMAINING", "STARTTIME"], running);
+        let count = format!("{active} Active Job{}   ", plural(active));
+        let (figures, part) = share(*cores);
+        put!(self.page, "{count:>21} {figures} Processors Active ({part})");
+        if nodes.up != cores.up {
+            let (figures, part) = share(*nodes);
+            put!(self.page, "{:21} {figures} Nodes Active      ({part})", "");
+        }
+        self.page.blank();
+
+        self.section("IDLE JOBS----------------------", ["WCLIMIT", "QUEUETIME"], eligible);
+        put!(self.page, "{idle} Idle Job{}", plural(idle));
+        self.page.blank();
+
+        self.section("BLOCKED JOBS----------------", ["WCLIMIT", "QUEUETIME"], blocked);
+        put!(
+            self.page,
+            "Total Jobs: {}   Active Jobs: {active}   Idle Jobs: {idle}   Blocked Jobs: {held}",
+            active + idle + held
+        );
+    }
+
+    fn section(&mut self, title: &str, [span, moment]: [&str; 2], jobs: &[ListedJob]) {
+        self.page.line(title);
+        put!(self.page, "JOBNAME            USERNAME      STATE  PROC {span:>11} {moment:>20}");
+        self.page.blank();
+        for job @ ListedJob { id, user, cores, .. } in jobs {
+            let (span, moment) = match job.started {
+                Some(started) => (offset(started + job.walltime, self.list.now), started),
+                None => (duration(job.walltime), job.submitted),
+            };
+            let (state, date) = (job_state(job.state), self.zone.format(moment));
+            let reason = self.reason(job);
+            put!(self.page, "{id:<18} {user:>8} {state:>10} {cores:5} {span:>11}  {date}{reason}");
+        }
+        self.page.blank();
+    }
+
+    fn running(&mut self) {
+        self.partition("partition");
+        let verbose = self.args.verbose;
+        let if_verbose = |text: &str| if verbose { format!(" {text:>6}") } else { String::new() };
+        put!(
+            self.page,
+            "           JobName  S{} Par  Effic  XFactor  Q      User    Group    MHost Procs   \
+             Remaining            StartTime",
+            if_verbose("prio")
+        );
+        self.page.blank();
+        for (job, details) in detailed(&self.list.running) {
+            let (ListedJob { id, user, cores, .. }, Details { group, qos, .. }) = (job, details);
+            let started = job.started.unwrap_or(self.list.now);
+            put!(
+                self.page,
+                "{id:>18}  R{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} {cores:5} {:>11}  {}",
+                if_verbose(&details.priority.to_string()),
+                efficiency(job, details),
+                expansion(job, job.submitted, started),
+                details.first_node.as_ref().map_or("-", HostName::as_str),
+                offset(started + job.walltime, self.list.now),
+                self.zone.format(started)
+            );
+        }
+        self.page.blank();
+        let (count, Occupancy { up, in_use }) = (self.list.running.len(), self.list.cores);
+        let part = percent(in_use, up);
+        put!(self.page, "{count:3} Jobs   {in_use:5} of {up:5} Processors Active ({part})");
+    }
+
+    fn idle(&mut self) {
+        self.partition("Partition");
+        self.page.line(
+            "           JobName    Priority  XFactor  Q      User    Group  Procs     WCLimit     \
+             Class      SystemQueueTime",
+        );
+        self.page.blank();
+        let jobs = &self.list.eligible;
+        for (job, details) in detailed(jobs) {
+            let (ListedJob { id, user, cores, .. }, Details { group, queue, .. }) = (job, details);
+            put!(
+                self.page,
+                "{id:>18}{}{:11} {:8.1} {:>2.2} {user:>9} {group:>8} {cores:6}{:>12} {queue:>9}  {}{}",
+                if details.reserved_start.is_some() { '*' } else { ' ' },
+                details.priority,
+                expansion(job, details.eligible_since, self.list.now),
+                if details.qos == QosName::DEFAULT { "-" } else { details.qos.as_str() },
+                duration(job.walltime),
+                self.zone.format(details.eligible_since),
+                self.reason(job)
+            );
+        }
+        self.page.blank();
+        let core_hours = |job: &ListedJob| job.cores as f64 * job.walltime.0 as f64 / 3600.0;
+        let backlog = jobs.iter().fold(0.0, |sum, job| sum + core_hours(job));
+        let (count, hours) = (jobs.len(), ratio(backlog, self.list.cores.up));
+        put!(
+            self.page,
+            "Jobs: {count}  Total Backlog:  {backlog:.2} ProcHours  ({hours:.2} Hours)"
+        );
+    }
+
+    fn blocked(&mut self) {
+        self.page.line("           JobName      User               Reason");
+        self.page.blank();
+        for job @ ListedJob { id, user, .. } in &self.list.blocked {
+            let reason = match (job.state, &job.reason) {
+                (Progress::Held, _) => format!("'Hold'{}", self.reason(job)),
+                (Progress::Retrying, _) | (_, None) => {
+                    format!("state '{}'{}", job_state(job.state), self.reason(job))
+                }
+                (_, Some(reason)) => reason.text.clone(),
+            };
+            put!(self.page, "{id:>18} {user:>9} {reason}");
+        }
+    }
+
+    fn partition(&mut self, label: &str) {
+        if let Some(name) = self.args.partition.as_ref().filter(|name| *name != "ALL") {
+            put!(self.page, "{label}: {name}");
+        }
+    }
+
+    /// What `-v` adds to a row.
+    fn reason(&self, job: &ListedJob) -> String {
+        let reason = job.reason.as_ref().filter(|_| self.args.verbose);
+        reason.map(|reason| format!("  {}", reason.text)).unwrap_or_default()
+    }
+}
+
+/// Whoever may ask for a detailed table gets the details of every job.
+fn detailed(jobs: &[ListedJob]) -> impl Iterator<Item = (&ListedJob, &Details)> {
+    jobs.iter().filter_map(|job| Some((job, job.details.as_ref()?)))
+}
+
+/// The percentage of its cores' time that a job has used.
+fn efficiency(job: &ListedJob, details: &Details) -> String {
+    details.usage.filter(|usage| usage.walltime.0 > 0).map_or("------".into(), |usage| {
+        let offered = usage.walltime.0.saturating_mul(job.cores);
+        format!("{:.2}", ratio(usage.cpu_time.0 as f64, offered) * 100.0)
+    })
+}
+
+/// The expansion factor: waiting and walltime together, in walltimes.
+fn expansion(job: &ListedJob, from: Timestamp, to: Timestamp) -> f64 {
+    1.0 + ratio(to.since(from).0 as f64, job.walltime.0)
 }

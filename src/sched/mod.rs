@@ -15,6 +15,7 @@ mod inventory;
 mod limits;
 mod matcher;
 mod memory;
+mod outlook;
 mod pass;
 mod priority;
 mod reservation;

@@ -4,6 +4,10 @@
 //! other. A [`Question`] is answered from the published view; an [`Instruction`] changes the state.
 //! The answers are plain data, and are what `--json` prints.
 
+mod progress;
+pub mod showq;
+
+pub use progress::{Progress, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +40,23 @@ pub struct Asked<'a> {
     pub view: &'a View,
     pub caller: &'a Caller,
     pub now: Timestamp,
+}
+
+impl Asked<'_> {
+    /// `refusal` is in Maui's words, which differ from command to command.
+    fn require(&self, level: AdminLevel, refusal: &str) -> Result<(), Rejection> {
+        let detail = || format!("{refusal} (this takes {level} in maui.cfg)");
+        self.caller.is_admin(level, self.view).then_some(()).ok_or_else(|| refused(&detail()))
+    }
+}
+
+/// All nodes are in the partition `DEFAULT`.
+fn check_partition(name: Option<&str>) -> Result<(), Rejection> {
+    match name {
+        None | Some("ALL" | "DEFAULT") => Ok(()),
+        Some(name) => Err(Code::BAD_VALUE
+            .because(format!("cannot locate partition '{name}'; all nodes are in DEFAULT"))),
+    }
 }
 
 impl Caller {
@@ -101,6 +122,7 @@ macro_rules! messages {
 
 messages! {
     AnyQuestion as Question, answer(asked: &Asked) (asked),
+    ListJobs(showq::ListJobs),
 }
 
 messages! {

@@ -1,8 +1,13 @@
 //! What Maui's commands share: their common options, and the way to the scheduler.
 
+pub mod format;
+mod page;
+
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
+pub use page::Page;
+pub(crate) use page::put;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,6 +17,7 @@ use crate::batch::maui::{Instruction, Message, Question};
 use crate::wire::{Answer, Body};
 
 #[derive(clap::Args)]
+#[command(version, disable_version_flag = true)]
 pub struct Common {
     /// Print JSON
     #[arg(long)]
@@ -19,6 +25,28 @@ pub struct Common {
     /// Ask this server, not the default one
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Option<String>,
+    /// Print version
+    #[arg(short = 'V', long, alias = "about", action = clap::ArgAction::Version)]
+    version: (),
+    // These led Maui's client to a daemon of its own, or set up its log. Old scripts carry them.
+    #[arg(
+        short = 'C', short_aliases = ['D', 'F', 'P'],
+        long = "configfile", aliases = ["format", "keyfile", "loglevel", "port"],
+        hide = true
+    )]
+    _without_effect: Vec<String>,
+}
+
+/// The server's "no".
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+impl Refusal {
+    /// As Maui's commands report it.
+    pub fn report(&self, command: &str) -> String {
+        format!("ERROR:    '{command}' failed\nERROR:  {}\n", output::printable(&self.0))
+    }
 }
 
 impl Common {
@@ -37,7 +65,7 @@ impl Common {
                 serde_json::from_str(&json).context("cannot read the server's answer")
             }
             Ok(_) => Err(client.unexpected().into()),
-            Err(ClientError::Rejected(refusal)) => Err(anyhow!("{}", refusal.detail())),
+            Err(ClientError::Rejected(refusal)) => Err(Refusal(refusal.detail().into()).into()),
             Err(error) => Err(error.into()),
         }
     }

@@ -1,0 +1,167 @@
+//! The jobs that run, wait their turn, or are blocked.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, Progress, Question, Reason, check_partition};
+use crate::model::{
+    GroupName, HostName, Job, JobId, JobState, QosName, QueueName, Seconds, Timestamp, Usage,
+    UserName,
+};
+use crate::policy::AdminLevel;
+use crate::sched::{Pass, View, Wait};
+use crate::wire::Rejection;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ListJobs {
+    pub only: Option<Section>,
+    pub user: Option<UserName>,
+    pub partition: Option<String>,
+    /// Whether eligible jobs get their reasons too. Blocked jobs always do.
+    pub explain: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Section {
+    Running,
+    Eligible,
+    Blocked,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobList {
+    pub now: Timestamp,
+    pub cores: Occupancy,
+    pub nodes: Occupancy,
+    /// In the order of their ends.
+    pub running: Vec<ListedJob>,
+    /// In order of priority.
+    pub eligible: Vec<ListedJob>,
+    pub blocked: Vec<ListedJob>,
+}
+
+/// Over the whole cluster, whichever jobs are listed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Occupancy {
+    pub up: u64,
+    pub in_use: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListedJob {
+    pub id: JobId,
+    pub user: UserName,
+    pub state: Progress,
+    pub cores: u64,
+    pub walltime: Seconds,
+    pub submitted: Timestamp,
+    pub started: Option<Timestamp>,
+    pub reason: Option<Reason>,
+    /// For the job's owner and for administrators.
+    pub details: Option<Details>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Details {
+    pub group: GroupName,
+    pub queue: QueueName,
+    pub qos: QosName,
+    pub priority: i64,
+    pub eligible_since: Timestamp,
+    pub reserved_start: Option<Timestamp>,
+    pub first_node: Option<HostName>,
+    pub usage: Option<Usage>,
+}
+
+impl Question for ListJobs {
+    type Answer = JobList;
+
+    fn answer(self, asked: &Asked) -> Result<JobList, Rejection> {
+        let &Asked { view, caller, now } = asked;
+        if matches!(self.only, Some(Section::Running | Section::Eligible)) {
+            asked.require(AdminLevel::Admin3, "not authorized to run this command")?;
+        }
+        check_partition(self.partition.as_deref())?;
+
+        let pass = Pass::run(view, now);
+        let is_admin = caller.is_admin(AdminLevel::Admin3, view);
+        let listed = |job: &Job, wait: Option<Wait>| ListedJob {
+            id: job.id,
+            user: job.credentials.user.clone(),
+            state: Progress::of(job, now),
+            cores: job.request.cores(),
+            walltime: job.request.walltime,
+            submitted: job.submitted,
+            started: job.running().map(|run| run.started),
+            reason: wait.map(|wait| Reason::new(wait, &view.zone)),
+            details: (is_admin || caller.owns(job)).then(|| details(job, &pass)),
+        };
+
+        let running = (view.cluster.running())
+            .filter(|(job, _)| self.wants(Section::Running, job))
+            .sorted_by_key(|(job, run)| run.started + job.request.walltime)
+            .map(|(job, _)| listed(job, None));
+        let mut explain = pass.explainer();
+        let eligible = (pass.eligible.iter())
+            .filter(|job| self.wants(Section::Eligible, job))
+            .map(|job| listed(job, self.explain.then(|| explain(job)).flatten()));
+        let in_the_pass: HashSet<_> = pass.eligible.iter().map(|job| job.id).collect();
+        let blocked = (view.cluster.jobs.values())
+            .filter(|job| !matches!(job.state, JobState::Running(_) | JobState::Complete(_)))
+            .filter(|job| !in_the_pass.contains(&job.id) && self.wants(Section::Blocked, job))
+            .map(|job| listed(job, pass.explain(job)));
+
+        let (cores, nodes) = occupancy(view);
+        Ok(JobList {
+            now,
+            cores,
+            nodes,
+            running: running.collect(),
+            eligible: eligible.collect(),
+            blocked: blocked.collect(),
+        })
+    }
+}
+
+impl ListJobs {
+    fn wants(&self, section: Section, job: &Job) -> bool {
+        self.only.is_none_or(|only| only == section)
+            && self.user.as_ref().is_none_or(|user| *user == job.credentials.user)
+    }
+}
+
+fn details(job: &Job, pass: &Pass) -> Details {
+    Details {
+        group: job.credentials.group.clone(),
+        queue: job.credentials.class.clone(),
+        qos: job.credentials.qos.clone(),
+        priority: pass.ranking.priority(job),
+        eligible_since: job.eligible_since,
+        reserved_start: pass.plan_of(job.id).map(|plan| plan.interval.start),
+        first_node: job.running().and_then(|run| run.allocation.first_host()).cloned(),
+        usage: job.running().and_then(|run| run.usage),
+    }
+}
+
+/// Of cores and of nodes. An offline node counts as up until its last job has ended.
+fn occupancy(view: &View) -> (Occupancy, Occupancy) {
+    let mut held = vec![0; view.cluster.nodes.len()];
+    for share in view.cluster.running().flat_map(|(_, run)| &run.allocation.hosts) {
+        if let Some(host) = view.inventory.find(&share.node) {
+            held[host.0] += share.cores.count();
+        }
+    }
+    let (mut cores, mut nodes) = <(Occupancy, Occupancy)>::default();
+    for (node, held) in view.cluster.nodes.iter().zip(held) {
+        if node.contact.is_some() && (!node.offline || held > 0) {
+            cores.up += u64::from(node.spec.cores);
+            cores.in_use += held.min(node.spec.cores.into());
+            nodes.up += 1;
+            nodes.in_use += u64::from(held > 0);
+        }
+    }
+    (cores, nodes)
+}

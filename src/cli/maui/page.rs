@@ -1,0 +1,32 @@
+//! Output, put together line by line.
+
+use std::fmt::Display;
+
+use crate::cli::output::printable;
+
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    /// One line, whatever a user has put into its text.
+    pub fn line(&mut self, text: impl Display) {
+        self.0.push_str(&printable(&text.to_string()));
+        self.blank();
+    }
+
+    pub fn blank(&mut self) {
+        self.0.push('\n');
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+}
+
+/// Adds a line to a [`Page`], with the arguments of `format!`.
+macro_rules! put {
+    ($page:expr, $($format:tt)*) => {
+        $page.line(format_args!($($format)*))
+    };
+}
+pub(crate) use put;
