@@ -86,12 +86,12 @@ impl<'a> Board<'a> {
     }
 
     pub fn offer(&self, it: &Candidate, host: HostIndex, start: Timestamp, layer: Layer) -> Offer {
-        let free = self.hosts[host.0].free(it.interval(start), &it.job.credentials, layer);
+        let free = self.hosts[host.0].free(it.interval(start), it.job, &it.terms, layer);
         Offer { host, free: it.demand.usable(host, free) }
     }
 
     pub fn pool_offer(&self, it: &Candidate, start: Timestamp, layer: Layer) -> Amounts {
-        self.pool.free(it.interval(start), &it.job.credentials, layer)
+        self.pool.free(it.interval(start), it.job, &it.terms, layer)
     }
 
     /// Those of `hosts` that could carry some of the job.
@@ -131,7 +131,7 @@ impl<'a> Board<'a> {
     /// Lower is better.
     fn preference(&self, it: &Candidate, offer: &Offer, start: Timestamp) -> impl Ord + use<> {
         let affinity =
-            match self.hosts[offer.host.0].affinity(it.interval(start), &it.job.credentials) {
+            match self.hosts[offer.host.0].affinity(it.interval(start), it.job, &it.terms) {
                 Some(Affinity::Positive) => 0,
                 Some(Affinity::Neutral) => 1,
                 None => 2,

@@ -116,7 +116,8 @@ impl Inquiry<'_> {
         let timelines = self.narrowed(Layer::RunningJobs, Layer::Reservations);
         let reservation = (timelines.flat_map(|timeline| &timeline.reservations).map(|(it, _)| it))
             .filter(|it| {
-                it.interval.overlaps(wanted) && it.admits(&job.credentials, wanted).is_none()
+                it.interval.overlaps(wanted)
+                    && it.admits(job, &self.candidate.terms, wanted).is_none()
             })
             .min_by_key(|it| it.interval.start)?;
         let admitted =

@@ -7,8 +7,8 @@ use super::amounts::{Amounts, Slot};
 use super::calendar::{self, Instance};
 use super::matcher::Share;
 use super::{HostIndex, View};
-use crate::model::{Acl, Affinity, ConfigLine, Credentials, Interval, ReservationName, Timestamp};
-use crate::policy::Standing;
+use crate::model::{Acl, Affinity, ConfigLine, Interval, Job, ReservationName, Timestamp};
+use crate::policy::{Standing, Terms};
 
 #[derive(Debug)]
 pub struct Reservation {
@@ -21,8 +21,8 @@ pub struct Reservation {
 
 impl Reservation {
     /// The affinity of a job that would run over `interval`, or `None` if it is kept out.
-    pub fn admits(&self, job: &Credentials, interval: Interval) -> Option<Affinity> {
-        self.acl.admits(job, self.interval.overlap(interval))
+    pub fn admits(&self, job: &Job, _terms: &Terms, interval: Interval) -> Option<Affinity> {
+        self.acl.admits(&job.credentials, self.interval.overlap(interval))
     }
 
     /// The start times from which it may let in a job that it kept out before.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Reservation;
 use super::amounts::Amounts;
-use crate::model::{Affinity, Credentials, Interval, Job, Timestamp};
+use crate::model::{Affinity, Interval, Job, Timestamp};
 use crate::policy::Terms;
 
 /// Which entries count. Each level includes those before it; explanations go through them in turn.
@@ -40,7 +40,7 @@ impl Timeline {
     }
 
     /// What `job` can have throughout `interval`, given the entries up to `layer`.
-    pub fn free(&self, interval: Interval, job: &Credentials, layer: Layer) -> Amounts {
+    pub fn free(&self, interval: Interval, job: &Job, terms: &Terms, layer: Layer) -> Amounts {
         let bookings = self.bookings.iter().map(|booking| booking.interval.start);
         let reservations = self.reservations.iter().map(|(it, _)| it.interval.start);
         // Only the start of an entry can lower what is free.
@@ -48,7 +48,7 @@ impl Timeline {
             bookings.chain(reservations).filter(|m| interval.start < *m && *m < interval.end);
 
         let keeps_out = |reservation: &Reservation| {
-            layer >= Layer::Reservations && reservation.admits(job, interval).is_none()
+            layer >= Layer::Reservations && reservation.admits(job, terms, interval).is_none()
         };
         let mut free = self.free_at(interval.start, layer, keeps_out);
         for moment in later {
@@ -92,7 +92,7 @@ impl Timeline {
         for booking in self.active(moment, layer) {
             let mut outside = booking.amounts.clone();
             for (reservation, rest) in &mut unused {
-                if reservation.admits(&booking.job.credentials, booking.interval).is_some() {
+                if reservation.admits(&booking.job, &booking.terms, booking.interval).is_some() {
                     let before = rest.clone();
                     rest.subtract(&outside);
                     outside.subtract(&before);
@@ -103,9 +103,9 @@ impl Timeline {
     }
 
     /// The job's affinity to the last reservation here that admits it.
-    pub fn affinity(&self, interval: Interval, job: &Credentials) -> Option<Affinity> {
+    pub fn affinity(&self, interval: Interval, job: &Job, terms: &Terms) -> Option<Affinity> {
         let met = self.reservations.iter().filter(|(it, _)| it.interval.overlaps(interval));
-        met.rev().find_map(|(reservation, _)| reservation.admits(job, interval))
+        met.rev().find_map(|(reservation, _)| reservation.admits(job, terms, interval))
     }
 
     /// The start times at which a job may find more free than just before.
