@@ -71,13 +71,34 @@ pub enum ScopeSource {
     Floating,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Who may share a node. Each is stricter than those before it, and the strictest that applies holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum NodeAccess {
     #[default]
     Shared,
+    /// The job shares nodes only with jobs of its own user.
+    SingleUser,
     /// The job needs nodes without other jobs, and holds all their cores.
     SingleJob,
+    /// Placed as `SingleJob` is.
+    SingleTask,
+}
+
+impl NodeAccess {
+    pub const KEYWORDS: [(&str, Self); 5] = [
+        ("SHARED", Self::Shared),
+        ("SINGLEUSER", Self::SingleUser),
+        ("SINGLEJOB", Self::SingleJob),
+        ("SINGLETASK", Self::SingleTask),
+        ("DEDICATED", Self::SingleJob),
+    ];
+
+    pub fn takes_whole_nodes(self) -> bool {
+        self >= Self::SingleJob
+    }
 }
 
 /// Whether a job that holds all cores of a node also gets the node's free GPUs.

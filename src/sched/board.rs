@@ -9,8 +9,8 @@ use super::amounts::{Amounts, Slot};
 use super::demand::Demand;
 use super::matcher::{Offer, Placement, place};
 use super::timeline::{Booking, Layer, Timeline};
-use super::{HostIndex, Reservation, View};
-use crate::model::{Affinity, Interval, Job, NodeAccess, Timestamp};
+use super::{HostIndex, Reservation, Shortage, View, Wait};
+use crate::model::{Affinity, Interval, Job, Timestamp};
 use crate::policy::Terms;
 
 pub struct Board<'a> {
@@ -75,9 +75,9 @@ impl<'a> Board<'a> {
 
     /// A job that must be alone holds the cores that it does not use, too.
     pub fn cores_held(&self, job: &Job, share: &super::matcher::Share) -> u64 {
-        match job.request.access {
-            NodeAccess::Shared => share.amounts.get(Slot::CORES),
-            NodeAccess::SingleJob => self.cores(share.host),
+        match job.request.access.takes_whole_nodes() {
+            false => share.amounts.get(Slot::CORES),
+            true => self.cores(share.host),
         }
     }
 
@@ -106,7 +106,35 @@ impl<'a> Board<'a> {
         hosts: &[HostIndex],
         start: Timestamp,
     ) -> Option<Placement> {
-        let layer = Layer::PlannedJobs;
+        self.place_on(it, hosts, start, Layer::PlannedJobs)
+    }
+
+    /// As [`Board::place`], given only the entries up to `layer`, and with a reason.
+    pub fn fit(
+        &self,
+        it: &Candidate,
+        hosts: &[HostIndex],
+        start: Timestamp,
+        layer: Layer,
+    ) -> Result<Placement, Shortage> {
+        self.place_on(it, hosts, start, layer).ok_or_else(|| {
+            let offers = hosts.iter().map(|host| self.offer(it, *host, start, layer)).collect_vec();
+            Shortage::find(&it.demand, &offers, &self.pool_offer(it, start, layer))
+        })
+    }
+
+    /// The node limit, access policy or load that now keeps the job off a host that has room.
+    pub fn host_objection(&self, _it: &Candidate, _host: HostIndex) -> Option<Wait> {
+        None
+    }
+
+    fn place_on(
+        &self,
+        it: &Candidate,
+        hosts: &[HostIndex],
+        start: Timestamp,
+        layer: Layer,
+    ) -> Option<Placement> {
         let mut room = 0_u64;
         let mut offers = Vec::new();
         for offer in hosts.iter().map(|host| self.offer(it, *host, start, layer)) {
