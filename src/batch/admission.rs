@@ -77,6 +77,7 @@ impl Batch {
             comment: None,
             submitted: now,
             eligible_since: now,
+            setbacks: <_>::default(),
             modified: now,
             start_count: 0,
             state: JobState::Arriving,

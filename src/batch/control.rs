@@ -72,7 +72,19 @@ impl Batch {
         }
         let by_another =
             (!caller.owns(job)).then(|| format!("deleted by {}@{}", caller.user, caller.host));
-        let mut deleted = Job { comment: by_another, modified: now, ..job.clone() };
+        let delay = option("deldelay=").and_then(|delay| delay.parse().ok()).map(Seconds);
+        self.cancel(job, by_another, delay, now)
+    }
+
+    /// `delay` replaces `kill_delay`.
+    pub(super) fn cancel(
+        &mut self,
+        job: &Job,
+        comment: Option<String>,
+        delay: Option<Seconds>,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let mut deleted = Job { comment, modified: now, ..job.clone() };
         match &mut deleted.state {
             JobState::Complete(_) => return Err(already_complete()),
             JobState::Arriving | JobState::Queued { .. } => {
@@ -81,12 +93,10 @@ impl Batch {
             JobState::Running(run) if run.cancelled.is_some() => {}
             JobState::Running(run) => {
                 run.cancelled = Some(now);
-                match (run.stage, option("deldelay=").and_then(|delay| delay.parse().ok())) {
+                match (run.stage, delay) {
                     // It is stopped once its mom has it.
                     (RunStage::Sending, _) => {}
-                    (_, Some(delay)) => {
-                        self.stop_within(Attempt::of(job), Force::Ask, Seconds(delay), now)
-                    }
+                    (_, Some(delay)) => self.stop_within(Attempt::of(job), Force::Ask, delay, now),
                     (_, None) => self.stop(Attempt::of(job), Force::Ask, now),
                 }
                 self.save(deleted);

@@ -22,7 +22,7 @@ pub fn letters(holds: &BTreeSet<Hold>) -> String {
     let letter = |hold: &Hold| match hold {
         Hold::User => 'u',
         Hold::Operator => 'o',
-        Hold::System | Hold::Stranded => 's',
+        Hold::System | Hold::Batch | Hold::Stranded => 's',
     };
     if holds.is_empty() { "n".into() } else { holds.iter().map(letter).dedup().collect() }
 }

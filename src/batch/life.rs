@@ -8,17 +8,15 @@ use std::sync::Arc;
 
 use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
 use crate::model::{
-    Allocation, Bytes, ExitStatus, Hold, HostName, Job, JobId, JobState, Key, Outcome, Run,
-    RunStage, Seconds, Timestamp, Usage,
+    Allocation, Bytes, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key,
+    Outcome, Run, RunStage, Seconds, Timestamp, Usage,
 };
 use crate::sched::could_ever_run;
 use crate::syntax::quantity;
 use crate::wire::{Attribute, Code, Rejection};
 
-/// After this many failed starts a job is held.
-const MAX_STARTS: u32 = 10;
 /// How often an unanswered question or an unheeded SIGKILL is repeated.
-const REPEAT: Seconds = Seconds(5);
+pub(super) const REPEAT: Seconds = Seconds(5);
 /// How old a mom's status may be when it arrives.
 const STATUS_AGE: Seconds = Seconds(60);
 const DEFAULT_KILL_DELAY: Seconds = Seconds(2);
@@ -133,17 +131,7 @@ impl Batch {
                 self.effects.wants_pass = true;
                 continue;
             };
-            let stage = RunStage::Sending;
-            let run = Run {
-                allocation,
-                started: now,
-                stage,
-                session: None,
-                usage: None,
-                cancelled: None,
-                suspended: None,
-                manner: <_>::default(),
-            };
+            let run = Run::new(allocation, now, <_>::default());
             let started = Job {
                 state: JobState::Running(Box::new(run)),
                 start_count: job.start_count + 1,
@@ -157,7 +145,7 @@ impl Batch {
     }
 
     /// The job and its run, unless that attempt is over.
-    fn current(&self, attempt: Attempt) -> Option<(Job, Run)> {
+    pub(super) fn current(&self, attempt: Attempt) -> Option<(Job, Run)> {
         let job =
             self.view.cluster.jobs.get(&attempt.job).filter(|job| Attempt::of(job) == attempt)?;
         Some(((**job).clone(), job.running()?.clone()))
@@ -169,21 +157,23 @@ impl Batch {
         match (delivery, run.stage) {
             (Delivery::Present { session }, RunStage::Sending) => {
                 (run.stage, run.session) = (RunStage::Delivered, session.or(run.session));
-                let cancelled = run.cancelled.is_some();
                 self.save(Job { state: JobState::Running(Box::new(run)), ..job });
-                if cancelled {
-                    self.stop(attempt, Force::Ask, now);
-                }
+                self.pursue(attempt, now);
             }
             (Delivery::Absent, RunStage::Sending) => {
                 self.requeue(job, format!("its start did not reach {node}"), Seconds(0), now);
+            }
+            (Delivery::Absent, RunStage::Delivered)
+                if run.pending == Some(Intervention::Requeue) =>
+            {
+                self.queue_again(job, now);
             }
             (Delivery::Absent, RunStage::Delivered) => {
                 let comment = Some(format!("the mom of {node} no longer knows the job"));
                 self.complete(Job { comment, ..job }, ExitStatus::LOST, now);
             }
             (Delivery::Refused(why), RunStage::Sending) => {
-                self.retry_later(job, format!("{node} refused it: {why}"), now);
+                self.defer(job, &node, format!("{node} refused it: {why}"), now);
             }
             (Delivery::Unreachable(why), RunStage::Sending) => {
                 self.mark_down(&node);
@@ -200,7 +190,7 @@ impl Batch {
         self.tell_first_host(attempt, Errand::Inquire(attempt));
     }
 
-    fn tell_first_host(&mut self, attempt: Attempt, errand: Errand) {
+    pub(super) fn tell_first_host(&mut self, attempt: Attempt, errand: Errand) {
         if let Some(node) =
             self.current(attempt).and_then(|(_, run)| run.allocation.first_host().cloned())
         {
@@ -210,10 +200,11 @@ impl Batch {
 
     /// Signals a running job, and goes on to SIGKILL until its obituary comes.
     pub(super) fn stop(&mut self, attempt: Attempt, force: Force, now: Timestamp) {
-        let Some((job, _)) = self.current(attempt) else { return };
+        let Some((job, run)) = self.current(attempt) else { return };
+        let force = if run.pending == Some(Intervention::Requeue) { Force::Rerun } else { force };
         let delay = match force {
             Force::Ask => self.queue_or_server(&job, Key::KillDelay).unwrap_or(DEFAULT_KILL_DELAY),
-            Force::Kill => REPEAT,
+            Force::Kill | Force::Rerun => REPEAT,
         };
         self.stop_within(attempt, force, delay, now);
     }
@@ -238,29 +229,25 @@ impl Batch {
         else {
             return;
         };
-        if run.allocation.first_host() != Some(from) {
+        let is_repeated = obituary.session.is_some()
+            && obituary.session == job.setbacks.killed_session
+            && obituary.session != run.session;
+        if is_repeated || run.allocation.first_host() != Some(from) {
             return;
         }
         let Obituary { exit_status, usage, session, reason } = obituary;
         if exit_status.asks_for_retry() {
             let why = reason.unwrap_or_else(|| format!("exit status {}", exit_status.0));
-            return self.retry_later(job, format!("{from} could not start it: {why}"), now);
+            return self.defer(job, from, format!("{from} could not start it: {why}"), now);
         }
         (run.usage, run.session) = (Some(usage), session.or(run.session));
+        let runs_again = self.was_killed_for_rerun(&run, exit_status);
         (job.state, job.comment) = (JobState::Running(Box::new(run)), reason.or(job.comment));
-        self.complete(job, exit_status, now);
+        if runs_again { self.queue_again(job, now) } else { self.complete(job, exit_status, now) }
     }
 
-    fn retry_later(&mut self, mut job: Job, why: String, now: Timestamp) {
-        if job.start_count >= MAX_STARTS {
-            job.holds.insert(Hold::User);
-        }
-        let pause = Seconds(1 << job.start_count.min(6));
-        self.requeue(job, why, pause, now);
-    }
-
-    /// For a job whose script is known not to have run. It keeps its place in the queue.
-    fn requeue(&mut self, job: Job, why: String, pause: Seconds, now: Timestamp) {
+    /// For a job of which nothing runs.
+    pub(super) fn requeue(&mut self, job: Job, why: String, pause: Seconds, now: Timestamp) {
         if job.running().is_some_and(|run| run.cancelled.is_some()) {
             return self.complete(Job { state: JobState::QUEUED, ..job }, ExitStatus::DELETED, now);
         }

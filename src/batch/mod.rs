@@ -8,6 +8,7 @@ mod access;
 mod admission;
 mod attributes;
 mod control;
+mod defer;
 mod gres;
 mod holds;
 mod launch;
@@ -16,6 +17,7 @@ mod manage;
 pub mod maui;
 mod nodes;
 mod options;
+mod preempt;
 mod resolve;
 mod resources;
 mod select;
@@ -28,7 +30,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use access::{Caller, Role, Standing, host_matches};
@@ -38,6 +40,7 @@ pub use control::signal_target;
 use imbl::Vector;
 pub use launch::attributes_for_mom;
 pub use life::{Delivery, Obituary};
+pub use preempt::Pause;
 pub use select::select;
 pub use startup::{AppliedFiles, Declared, Stored, dry_run};
 
@@ -50,6 +53,8 @@ pub struct Batch {
     timers: BTreeSet<(Timestamp, Timer)>,
     /// Jobs so recently forgotten that a mom's status may still list them.
     departed: BTreeSet<JobId>,
+    /// Where and when the start of a deferred job failed.
+    deferred: HashMap<JobId, (HostName, Timestamp)>,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
     reconfigured: bool,
     effects: Effects,
@@ -104,6 +109,8 @@ pub enum Errand {
         job: String,
         force: Force,
     },
+    /// Suspend or resume the job. The result comes back to [`Batch::paused`].
+    Pause(Attempt, Pause),
     /// Send the list of all moms.
     Introduce,
 }
@@ -114,6 +121,9 @@ pub enum Force {
     Ask,
     #[strum(serialize = "SIGKILL")]
     Kill,
+    /// The job will run again.
+    #[strum(serialize = "SIGKILL")]
+    Rerun,
 }
 
 /// One start of a job, so that late news of an earlier one is not taken for it.
@@ -135,6 +145,7 @@ enum Timer {
     Departed(JobId),
     Kill(Attempt),
     Inquire(Attempt),
+    Pursue(Attempt),
     CheckNodes,
 }
 
@@ -165,6 +176,7 @@ impl Batch {
                 Some(Timer::Departed(job)) => drop(self.departed.remove(&job)),
                 Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),
                 Some(Timer::Inquire(attempt)) => self.inquire(attempt),
+                Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}
             }

@@ -43,6 +43,7 @@ impl Batch {
         node.mom = status.get(NodeStatus::LANAI_KEY).map_or(MomKind::Stock, |_| MomKind::Lanai);
         node.spec.ports = status.ports;
         self.put_node(node);
+        self.end_deferrals_on(name, now);
         if status.get("first_update").is_some() {
             self.order(name, Errand::Introduce);
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Batch, Change, Effects, Force, Setup, Timer};
+use super::{Attempt, Batch, Change, Effects, Setup, Timer};
 use crate::model::{Cluster, HostName, JobState, Key, Node, NodeSpec, RunStage, Timestamp, Zone};
 use crate::policy::Policy;
 use crate::sched::View;
@@ -56,6 +56,7 @@ impl Batch {
             setup,
             timers: BTreeSet::from([(now, Timer::CheckNodes)]),
             departed: BTreeSet::new(),
+            deferred: HashMap::new(),
             reconfigured: true,
             effects: Effects::default(),
         };
@@ -162,11 +163,9 @@ impl Batch {
                 JobState::Running(run) if run.stage == RunStage::Sending => {
                     self.inquire(Attempt::of(job))
                 }
-                JobState::Running(run) if run.cancelled.is_some() => {
-                    self.stop(Attempt::of(job), Force::Ask, now)
-                }
+                JobState::Running(_) => self.pursue(Attempt::of(job), now),
                 JobState::Complete(outcome) => self.plan_to_forget(job, outcome.ended),
-                JobState::Queued { .. } | JobState::Running(_) => {}
+                JobState::Queued { .. } => {}
             }
         }
     }

@@ -18,6 +18,7 @@ pub fn state_letter(job: &Job) -> char {
         JobState::Arriving => 'T',
         JobState::Queued { .. } if job.holds.is_empty() => 'Q',
         JobState::Queued { .. } => 'H',
+        JobState::Running(ref run) if run.suspended.is_some() => 'S',
         JobState::Running(_) => 'R',
         JobState::Complete(_) => 'C',
     }
@@ -96,7 +97,7 @@ impl<'a> Listing<'a> {
     }
 
     fn counts<'j>(&mut self, jobs: impl Iterator<Item = &'j Arc<Job>>) {
-        let counts = jobs.map(|job| state_letter(job)).counts();
+        let counts = jobs.map(|job| job.running().map_or(state_letter(job), |_| 'R')).counts();
         let states = ["Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Complete"];
         let count = |state: &str| state.chars().next().and_then(|it| counts.get(&it)).unwrap_or(&0);
         self.add("total_jobs", counts.values().sum::<usize>());
@@ -169,7 +170,7 @@ pub fn job(
     list.described(job, &[Is::SubmitArgs, Is::Umask]);
     list.maybe("start_time", run.map(|run| run.started.0));
     if let Some(run) = job.running().filter(|_| job.description.resource("walltime").is_some()) {
-        let remaining = (run.started + job.request.walltime).0 - now.0;
+        let remaining = job.deadline(run, now).0 - now.0;
         list.attributes.push(Attribute::resource("Walltime", "Remaining", remaining));
     }
     list.maybe("start_count", (job.start_count > 0).then_some(job.start_count));

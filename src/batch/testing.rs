@@ -18,7 +18,7 @@ pub struct Bench {
     pub now: Timestamp,
     /// Every order so far.
     pub orders: Vec<Order>,
-    /// Whether a start is answered at once. If not, it stays in the sending stage.
+    /// Whether a start or a suspension is answered at once. If not, it stays pending.
     pub delivers: bool,
     look_again: Option<Timestamp>,
 }
@@ -66,6 +66,7 @@ impl Bench {
     pub fn settle(&mut self) {
         loop {
             let effects = self.batch.take_effects(self.now);
+            let mut confirmed = false;
             for order in &effects.orders {
                 if let (Errand::Start(job), true) = (&order.errand, self.delivers) {
                     self.batch.delivered(
@@ -74,9 +75,14 @@ impl Bench {
                         self.now,
                     );
                 }
+                if let (Errand::Pause(attempt, pause), true) = (&order.errand, self.delivers) {
+                    let done = Delivery::Present { session: None };
+                    self.batch.paused(*attempt, pause, done, self.now);
+                    confirmed = true;
+                }
             }
             self.orders.extend(effects.orders);
-            if !effects.wants_pass && self.look_again.is_none_or(|at| at > self.now) {
+            if !effects.wants_pass && !confirmed && self.look_again.is_none_or(|at| at > self.now) {
                 return;
             }
             let plan = Pass::run(self.batch.view(), self.now).into_plan();
@@ -175,6 +181,14 @@ impl Bench {
             Obituary { exit_status, usage: Usage::default(), session: None, reason: None };
         self.batch.ended(id, &node, obituary, self.now);
         self.settle();
+    }
+
+    /// The obituaries of all jobs that were cancelled or are to be requeued.
+    pub fn bury(&mut self) {
+        let doomed = self.view().cluster.running().filter(|(_, run)| run.is_doomed());
+        for id in doomed.map(|(job, _)| job.id).collect_vec() {
+            self.end(id, ExitStatus::signalled(9));
+        }
     }
 
     pub fn job(&self, id: JobId) -> &Arc<Job> {

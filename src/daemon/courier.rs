@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::{Server, lock};
-use crate::batch::{Attempt, Delivery, Errand, Order, Setup, attributes_for_mom};
+use crate::batch::{Attempt, Delivery, Errand, Force, Order, Pause, Setup, attributes_for_mom};
 use crate::model::{Job, Node};
 use crate::net::{CallError, Connection, Endpoint};
 use crate::wire::{Answer, Body, Code, JobAction, NodeMessage, ObjectKind, Request, Submission};
@@ -40,12 +40,17 @@ impl Server {
             Errand::Start(job) => (Attempt::of(&job), self.start(&node, &job).await),
             Errand::Inquire(attempt) => (attempt, self.inquire(&node, attempt).await),
             Errand::Stop { job, force } => {
+                let purpose = if force == Force::Rerun { "rerun" } else { "delete" };
                 if let Err(error) =
-                    self.signal(&node, job.clone(), force.into(), Some("delete")).await
+                    self.signal(&node, job.clone(), force.into(), Some(purpose)).await
                 {
                     tracing::info!("cannot signal job {job} on {name}: {error}");
                 }
                 return;
+            }
+            Errand::Pause(attempt, pause) => {
+                let answer = self.pause(&node, attempt, &pause).await;
+                return self.engine.tell(move |it, now| it.paused(attempt, &pause, answer, now));
             }
             Errand::Introduce => {
                 if let Err(error) = self.introduce(&node).await {
@@ -124,6 +129,22 @@ impl Server {
                 Delivery::Absent
             }
             Err(_) => Delivery::InDoubt,
+        }
+    }
+
+    async fn pause(&self, node: &Node, attempt: Attempt, pause: &Pause) -> Delivery {
+        let job = self.engine.view().cluster.full_id(attempt.job);
+        // The extension tells Lanai's mom to stop the job's clock.
+        let (signal, purpose) = match pause {
+            Pause::Begin(Some(signal)) => (signal.as_str(), Some("suspend")),
+            Pause::Begin(None) => ("suspend", None),
+            Pause::End => ("resume", None),
+        };
+        match self.signal(node, job, signal, purpose).await {
+            Ok(()) => Delivery::Present { session: None },
+            Err(CallError::Rejected(it)) if it.code == Code::UNKNOWN_JOB => Delivery::Absent,
+            Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
+            Err(CallError::Unanswered(_)) => Delivery::InDoubt,
         }
     }
 

@@ -28,7 +28,21 @@ pub struct Job {
     pub modified: Timestamp,
     /// How often it has been sent to a node.
     pub start_count: u32,
+    #[serde(default)]
+    pub setbacks: Setbacks,
     pub state: JobState,
+}
+
+/// What came of a job's earlier starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setbacks {
+    /// Since it last ran, or was released from its batch hold.
+    pub failed_starts: u32,
+    /// How often it was killed and queued again.
+    pub requeues: u32,
+    /// That of the last such run, whose obituary may come twice.
+    pub killed_session: Option<u32>,
 }
 
 /// What the user wrote, as Torque's attributes.
@@ -109,6 +123,8 @@ pub enum Hold {
     User,
     Operator,
     System,
+    /// Set by the scheduler or by `sethold -b`. Torque's commands take it for a system hold.
+    Batch,
     /// The configuration no longer lets the job run. It ends by itself when that changes.
     Stranded,
 }
@@ -140,6 +156,32 @@ pub struct Run {
     pub suspended: Option<Timestamp>,
     #[serde(default)]
     pub manner: StartManner,
+    /// The length of the suspensions that are over.
+    #[serde(default)]
+    pub paused: Seconds,
+    #[serde(default)]
+    pub resumption: Resumption,
+    /// What its mom has yet to do.
+    #[serde(default)]
+    pub pending: Option<Intervention>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intervention {
+    Requeue,
+    Suspend,
+    Resume,
+}
+
+/// When a suspended job goes on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resumption {
+    #[default]
+    WhenFree,
+    /// Not before an operator says so.
+    OnRequest,
 }
 
 /// How a pass came to start a job.
@@ -153,9 +195,44 @@ pub struct StartManner {
 }
 
 impl Run {
-    /// Whether it has been told to end, so that its resources are about to be free.
+    pub fn new(allocation: Allocation, started: Timestamp, manner: StartManner) -> Self {
+        Self {
+            allocation,
+            started,
+            stage: RunStage::Sending,
+            session: None,
+            usage: None,
+            cancelled: None,
+            suspended: None,
+            manner,
+            paused: Seconds(0),
+            resumption: Resumption::WhenFree,
+            pending: None,
+        }
+    }
+
+    /// Whether it has been told to end or to pause, so that its cores are about to be free.
     pub fn is_ending(&self) -> bool {
-        self.cancelled.is_some()
+        self.is_doomed() || self.pending == Some(Intervention::Suspend)
+    }
+
+    /// Whether it is being killed, so that all that it holds is about to be free.
+    pub fn is_doomed(&self) -> bool {
+        self.cancelled.is_some() || self.pending == Some(Intervention::Requeue)
+    }
+
+    /// Whether it is suspended, and a pass may resume it.
+    pub fn awaits_cores(&self) -> bool {
+        self.suspended.is_some() && self.resumption == Resumption::WhenFree && !self.is_doomed()
+    }
+
+    pub fn time_suspended(&self, now: Timestamp) -> Seconds {
+        Seconds(self.paused.0 + self.suspended.map_or(0, |since| now.since(since).0))
+    }
+
+    /// What counts against its walltime.
+    pub fn time_used(&self, now: Timestamp) -> Seconds {
+        now.since(self.started + self.time_suspended(now))
     }
 }
 
@@ -248,11 +325,22 @@ impl Job {
         }
     }
 
+    pub fn is_rerunnable(&self) -> bool {
+        self.description.get(JobAttribute::Rerunable) != Some("False")
+    }
+
+    /// Whether it sits out after a failed start.
+    pub fn is_deferred(&self, now: Timestamp) -> bool {
+        matches!(self.state, JobState::Queued { retry_at: Some(at) } if at > now)
+    }
+
+    /// When `run` has used up the walltime, if it is not suspended from now on.
+    pub fn deadline(&self, run: &Run, now: Timestamp) -> Timestamp {
+        run.started + run.time_suspended(now) + self.request.walltime
+    }
+
     /// How long `run` holds its resources. A job past its walltime is about to end.
     pub fn held_interval(&self, run: &Run, now: Timestamp) -> Interval {
-        Interval {
-            start: run.started.min(now),
-            end: (run.started + self.request.walltime).max(now + Seconds(1)),
-        }
+        Interval { start: run.started.min(now), end: self.deadline(run, now).max(now + Seconds(1)) }
     }
 }

@@ -45,6 +45,7 @@ codes! {
     UNKNOWN_RESOURCE = 15037 "Unknown resource type",
     EXCEEDS_LIMITS = 15038 "Job exceeds queue resource limits",
     NO_DEFAULT_QUEUE = 15039 "No default queue",
+    NOT_RERUNNABLE = 15040 "job is not rerunnable",
     NOT_ROUTABLE = 15041 "No destination takes the job",
     BAD_GROUP = 15047 "Bad GID for job execution",
     BAD_ENCODING = 15058 "Malformed message",

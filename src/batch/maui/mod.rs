@@ -4,9 +4,11 @@
 //! other. A [`Question`] is answered from the published view; an [`Instruction`] changes the state.
 //! The answers are plain data, and are what `--json` prints.
 
+mod expression;
 mod progress;
 pub mod showq;
 
+pub use expression::jobs_matching;
 pub use progress::{Progress, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

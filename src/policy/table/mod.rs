@@ -230,7 +230,7 @@ pub static SECTIONS: [Section; 14] = {
             ..Section::new("SRCFG", Some("name"), &[standing::SRCFG], &[idle::SRCFG])
         },
         Section::new("SCHEDCFG", None, &[plain::SCHEDCFG], &[idle::SCHEDCFG]),
-        Section::new("RMCFG", None, &[plain::RMCFG], &[idle::RMCFG]),
+        Section::new("RMCFG", None, &[plain::RMCFG, control::RMCFG], &[idle::RMCFG]),
         Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),
         Section::new("USERCFG", Some("user"), &[], &[idle::USERCFG, SHARED, ANY]),
         Section::new("GROUPCFG", Some("group"), &[], &[idle::GROUPCFG, SHARED, ANY]),
