@@ -80,6 +80,7 @@ impl Batch {
             setbacks: <_>::default(),
             modified: now,
             start_count: 0,
+            system_priority: None,
             state: JobState::Arriving,
         };
         self.view.cluster.next_job = JobId(id.0 + 1);

@@ -16,6 +16,7 @@ pub struct Cluster {
     pub nodes: Vector<Arc<Node>>,
     pub jobs: OrdMap<JobId, Arc<Job>>,
     pub next_job: JobId,
+    pub fairshare: super::Ledger,
 }
 
 impl Cluster {
@@ -27,6 +28,7 @@ impl Cluster {
             nodes: Vector::new(),
             jobs: OrdMap::new(),
             next_job: JobId::default(),
+            fairshare: <_>::default(),
         }
     }
 

@@ -30,6 +30,8 @@ pub struct Job {
     pub start_count: u32,
     #[serde(default)]
     pub setbacks: Setbacks,
+    #[serde(default)]
+    pub system_priority: Option<SystemPriority>,
     pub state: JobState,
 }
 
@@ -43,6 +45,16 @@ pub struct Setbacks {
     pub requeues: u32,
     /// That of the last such run, whose obituary may come twice.
     pub killed_session: Option<u32>,
+}
+
+/// What `setspri` has set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemPriority {
+    /// This far above any priority that the policy gives.
+    Absolute(i64),
+    /// Added to the priority that the policy gives.
+    Relative(i64),
 }
 
 /// What the user wrote, as Torque's attributes.

@@ -63,6 +63,8 @@ pub enum Key {
     NextJobNumber,
     NodeCheckRate,
     Operators,
+    #[strum(serialize = "Priority")]
+    Priority,
     QueryOtherJobs,
     QueueType,
     ResourcesDefault,
@@ -91,8 +93,12 @@ impl Settings {
 
     /// `None` if unset or negative.
     pub fn count(&self, key: Key) -> Option<u64> {
+        self.number(key)?.try_into().ok()
+    }
+
+    pub fn number(&self, key: Key) -> Option<i64> {
         match self.value(key)? {
-            Value::Number(number) => u64::try_from(*number).ok(),
+            Value::Number(number) => Some(*number),
             _ => None,
         }
     }

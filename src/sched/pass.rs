@@ -73,7 +73,7 @@ impl<'a> Pass<'a> {
                 _ => {}
             }
         }
-        pass.eligible.sort_by_cached_key(|job| std::cmp::Reverse(pass.ranking.priority(job)));
+        pass.eligible.sort_by_cached_key(|job| pass.ranking.place(job));
         if view.is_scheduling() {
             pass.go_through_queue();
         }

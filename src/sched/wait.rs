@@ -26,6 +26,18 @@ pub enum Wait {
     QueueStopped {
         queue: QueueName,
     },
+    /// With what it has used and what the job asks for, `credential` would pass its cap.
+    FairshareCap {
+        credential: crate::model::Credential,
+        used: u64,
+        asked: u64,
+        allowed: u64,
+        origin: ConfigLine,
+    },
+    NegativePriority {
+        priority: i64,
+        origin: ConfigLine,
+    },
     SchedulingOff,
     /// Nothing is in its way.
     Starting,
@@ -78,6 +90,13 @@ impl Wait {
                 format!("it is tried again at {}{}", zone.format(*at), because(cause))
             }
             Self::QueueStopped { queue } => format!("queue {queue} is stopped (started = False)"),
+            Self::FairshareCap { credential, used, asked, allowed, origin } => format!(
+                "it would take {credential} past its fairshare cap ({origin}): {used} \
+                 processor-seconds used and {asked} asked for, where {allowed} are allowed"
+            ),
+            Self::NegativePriority { priority, origin } => {
+                format!("its priority is {priority}, and REJECTNEGPRIOJOBS is on ({origin})")
+            }
             Self::SchedulingOff => "scheduling is turned off on the server".into(),
             Self::Starting => "nothing is in its way, and it is about to start".into(),
             Self::Impossible { shortage } => format!("it {}", shortage.for_ever()),

@@ -55,15 +55,6 @@ pub const PLAIN: &[Row] = &[
         |_, entry| entry.only(&["SHARED"], "Lanai lets any jobs share a node"),
     ),
     Row::new(
-        "QUEUETIMEWEIGHT",
-        ["only `1`", "`1`", "A job's priority is the minutes that it has waited."],
-        |_, entry| {
-            let size = entry.value.part(entry.value.text.trim_start_matches('-'));
-            values::integer(&size, 0..=u32::MAX.into(), entry.warnings())?;
-            entry.only(&["1"], "a job's priority is the minutes that it has waited")
-        },
-    ),
-    Row::new(
         "RESERVATIONDEPTH",
         ["only `1`", "`1`", "The first job that must wait gets a reservation."],
         |_, entry| {

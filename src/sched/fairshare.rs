@@ -1,0 +1,136 @@
+//! What past usage means for a credential: its share, its term in the priority, and its cap.
+
+use std::collections::HashMap;
+
+use super::{View, Wait};
+use crate::model::{Credential, CredentialKind, Credentials, Job, NodeAccess, Timestamp};
+use crate::policy::{CredentialSettings, FairshareMode, FairshareTarget, UsageMeasure};
+
+/// The usage of one moment, with decay applied.
+pub struct Shares<'a> {
+    view: &'a View,
+    total: f64,
+    usage: HashMap<(CredentialKind, &'a str), f64>,
+}
+
+impl<'a> Shares<'a> {
+    pub fn new(view: &'a View, now: Timestamp) -> Self {
+        let policy = &view.policy.fairshare;
+        let mut shares = Self { view, total: 0.0, usage: HashMap::new() };
+        for age in (0..policy.depth).filter(|_| policy.measure.is_some()) {
+            let (start, weight) = (policy.window_start(now, age), policy.weight(age));
+            for (_, window) in view.cluster.fairshare.windows.range(start..start + policy.interval)
+            {
+                shares.total += weight * window.total;
+                for (kind, name, usage) in window.entries() {
+                    *shares.usage.entry((kind, name)).or_default() += weight * usage;
+                }
+            }
+        }
+        shares
+    }
+
+    pub fn total(&self) -> f64 {
+        self.total
+    }
+
+    pub fn usage(&self, credential: &Credential) -> f64 {
+        self.usage.get(&(credential.kind(), credential.name())).copied().unwrap_or(0.0)
+    }
+
+    pub fn percent(&self, credential: &Credential) -> f64 {
+        if self.total > 0.0 { 100.0 * self.usage(credential) / self.total } else { 0.0 }
+    }
+
+    /// The credential's own, else DEFAULT's unless that is a cap.
+    pub fn target(&self, credential: &Credential) -> Option<&'a FairshareTarget> {
+        let policy = &self.view.policy.credentials;
+        let own = own_settings(self.view, credential).and_then(|it| it.fairshare.as_ref());
+        let default = || {
+            let target = policy.defaults.get(&credential.kind())?.fairshare.as_ref()?;
+            (target.value > 0.0 && !target.is_cap()).then_some(target)
+        };
+        own.filter(|target| target.value > 0.0 || target.is_cap()).or_else(default)
+    }
+
+    /// Positive for a credential that has had less than its due.
+    pub(super) fn term(&self, credential: &Credential) -> f64 {
+        let Some(target) = self.target(credential).filter(|_| self.total > 0.0) else { return 0.0 };
+        let unit = if self.view.policy.fairshare.by_ratio { target.value } else { 1.0 };
+        let due = (target.value - self.percent(credential)) / unit;
+        match target.mode {
+            FairshareMode::Target => due,
+            FairshareMode::Floor => due.max(0.0),
+            FairshareMode::Ceiling => due.min(0.0),
+            FairshareMode::AbsoluteCap | FairshareMode::RelativeCap => 0.0,
+        }
+    }
+
+    /// The most usage that the credential's cap allows now.
+    fn allowance(&self, credential: &Credential) -> Option<(f64, &'a FairshareTarget)> {
+        self.view.policy.fairshare.measure?;
+        let target = self.target(credential)?;
+        match target.mode {
+            FairshareMode::AbsoluteCap => Some((target.value, target)),
+            FairshareMode::RelativeCap if self.total > 0.0 => {
+                Some((target.value * self.total / 100.0, target))
+            }
+            _ => None,
+        }
+    }
+
+    /// What the tightest cap leaves for one more job.
+    pub(super) fn headroom(&self, credentials: &Credentials) -> Option<f64> {
+        let left = |it| Some(self.allowance(&it)?.0 - self.usage(&it));
+        credentials.each().filter_map(left).reduce(f64::min)
+    }
+
+    /// The first cap that leaves less than `asked`.
+    pub(super) fn exceeded_cap(&self, credentials: &Credentials, asked: f64) -> Option<Wait> {
+        credentials.each().find_map(|credential| {
+            let (allowed, target) = self.allowance(&credential)?;
+            let used = self.usage(&credential);
+            (asked > allowed - used).then(|| Wait::FairshareCap {
+                credential,
+                used: used.ceil() as u64,
+                asked: asked.ceil() as u64,
+                allowed: allowed as u64,
+                origin: target.origin.clone(),
+            })
+        })
+    }
+}
+
+/// Nothing inherited. `DEFAULT` is also the name of the QOS that jobs have unless they get another.
+pub(super) fn own_settings<'a>(view: &'a View, of: &Credential) -> Option<&'a CredentialSettings> {
+    let policy = &view.policy.credentials;
+    let default = || policy.defaults.get(&of.kind()).filter(|_| of.name() == "DEFAULT");
+    policy.named.get(of).or_else(default)
+}
+
+pub(super) fn equivalents(request: &crate::model::Request, _: &super::Inventory) -> f64 {
+    request.cores() as f64
+}
+
+impl FairshareTarget {
+    fn is_cap(&self) -> bool {
+        matches!(self.mode, FairshareMode::AbsoluteCap | FairshareMode::RelativeCap)
+    }
+}
+
+/// What a second of the job's time adds to its credentials' usage. Under `UTILIZEDPS` it is the
+/// most that a second can add.
+pub fn usage_rate(job: &Job, view: &View) -> f64 {
+    let (policy, request) = (&view.policy.fairshare, &job.request);
+    let held = job.running().map(|run| &run.allocation.hosts);
+    if policy.counts_whole_nodes && request.access == NodeAccess::SingleJob {
+        return held.map_or(request.hosts() as f64, |hosts| hosts.len() as f64);
+    }
+    let cores = held.map_or(request.cores(), |hosts| hosts.iter().map(|it| it.cores.count()).sum());
+    match policy.measure {
+        Some(UsageMeasure::EquivalentSeconds) => {
+            equivalents(request, &view.inventory).max(cores as f64)
+        }
+        _ => cores as f64,
+    }
+}
