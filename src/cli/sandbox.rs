@@ -1,8 +1,9 @@
 //! `lanai sandbox`.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use crate::sandbox::{self, Options};
 
@@ -18,9 +19,16 @@ pub struct Args {
     /// What to run once all nodes are up [default: a shell]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
-pub fn run(Args { site, home, command }: Args) -> anyhow::Result<ExitCode> {
+pub fn run(Args { site, home, command, worker }: Args) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(sandbox::run(Options { site, home, command }))
+    if worker {
+        return runtime.block_on(sandbox::run(Options { site, home, command }));
+    }
+    let mut worker = Command::new(env::current_exe()?);
+    worker.args(["sandbox", "--worker"]).args(env::args_os().skip(2));
+    runtime.block_on(sandbox::stand_in_for(worker))
 }

@@ -13,6 +13,7 @@ use nix::sys::signal::Signal;
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::endings::Endings;
 use super::folder::Folder;
 use crate::model::{Bytes, HostName};
 use crate::sys::process;
@@ -51,24 +52,18 @@ pub struct Crew<'a> {
     daemons: HashMap<i32, Daemon>,
     last_start: Instant,
     child_ended: unix::Signal,
-    endings: [unix::Signal; 3],
+    endings: Endings,
 }
 
 impl<'a> Crew<'a> {
     pub fn new(folder: &'a Folder, site: Option<PathBuf>) -> std::io::Result<Self> {
-        let endings = [
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::hangup())?,
-        ];
-        let child_ended = signal(SignalKind::child())?;
         Ok(Self {
             folder,
             site,
             daemons: HashMap::new(),
             last_start: Instant::now(),
-            child_ended,
-            endings,
+            child_ended: signal(SignalKind::child())?,
+            endings: Endings::catch()?,
         })
     }
 
@@ -118,13 +113,10 @@ impl<'a> Crew<'a> {
             if let Ok(Some((pid, status))) = process::reap() {
                 return self.daemons.remove(&pid).map_or(Event::Ended(pid, status), Event::Died);
             }
-            let [terminate, interrupt, hang_up] = &mut self.endings;
-            return Event::Signalled(tokio::select! {
-                _ = self.child_ended.recv() => continue,
-                _ = terminate.recv() => Signal::SIGTERM,
-                _ = interrupt.recv() => Signal::SIGINT,
-                _ = hang_up.recv() => Signal::SIGHUP,
-            });
+            tokio::select! {
+                _ = self.child_ended.recv() => {}
+                signal = self.endings.next() => return Event::Signalled(signal),
+            }
         }
     }
 

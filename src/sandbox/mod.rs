@@ -4,6 +4,7 @@
 //! as privileged ports do on a cluster. So nothing here needs root.
 
 mod crew;
+mod endings;
 mod folder;
 mod nodes;
 
@@ -11,11 +12,12 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use crew::{Crew, Daemon, Event};
+use endings::Endings;
 use folder::Folder;
 use nix::sys::signal::Signal;
 pub use nodes::supply_nodes;
@@ -40,6 +42,26 @@ pub struct Options {
     pub site: Option<PathBuf>,
     pub home: Option<PathBuf>,
     pub command: Vec<OsString>,
+}
+
+/// Runs `worker`, which is this program doing [`run`], and passes signals on to it.
+///
+/// A process cannot clear up after its own SIGKILL. Of these two, the survivor does.
+pub async fn stand_in_for(mut worker: Command) -> anyhow::Result<ExitCode> {
+    let mut endings = Endings::catch()?;
+    process::become_subreaper()?;
+    process::end_with_parent(&mut worker);
+    let mut worker =
+        tokio::process::Command::from(worker).spawn().context("cannot start itself")?;
+    let pid = worker.id().unwrap_or(0).cast_signed();
+    let status = loop {
+        tokio::select! {
+            status = worker.wait() => break status?,
+            signal = endings.next() => process::signal(pid, signal as i32),
+        };
+    };
+    process::kill_descendants();
+    Ok(exit_code(status))
 }
 
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
@@ -160,10 +182,7 @@ async fn attend(
             },
         };
         match event {
-            Event::Ended(ended, status) if ended == pid => {
-                let code = status.code().map(|code| ExitCode::from(code.to_le_bytes()[0]));
-                return Ok(code.unwrap_or_else(|| killed_by(status.signal().unwrap_or(0))));
-            }
+            Event::Ended(ended, status) if ended == pid => return Ok(exit_code(status)),
             Event::Ended(..) => {}
             Event::Died(daemon) => {
                 complain(format_args!("lanai sandbox: {daemon} died, and is started again"));
@@ -175,6 +194,11 @@ async fn attend(
             }
         }
     }
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().map(|code| ExitCode::from(code.to_le_bytes()[0]));
+    code.unwrap_or_else(|| killed_by(status.signal().unwrap_or(0)))
 }
 
 /// As a shell reports it.
