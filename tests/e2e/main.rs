@@ -5,5 +5,12 @@
 #![cfg(test)]
 
 mod check;
+mod commands;
+mod crashes;
 mod gpus;
+mod jobs;
+mod network;
+mod packets;
+mod sandbox;
+mod stock;
 mod support;

@@ -1,17 +1,22 @@
 //! What the tests share.
 //!
 //! A [`Sandbox`] is a private cluster. It lends a [`Shell`], in which a test types commands as a
-//! user would, and each gives back what it [`Said`].
+//! user would, and each gives back what it [`Said`]. A [`Lab`] has hosts with a network between
+//! them, and a [`Wire`] carries bytes that no command would send.
 
+mod lab;
 mod sandbox;
 mod shell;
+mod wire;
 
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+pub use lab::Lab;
 pub use sandbox::Sandbox;
 pub use shell::Shell;
 use tempfile::TempDir;
+pub use wire::{Wire, number, string};
 
 pub const LANAI: &str = env!("CARGO_BIN_EXE_lanai");
 pub const GPU_CLUSTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/conf/gpu-cluster");
@@ -21,6 +26,9 @@ pub const QMGR: &str = "\
 create queue batch queue_type = Execution, enabled = True, started = True
 set server default_queue = batch, query_other_jobs = True, keep_completed = 600
 ";
+
+/// A script's line that waits until the test makes the file `go` in the job's folder.
+pub const AWAIT_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 
 /// How long anything may take on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -59,6 +67,21 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no `{part}` in:\n{text}");
     }
+}
+
+/// The command lines of the live processes that have `mark` there or in their environment.
+pub fn processes_marked(mark: &str) -> Vec<String> {
+    let marked = |process: fs::DirEntry| {
+        let read = |part| {
+            Some(
+                String::from_utf8_lossy(&fs::read(process.path().join(part)).ok()?)
+                    .replace('\0', " "),
+            )
+        };
+        let (line, environment) = (read("cmdline")?, read("environ")?);
+        (line.contains(mark) || environment.contains(mark)).then_some(line)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(marked).collect()
 }
 
 /// How a command ended.

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use tempfile::TempDir;
 
-use super::{LANAI, QMGR, Shell, folder_with};
+use super::{LANAI, QMGR, Shell, folder_with, wait_until};
 
 /// It ends, with all its jobs, when it is dropped or the test's process dies.
 pub struct Sandbox {
@@ -44,6 +44,14 @@ impl Sandbox {
         let sandbox = Self { shell, process, home, _folders: vec![state, work] };
         assert!(greeting.is_some(), "the sandbox did not start");
         sandbox
+    }
+
+    /// Sends SIGKILL to the daemon with this pid file, and waits until another has taken over.
+    pub fn crash(&self, pid_file: &str) {
+        let read = || fs::read_to_string(self.home.join(pid_file)).unwrap();
+        let old = read();
+        self.ok(&format!("kill -9 {old}"));
+        wait_until("the daemon is started again", || read() != old);
     }
 }
 

@@ -10,18 +10,21 @@ use serde_json::Value;
 
 use super::{LANAI, PATIENCE, Said, eventually};
 
-/// A working folder and an environment.
+/// A working folder, an environment, and perhaps another host or user.
 #[derive(Clone)]
 pub struct Shell {
     pub folder: PathBuf,
     variables: BTreeMap<&'static str, OsString>,
+    /// The programs that each command goes through, with their options.
+    wrappers: Vec<String>,
 }
 
 impl Shell {
     /// With `lanai` and the system's commands on PATH, and nothing of the caller's environment.
     pub fn new(folder: &Path) -> Self {
         let variables = [("PATH", "/usr/bin:/bin:/usr/sbin:/sbin".into()), ("HOME", folder.into())];
-        let shell = Self { folder: folder.into(), variables: variables.into() };
+        let shell =
+            Self { folder: folder.into(), variables: variables.into(), wrappers: Vec::new() };
         shell.with_commands(Path::new(LANAI).parent().unwrap())
     }
 
@@ -36,9 +39,22 @@ impl Shell {
         self.with("PATH", format!("{}:{}", folder.display(), self.variables["PATH"].display()))
     }
 
+    pub(super) fn through(&self, wrapper: &str) -> Self {
+        let mut shell = self.clone();
+        shell.wrappers.extend(wrapper.split(' ').map(Into::into));
+        shell
+    }
+
+    /// Needs root, and a group of the user's name.
+    pub fn as_user(&self, name: &str) -> Self {
+        self.through(&format!("setpriv --reuid={name} --regid={name} --clear-groups"))
+    }
+
     /// For a program that the test starts and ends itself.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut words = self.wrappers.iter().map(String::as_str).chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.current_dir(&self.folder).env_clear().envs(&self.variables).stdin(Stdio::null());
         command
     }
@@ -58,6 +74,19 @@ impl Shell {
     pub fn read(&self, file: &str) -> String {
         let text = fs::read_to_string(self.folder.join(file));
         text.unwrap_or_else(|error| panic!("{file}: {error}"))
+    }
+
+    /// The first line of a file, once somebody has written one.
+    #[track_caller]
+    pub fn wait_for_line(&self, file: &str) -> String {
+        eventually(|| {
+            let text = fs::read_to_string(self.folder.join(file)).unwrap_or_default();
+            Ok(text.split_once('\n').ok_or_else(|| format!("for a line in {file}"))?.0.into())
+        })
+    }
+
+    pub fn has(&self, file: &str) -> bool {
+        self.folder.join(file).exists()
     }
 
     pub fn qsub(&self, options: &str, script: &str) -> Said {

@@ -1,0 +1,126 @@
+//! Daemons that die, and stores that are damaged.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+use std::{fs, thread};
+
+use crate::support::{AWAIT_GO, Sandbox, Shell, eventually, folder_with, wait_until};
+
+#[test]
+fn every_acknowledged_job_runs_once_whenever_the_server_is_killed() {
+    let cluster = Sandbox::start("", "n1 np=3\nn2 np=3");
+    let mut acknowledged = Vec::new();
+    thread::scope(|scope| {
+        let killer = scope.spawn(|| {
+            for round in 0..20 {
+                cluster.run("qstat -B");
+                // Not a wait: it moves the kill through the stages of a job's life.
+                thread::sleep(Duration::from_millis(round * 3));
+                cluster.crash("server.pid");
+            }
+        });
+        let submit = || {
+            let tries = (0..150).take_while(|_| !killer.is_finished());
+            let said = tries.map(|_| cluster.qsub("-d .", "echo $PBS_JOBID >>runs"));
+            said.filter(|said| said.code == 0)
+                .map(|said| said.stdout.trim().to_owned())
+                .collect::<Vec<_>>()
+        };
+        acknowledged = thread::scope(|scope| {
+            [scope.spawn(submit), scope.spawn(submit)].map(|it| it.join().unwrap()).concat()
+        });
+    });
+    assert!(!acknowledged.is_empty());
+    let jobs = eventually(|| {
+        let jobs: Vec<serde_json::Value> =
+            serde_json::from_str(&cluster.ok("qstat -f --json")).unwrap();
+        match jobs.iter().find(|job| job["job_state"] != "C") {
+            Some(job) => Err(format!("for the end of {job:#}")),
+            None => Ok(jobs),
+        }
+    });
+    assert_eq!(jobs.iter().find(|job| job["exit_status"] != "0"), None);
+    let known: BTreeSet<_> = jobs.iter().map(|job| job["id"].as_str().unwrap()).collect();
+    let distinct: BTreeSet<_> = acknowledged.iter().map(String::as_str).collect();
+    assert_eq!(distinct.len(), acknowledged.len(), "an id was given out twice");
+    assert_eq!(distinct.difference(&known).next(), None, "a job is lost");
+    assert_eq!(Vec::from_iter(cluster.ok("LC_ALL=C sort runs").lines()), Vec::from_iter(known));
+}
+
+#[test]
+fn a_job_that_ends_while_the_server_is_down_is_completed() {
+    let cluster = Sandbox::start("", "n1");
+    let id = cluster.submit("-d .", &format!("echo >ready; {AWAIT_GO}; echo last; exit 5"));
+    let next = cluster.submit("", "echo next");
+    cluster.wait_for_line("ready");
+    cluster.ok("kill -STOP $(cat $LANAI_HOME/server.pid); touch go");
+    cluster.wait_for_line("STDIN.o0");
+    cluster.crash("server.pid");
+    assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "5");
+    assert_eq!(cluster.output(&next), "next\n");
+}
+
+#[test]
+fn a_restarted_server_knows_its_settings_and_who_holds_which_gpu() {
+    let cluster = Sandbox::start("", "g1 np=4 gpus=2\nn1");
+    let holder = cluster.submit("-d . -l gpus=1", "echo >ready; sleep 600");
+    cluster.wait_for_line("ready");
+    cluster.ok("qmgr -c 'set queue batch Priority = 7'; pbsnodes -o n1");
+    let state = || {
+        cluster.ok("qmgr -c 'print server'; pbsnodes -l offline | cut -d' ' -f1; echo $PBS_DEFAULT; cat $LANAI_HOME/server_name")
+    };
+    let before = state();
+    cluster.crash("server.pid");
+    assert_eq!(state(), before);
+    assert_eq!(cluster.run_job("-l gpus=1", "echo $CUDA_VISIBLE_DEVICES"), "1\n");
+    cluster.ok(&format!("qdel {holder}"));
+    assert_eq!(cluster.wait_for(&holder, "C")["exit_status"], "271");
+}
+
+#[test]
+fn a_job_outlives_its_mom() {
+    let cluster = Sandbox::start("", "n1");
+    let id = cluster.submit("-d .", &format!("echo run >>runs; {AWAIT_GO}; echo last"));
+    cluster.wait_for_line("runs");
+    cluster.crash("moms/n1/mom.pid");
+    cluster.ok("touch go");
+    assert_eq!([cluster.output(&id), cluster.read("runs")], ["last\n", "run\n"]);
+}
+
+#[test]
+fn a_job_whose_shepherd_is_killed_ends_with_its_output() {
+    let cluster = Sandbox::start("", "n1");
+    let id = cluster
+        .submit("-d .", "echo so far; echo $$ >script; echo $PPID >shepherd; exec sleep 600");
+    cluster.ok(&format!("kill -9 {}", cluster.wait_for_line("shepherd")));
+    assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "-4");
+    assert_eq!(cluster.read("STDIN.o0"), "so far\n");
+    let script = format!("/proc/{}", cluster.wait_for_line("script"));
+    wait_until("the script is gone", || !cluster.has(&script));
+}
+
+#[test]
+fn a_store_that_cannot_be_read_is_refused_and_left_alone() {
+    let folder = folder_with(&[]);
+    let (shell, store) = (Shell::new(folder.path()), folder.path().join("home/lanai.db"));
+    shell.ok("lanai sandbox --home home -- sh -c 'echo true | qsub -h'");
+    let edit =
+        |statement| rusqlite::Connection::open(&store).unwrap().execute_batch(statement).unwrap();
+    edit("PRAGMA wal_checkpoint(TRUNCATE)");
+    let sound = fs::read(&store).unwrap();
+    let damages: [(&dyn Fn(), _); 5] = [
+        (&|| edit("PRAGMA user_version = 1000"), "format 1000"),
+        (&|| edit("PRAGMA application_id = 7"), "another program's"),
+        (&|| edit("UPDATE jobs SET json = '{'"), "job 0 is damaged"),
+        (&|| fs::write(&store, "not a database ".repeat(100)).unwrap(), "not a database"),
+        (&|| fs::write(&store, &sound[..sound.len() / 2]).unwrap(), "malformed"),
+    ];
+    for (damage, words) in damages {
+        damage();
+        let damaged = fs::read(&store).unwrap();
+        shell.run("lanai sandbox --home home -- true").refused(1, &["lanai.db", words]);
+        assert!(fs::read(&store).unwrap() == damaged, "{words}");
+        fs::write(&store, &sound).unwrap();
+    }
+    shell.ok("lanai sandbox --home home -- qstat 0");
+}

@@ -1,0 +1,267 @@
+//! `lanai serve` with Torque 6.1's own commands, trqauthd and pbs_moms.
+//!
+//! `LANAI_TORQUE` names the prefix that Torque is installed in, outside /tmp. It must have been
+//! built for the home /var/spool/torque, of which each host gets a fresh one.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use crate::support::{AWAIT_GO, Lab, Shell, assert_contains, wait_until};
+
+const SETS_SELECTOR: &str = "$cuda_visible_devices true\n$status_update_time 3";
+const LEAVES_SELECTOR: &str = "$status_update_time 3";
+
+/// Prints `HOST [DEVICES]` for each host of the job.
+const SHOW_EACH_HOST: &str = r#"$TORQUE/bin/pbsdsh -u sh -c 'echo "$(hostname) [${CUDA_VISIBLE_DEVICES-unset}]" >>~/$PBS_JOBID'
+       sort ~/$PBS_JOBID"#;
+
+const MAKE_HOME: &str = r#"set -e
+umask 022; mkdir /var/spool/torque; cd /var/spool/torque
+mkdir -p aux mom_logs mom_priv/jobs; mkdir -m 1777 spool undelivered checkpoint
+echo head >server_name
+printf 'PATH=/bin:/usr/bin\nTORQUE=%s\n' "$TORQUE" >pbs_environment
+printf '$pbsserver head\n$usecp *:/tmp /tmp\n%s\n' "$CONFIG" >mom_priv/config"#;
+
+struct Cluster {
+    lab: Lab,
+    /// Shells on the head, with Torque's commands first.
+    root: Shell,
+    ann: Shell,
+}
+
+/// The nodes have 4 cores and 2 GPUs each.
+fn cluster(nodes: &[&str], mom_config: &str) -> Cluster {
+    let torque = PathBuf::from(env::var_os("LANAI_TORQUE").expect("set LANAI_TORQUE"));
+    let lines: String = nodes.iter().map(|node| format!("{node} np=4 gpus=2\n")).collect();
+    let lab = Lab::new(nodes, &lines);
+    for host in [&["head"], nodes].concat() {
+        lab.on(host).with("TORQUE", &torque).with("CONFIG", mom_config).ok(MAKE_HOME);
+    }
+    lab.start_server();
+    lab.start("head", &format!("{}/sbin/trqauthd", torque.display()));
+    for node in nodes {
+        lab.start(node, &format!("{}/sbin/pbs_mom", torque.display()));
+    }
+    let root = lab.on("head").with_commands(&torque.join("bin"));
+    wait_until("trqauthd listens", || root.run("test -S /tmp/trqauthd-unix").code == 0);
+    lab.wait_for_nodes();
+    Cluster { lab, ann: root.as_user("ann"), root }
+}
+
+/// The words of each line, so that column widths do not matter.
+fn words(text: &str) -> String {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn stock_commands_submit_show_and_delete_jobs() {
+    let Cluster { lab: _lab, root, ann } = cluster(&["node1"], SETS_SELECTOR);
+    let ben = root.as_user("ben");
+    assert_contains(&ann.ok("qsub --about 2>&1"), &["HomeDir", "6.1."]);
+    let first =
+        ann.submit("-N first -l nodes=1:ppn=2,walltime=1:00:00 -W x=GRES:gpu@1", "sleep 600");
+    let second = ben.submit("-N second -l gpus=1", "sleep 600");
+    assert_eq!([&first, &second], ["0.head", "1.head"]);
+    ann.wait_for(&first, "R");
+
+    let shown = |command| words(&ann.ok(command));
+    assert_contains(
+        &shown("qstat"),
+        &["0.head first ann ", " R batch", "1.head second ben 0 Q batch"],
+    );
+    let full = [
+        "Job_Owner = ann@head",
+        "exec_host = node1/0-1",
+        "node1-gpu/0+node1-gpu/1",
+        "x = GRES:gpu@1",
+    ];
+    assert_contains(&shown("qstat -f 0"), &full);
+    assert_contains(&shown("qstat -a"), &["0.head ann batch first ", " 1 2 -- 01:00:00 R "]);
+    assert_contains(&shown("qstat -n"), &["\nnode1/0-1\n"]);
+    let bens = shown("qstat -u ben");
+    assert!(bens.contains("1.head ben batch second") && !bens.contains("first"), "{bens}");
+    assert_contains(&shown("qstat -q"), &["batch -- -- -- -- 1 1 -- E R"]);
+    assert_contains(&shown("qstat -Q"), &["batch 0 2 yes yes 1 1 0 0 0 0 E 0"]);
+    assert_contains(&shown("qstat -B"), &["head 0 2 1 1 0 0 0 0 0 Active"]);
+    assert_contains(
+        &shown("pbsnodes -a"),
+        &["node1\nstate = free", "np = 4", "jobs = 0-1/0.head", "gpus = 2"],
+    );
+
+    ann.qsub("-W x=GRES:gpu@3", "true").refused(190, &["3 gpu", "has 2"]);
+    ann.qsub("-q nowhere", "true").refused(172, &["Unknown queue"]);
+    ann.run("qstat 99").refused(153, &["Unknown Job Id"]);
+    ann.run("qdel 1").refused(159, &["Unauthorized Request"]);
+    ben.ok("qdel 1");
+    assert!(ben.wait_for(&second, "C")["exec_host"].is_null());
+    ann.ok("qdel 0");
+    assert_eq!(ann.wait_for(&first, "C")["exit_status"], "271");
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn stock_commands_manage_the_server() {
+    let Cluster { lab: _lab, root, ann } = cluster(&["node1"], SETS_SELECTOR);
+    root.ok("qmgr -c 'create queue gpu queue_type=execution,resources_default.gres=gpu:1'");
+    root.ok("qmgr -c 'set server managers += ben@head'");
+    root.as_user("ben").ok("qmgr -c 'set queue gpu enabled=true,started=true'");
+    assert_contains(&ann.run("qmgr -c 'delete queue gpu'").stderr, &["Unauthorized Request"]);
+    let printed = ann.ok("qmgr -c 'print server'");
+    assert_contains(
+        &printed,
+        &["set queue gpu resources_default.gres = gpu:1", "gpu started = True"],
+    );
+    assert_eq!(ann.run_job("-q gpu", "echo $CUDA_VISIBLE_DEVICES"), "0\n");
+
+    root.ok("pbsnodes -o -N 'bad fan' node1");
+    assert_eq!(words(&ann.ok("pbsnodes -l -n")), "node1 offline bad fan\n");
+    root.ok("pbsnodes -c node1");
+    assert_eq!(ann.ok("pbsnodes -l"), "");
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn long_scripts_pass_from_stock_qsub_to_a_stock_mom() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1"], SETS_SELECTOR);
+    for size in [65_535, 65_536, 65_537, 131_072, 200_000] {
+        let make = format!("(yes '#' | head -c {}; printf '\\nwc -c <$0\\n') >long", size - 11);
+        let id = ann.ok(&format!("{make}; qsub <long"));
+        assert_eq!(ann.output(id.trim()), format!("{size}\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn stock_moms_give_each_host_its_own_numbers() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1", "node2"], SETS_SELECTOR);
+    let user = ann.with("CUDA_VISIBLE_DEVICES", "7");
+    let show = r#"id -un; echo "[${CUDA_VISIBLE_DEVICES-unset}]"; cat $PBS_NODEFILE"#;
+    let whole = user.run_job("-V -l nodes=node1 -W x=GRES:gpu@2", &format!("{show} $PBS_GPUFILE"));
+    assert_eq!(whole, "ann\n[0,1]\nnode1\nnode1-gpu0\nnode1-gpu1\n");
+    assert_eq!(user.run_job("-V -l nodes=node2", show), "ann\n[]\nnode2\n");
+    let both = ann.run_job("-l nodes=2 -W x=GRES:gpu@2", SHOW_EACH_HOST);
+    assert_eq!(both, "node1 [0,1]\nnode2 [0,1]\n");
+    assert_eq!(ann.run_job("-l nodes=node1+node2", SHOW_EACH_HOST), "node1 []\nnode2 []\n");
+
+    ann.wait_for(&ann.submit("-l nodes=node2:gpus=1", "sleep 600"), "R");
+    let id = ann.submit("-l nodes=2 -W x=GRES:gpu@1", SHOW_EACH_HOST);
+    assert_sees_what_it_holds(&ann, &id, 2);
+    let uneven = ann.run_job("-l nodes=node1:gpus=2+node2:gpus=1", SHOW_EACH_HOST);
+    assert_eq!(uneven, "node1 [0,1]\nnode2 [1]\n");
+    let lopsided = ann.run_job("-l nodes=node1:gpus=1+node2", SHOW_EACH_HOST);
+    assert_eq!(lopsided, "node1 [0]\nnode2 []\n");
+}
+
+/// For a job that ran [`SHOW_EACH_HOST`] with one GPU on each of its hosts.
+#[track_caller]
+fn assert_sees_what_it_holds(user: &Shell, id: &str, hosts: usize) {
+    let seen = user.output(id);
+    let job = user.job(id);
+    let held = job["exec_gpus"].as_str().unwrap().split('+');
+    let mut held: Vec<_> = held.map(|gpu| gpu.replace("-gpu/", " [") + "]\n").collect();
+    held.sort();
+    assert_eq!((seen, held.len()), (held.concat(), hosts));
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn node1_never_takes_the_numbers_of_node10() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1", "node10"], SETS_SELECTOR);
+    let hold = |node| {
+        let id = ann.submit(&format!("-l nodes={node}:gpus=1"), "sleep 600");
+        ann.wait_for(&id, "R");
+        id
+    };
+    let on_node10 = hold("node10");
+    assert_sees_what_it_holds(&ann, &ann.submit("-l nodes=2:gpus=1", SHOW_EACH_HOST), 2);
+
+    // Only GPU 0 of node1 and GPU 1 of node10 are free, which node1's mom would read as `0,1`.
+    let [first, _second] = [hold("node1"), hold("node1")];
+    ann.ok(&format!("qdel {first}"));
+    ann.wait_for(&first, "C");
+    let id = ann.submit("-l nodes=2:gpus=1", SHOW_EACH_HOST);
+    ann.run_job("", "true");
+    assert_eq!(ann.job(&id)["job_state"], "Q");
+    ann.ok(&format!("qdel {on_node10}"));
+    assert_eq!(ann.output(&id), "node1 [0]\nnode10 [0]\n");
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn moms_that_do_not_set_the_selector_still_give_the_right_numbers() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1", "node2"], LEAVES_SELECTOR);
+    ann.wait_for(&ann.submit("-l nodes=node2:gpus=1", "sleep 600"), "R");
+    assert_eq!(ann.run_job("-l nodes=node2:gpus=1", SHOW_EACH_HOST), "node2 [1]\n");
+    assert_eq!(ann.run_job("-l nodes=node2", SHOW_EACH_HOST), "node2 []\n");
+    assert_sees_what_it_holds(&ann, &ann.submit("-l nodes=2:gpus=1", SHOW_EACH_HOST), 2);
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn a_stock_mom_enforces_the_walltime_and_reports_the_end() {
+    let config = format!("{SETS_SELECTOR}\n$check_poll_time 1");
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1"], &config);
+    let late = ann.submit("-l walltime=2", "sleep 600");
+    let stubborn = ann.submit("-d .", "trap '' TERM; echo >ready; sleep 600");
+    assert_eq!(ann.wait_for(&ann.submit("", "exit 7"), "C")["exit_status"], "7");
+    ann.wait_for_line("ready");
+    ann.ok(&format!("qdel {stubborn}"));
+    let killed = ann.wait_for(&stubborn, "C")["exit_status"].clone();
+    assert!(killed == "265" || killed == "271", "{killed}");
+    let late = ann.wait_for(&late, "C");
+    assert_eq!(late["exit_status"], "-11");
+    assert!(late["resources_used"]["walltime"].as_str().unwrap() >= "00:00:02", "{late:#}");
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn a_job_runs_once_on_a_stock_mom_wherever_the_server_dies() {
+    let Cluster { lab, ann, .. } = cluster(&["node1"], SETS_SELECTOR);
+    let node = lab.on("node1");
+    let signal_mom =
+        |name| node.ok(&format!("kill -{name} $(cat /var/spool/torque/mom_priv/mom.lock)"));
+    let record = "echo $PBS_JOBID >>runs";
+
+    // Before the mom has it.
+    signal_mom("STOP");
+    let unsent = ann.submit("", record);
+    ann.wait_for(&unsent, "R");
+    lab.kill_server();
+    signal_mom("CONT");
+    lab.start_server();
+    ann.output(&unsent);
+
+    // After Commit, whose reply waits for the prologue.
+    let prologue = format!("#!/bin/sh\ncd {}; echo >begun; {AWAIT_GO}", node.folder.display());
+    let install = r#"cd /var/spool/torque/mom_priv; echo "$TEXT" >prologue; chmod 700 prologue"#;
+    node.with("TEXT", prologue).ok(install);
+    let committed = ann.submit("", &format!("{record}; until [ -e end ]; do sleep 0.1; done"));
+    ann.wait_for_line("begun");
+    lab.kill_server();
+    lab.start_server();
+    ann.ok("touch go");
+    lab.wait_for_nodes();
+
+    // While it runs, and until after its end.
+    wait_until("the job runs", || ann.read("runs").contains(&committed));
+    lab.kill_server();
+    ann.ok("touch end");
+    wait_until("the output is delivered", || ann.has("STDIN.o1"));
+    lab.start_server();
+    ann.output(&committed);
+    assert_eq!(ann.read("runs"), format!("{unsent}\n{committed}\n"));
+}
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn stock_moms_report_to_a_restarted_server_ahead_of_their_period() {
+    let Cluster { lab, ann, .. } = cluster(&["node1", "node2"], "$status_update_time 45");
+    lab.kill_server();
+    lab.start_server();
+    let restarted = Instant::now();
+    assert_eq!(ann.run_job("-l nodes=node1+node2", SHOW_EACH_HOST), "node1 []\nnode2 []\n");
+    println!("the nodes were back after {:?}", restarted.elapsed());
+    assert!(restarted.elapsed() < Duration::from_secs(30));
+}
