@@ -24,6 +24,7 @@ pub struct Draft {
     /// The first GRESCFG of each resource.
     pub rule_places: BTreeMap<GresName, Span>,
     pub standing: Vec<StandingDraft>,
+    pub credentials: super::table::CredentialDraft,
     standing_by_name: HashMap<String, usize>,
 }
 
@@ -106,6 +107,7 @@ impl Draft {
     /// Settles what depends on several lines. The drafts of reservations that are left out go too.
     pub fn finish(&mut self, notes: &mut Notes) {
         let policy = &mut self.policy;
+        self.credentials.finish(&mut policy.credentials, notes);
         policy.server_host = policy.server_host.take().or(self.scheduler_host.take());
         self.standing.retain(|draft| match draft.finish(notes) {
             Ok(standing) => {

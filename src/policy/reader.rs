@@ -60,6 +60,8 @@ pub struct Entry<'a> {
     pub name: &'a Word,
     /// That of the line; empty if it has none.
     pub index: &'a Word,
+    /// The `USER` of `MAXJOB[USER]`.
+    pub qualifier: Option<&'a Word>,
     pub value: &'a Word,
     notes: &'a mut Notes,
 }
@@ -129,7 +131,7 @@ impl Reader {
                     index.text.clear();
                 }
                 if row.indexed || index.text.is_empty() {
-                    let read = self.apply(&PLAIN, row, name, &index, &line.value);
+                    let read = self.apply(&PLAIN, row, name, &index, None, &line.value);
                     if read.is_ok() && line.indented {
                         self.notes.changed(&name.span, "an indented line counts; Maui skipped it");
                     }
@@ -190,7 +192,9 @@ impl Reader {
                 let error = qualifier.span.error(format!("{} takes no qualifier", subject()));
                 Err(error.help(format!("write {}=value", row.name())))
             }
-            (Some(Known::InForce(row)), _) => self.apply(section, row, name, index, value),
+            (Some(Known::InForce(row)), _) => {
+                self.apply(section, row, name, index, qualifier.as_ref(), value)
+            }
         }
     }
 
@@ -200,14 +204,19 @@ impl Reader {
         row: &'static Row,
         name: &Word,
         index: &Word,
+        qualifier: Option<&Word>,
         value: &Word,
     ) -> Outcome {
-        (row.read)(&mut self.draft, &mut Entry { name, index, value, notes: &mut self.notes })?;
+        (row.read)(
+            &mut self.draft,
+            &mut Entry { name, index, qualifier, value, notes: &mut self.notes },
+        )?;
         if name.text.contains(char::is_lowercase) {
             self.notes.changed(&name.span, CASE);
         }
         // An included file is meant to override; within one file it is more often a slip.
-        let key = (section.name, index.text.clone(), row.name());
+        let place = [Some(index), qualifier].into_iter().flatten().map(|it| &it.text).join(" ");
+        let key = (section.name, place, row.name());
         let earlier = self.given.entry(key).or_insert_with(|| value.clone());
         if !row.adds_up
             && earlier.span.source.name == value.span.source.name

@@ -25,6 +25,7 @@ pub struct Inventory {
     hosts: Vec<Host>,
     /// By short name in lower case.
     by_name: HashMap<String, Vec<HostIndex>>,
+    pub(super) totals: super::equivalents::Totals,
     pub(super) floating: Amounts,
     floating_names: BTreeSet<GresName>,
     /// For each standing reservation, the hosts that it may take.
@@ -37,6 +38,7 @@ impl Inventory {
             resources: vec![Resource::Cores, Resource::Memory, Resource::Gres(GresName::GPU)],
             hosts: Vec::new(),
             by_name: HashMap::new(),
+            totals: Default::default(),
             floating: Amounts::default(),
             floating_names: policy.floating.keys().cloned().collect(),
             standing_hosts: Vec::new(),
@@ -44,6 +46,7 @@ impl Inventory {
         for node in &cluster.nodes {
             inventory.add_host(node, policy);
         }
+        inventory.totals = super::equivalents::Totals::of(&inventory);
         for (name, pool) in &policy.floating {
             let slot = inventory.add_resource(name);
             inventory.floating.set(slot, pool.count);

@@ -10,6 +10,7 @@ mod board;
 mod calendar;
 mod demand;
 mod devices;
+mod equivalents;
 mod explain;
 mod fairshare;
 mod inventory;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 
 pub use amounts::Resource;
 pub use devices::has_prefix_clash;
+pub use equivalents::equivalents;
 pub use fairshare::{Shares, usage_rate};
 pub use inventory::{HostIndex, Inventory};
 pub use limits::{Level, Throttle};

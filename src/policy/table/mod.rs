@@ -17,6 +17,7 @@ mod priority;
 mod records;
 mod standing;
 
+pub use credentials::CredentialDraft;
 pub use document::manual;
 
 use super::draft::Draft;
@@ -196,6 +197,7 @@ pub static PLAIN: Section = Section::new(
     &[
         plain::PLAIN,
         credentials::PLAIN,
+        credentials::OLD_LIMITS,
         priority::PLAIN,
         fairshare::PLAIN,
         backfill::PLAIN,
@@ -209,6 +211,7 @@ pub static PLAIN: Section = Section::new(
 );
 
 pub static SECTIONS: [Section; 14] = {
+    use crate::model::CredentialKind as Kind;
     use idle::{ANY_CREDENTIAL as ANY, CREDENTIAL as SHARED};
     [
         Section {
@@ -232,12 +235,47 @@ pub static SECTIONS: [Section; 14] = {
         Section::new("SCHEDCFG", None, &[plain::SCHEDCFG], &[idle::SCHEDCFG]),
         Section::new("RMCFG", None, &[plain::RMCFG, control::RMCFG], &[idle::RMCFG]),
         Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),
-        Section::new("USERCFG", Some("user"), &[], &[idle::USERCFG, SHARED, ANY]),
-        Section::new("GROUPCFG", Some("group"), &[], &[idle::GROUPCFG, SHARED, ANY]),
-        Section::new("ACCOUNTCFG", Some("account"), &[], &[idle::ACCOUNTCFG, SHARED, ANY]),
-        Section::new("CLASSCFG", Some("queue"), &[], &[idle::CLASSCFG, SHARED, ANY]),
-        Section::new("QOSCFG", Some("qos"), &[], &[idle::QOSCFG, SHARED, ANY]),
-        Section::new("SYSCFG", None, &[], &[idle::SYSCFG, ANY]),
+        Section {
+            open: |draft, index| draft.open_credential(Kind::User, index),
+            ..Section::new(
+                "USERCFG",
+                Some("user"),
+                credentials::USERCFG,
+                &[idle::USERCFG, SHARED, ANY],
+            )
+        },
+        Section {
+            open: |draft, index| draft.open_credential(Kind::Group, index),
+            ..Section::new(
+                "GROUPCFG",
+                Some("group"),
+                credentials::GROUPCFG,
+                &[idle::GROUPCFG, SHARED, ANY],
+            )
+        },
+        Section {
+            open: |draft, index| draft.open_credential(Kind::Account, index),
+            ..Section::new(
+                "ACCOUNTCFG",
+                Some("account"),
+                credentials::ACCOUNTCFG,
+                &[idle::ACCOUNTCFG, SHARED, ANY],
+            )
+        },
+        Section {
+            open: |draft, index| draft.open_credential(Kind::Class, index),
+            ..Section::new(
+                "CLASSCFG",
+                Some("queue"),
+                credentials::CLASSCFG,
+                &[idle::CLASSCFG, SHARED, ANY],
+            )
+        },
+        Section {
+            open: |draft, index| draft.open_credential(Kind::Qos, index),
+            ..Section::new("QOSCFG", Some("qos"), credentials::QOSCFG, &[idle::QOSCFG, SHARED, ANY])
+        },
+        Section::new("SYSCFG", None, &[credentials::SYSCFG], &[idle::SYSCFG, ANY]),
         Section::new("TOPOLOGYCFG", Some("name"), &[], &[idle::TOPOLOGYCFG]),
         Section::new("CLIENTCFG", None, &[], &[idle::CLIENTCFG]),
     ]
