@@ -114,36 +114,6 @@ impl Batch {
         }
     }
 
-    /// Carries out the starts of a pass that ran beside other events.
-    ///
-    /// Only passes hand out resources, and one runs at a time, so what it saw free is still free.
-    pub fn start(&mut self, starts: Vec<(Arc<Job>, Allocation)>, now: Timestamp) {
-        for (job, allocation) in starts {
-            let cluster = &self.view.cluster;
-            let unchanged = cluster.jobs.get(&job.id).is_some_and(|it| Arc::ptr_eq(it, &job));
-            let queue = cluster.queue(&job.credentials.class);
-            let wanted = self.view.is_scheduling()
-                && queue.is_some_and(|queue| queue.settings.flag(Key::Started));
-            let usable = |node| self.view.node(node).is_some_and(|node| node.is_usable());
-            let still_holds =
-                unchanged && wanted && allocation.hosts.iter().all(|it| usable(&it.node));
-            let Some(first_host) = allocation.first_host().cloned().filter(|_| still_holds) else {
-                self.effects.wants_pass = true;
-                continue;
-            };
-            let run = Run::new(allocation, now, <_>::default());
-            let started = Job {
-                state: JobState::Running(Box::new(run)),
-                start_count: job.start_count + 1,
-                modified: now,
-                comment: None,
-                ..(*job).clone()
-            };
-            self.order(&first_host, Errand::Start(Arc::new(started.clone())));
-            self.save(started);
-        }
-    }
-
     /// The job and its run, unless that attempt is over.
     pub(super) fn current(&self, attempt: Attempt) -> Option<(Job, Run)> {
         let job =
@@ -257,6 +227,9 @@ impl Batch {
     }
 
     pub(super) fn complete(&mut self, job: Job, exit_status: ExitStatus, now: Timestamp) {
+        if job.running().is_some() && self.view.policy.backfill.chunk_size > 0 {
+            Arc::make_mut(&mut self.view.memory).last_job_end = Some(now);
+        }
         let outcome = Outcome { ended: now, exit_status, run: job.running().cloned() };
         let job = Job { state: JobState::Complete(Box::new(outcome)), modified: now, ..job };
         self.effects.changes.push(Change::DropScript(job.id));

@@ -17,6 +17,7 @@ mod manage;
 pub mod maui;
 mod nodes;
 mod options;
+mod plan;
 mod preempt;
 mod resolve;
 mod resources;

@@ -87,7 +87,7 @@ impl Bench {
             }
             let plan = Pass::run(self.batch.view(), self.now).into_plan();
             self.look_again = plan.look_again;
-            self.batch.start(plan.starts, self.now);
+            self.batch.carry_out(plan, self.now);
         }
     }
 

@@ -2,9 +2,23 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::maui::Common;
+use crate::batch::maui::schedctl::Schedctl;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+/// Pause or resume the scheduler
+#[derive(clap::Args)]
+pub struct Args {
+    /// Start no more jobs
+    #[arg(short = 's', required_unless_present = "resume", conflicts_with = "resume")]
+    pause: bool,
+    /// Start jobs again
+    #[arg(short = 'r')]
+    resume: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.common.instruct(if args.pause { Schedctl::Pause } else { Schedctl::Resume })?;
+    Ok(ExitCode::SUCCESS)
 }

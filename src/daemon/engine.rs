@@ -125,7 +125,7 @@ async fn own(
             Some(plan) = pass.join_next() => {
                 let plan = plan.context("a scheduling pass failed")?;
                 look_again = plan.look_again;
-                batch.start(plan.starts, clock::now());
+                batch.carry_out(plan, clock::now());
             }
             () = tokio::time::sleep(sleep) => {}
         }

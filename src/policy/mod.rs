@@ -3,6 +3,7 @@
 //! [`read`] looks each line up in the [`table`], whose rows write into a draft. The finished
 //! draft, checked against the nodes file, is the [`Policy`].
 
+mod backfill;
 mod control;
 mod credentials;
 mod cross_check;
@@ -18,6 +19,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use backfill::*;
 pub use control::*;
 pub use credentials::*;
 pub use fairshare::*;

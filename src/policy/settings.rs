@@ -27,6 +27,7 @@ pub struct Policy {
     pub credentials: CredentialPolicy,
     pub priority: PriorityPolicy,
     pub fairshare: FairsharePolicy,
+    pub backfill: super::BackfillPolicy,
     pub placement: PlacementPolicy,
     pub control: ControlPolicy,
     pub records: RecordsPolicy,

@@ -175,15 +175,14 @@ impl<'a> Board<'a> {
         (affinity, idle, gpus, Reverse(offer.host))
     }
 
-    /// The first moment from now on at which the job fits, and where.
-    pub fn earliest(&self, it: &Candidate) -> Option<(Timestamp, Placement)> {
+    /// The first moment from `from` on at which the job fits, and where.
+    pub fn earliest(&self, it: &Candidate, from: Timestamp) -> Option<(Timestamp, Placement)> {
         let hosts = self.suitable(it, &self.usable);
         let of_hosts = hosts.iter().flat_map(|host| {
-            self.hosts[host.0].openings().chain([self.now]).map(|moment| (moment, Some(*host)))
+            self.hosts[host.0].openings().chain([from]).map(|moment| (moment, Some(*host)))
         });
         let openings = of_hosts.chain(self.pool.openings().map(|moment| (moment, None)));
-        let openings: Vec<_> =
-            openings.filter(|(at, _)| *at >= self.now).sorted_unstable().collect();
+        let openings: Vec<_> = openings.filter(|(at, _)| *at >= from).sorted_unstable().collect();
 
         // A host's room grows only at its own openings, so this sum is never too small. It spares
         // the matcher nearly all of the moments.

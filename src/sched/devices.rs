@@ -31,6 +31,10 @@ impl<'a> Devices<'a> {
         self.held[host.0].gpus.extend(share.gpus.iter());
     }
 
+    pub fn are_free(&self, host: HostIndex, cores: &Numbers) -> bool {
+        cores.iter().all(|core| !self.held[host.0].cores.contains(&core))
+    }
+
     fn free(&self, host: HostIndex, slot: Slot) -> impl Iterator<Item = u32> {
         let held = &self.held[host.0];
         let held = if slot == Slot::GPU { &held.gpus } else { &held.cores };

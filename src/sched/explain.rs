@@ -5,10 +5,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::board::Candidate;
-use super::matcher::{Offer, place};
+use super::matcher::Offer;
 use super::timeline::{Booking, Layer, Timeline};
-use super::{HostIndex, Pass, Shortage, Wait, could_ever_run};
-use crate::model::{Job, JobState, Seconds};
+use super::wait::NoBackfill;
+use super::{HostIndex, Level, Pass, Shortage, Wait, could_ever_run};
+use crate::model::{Job, JobFlag, JobState};
+use crate::policy::Backfill;
 
 impl<'a> Pass<'a> {
     /// `None` for a job that has started.
@@ -16,18 +18,37 @@ impl<'a> Pass<'a> {
         if matches!(job.state, JobState::Running(_) | JobState::Complete(_)) {
             return None;
         }
-        if let Some(wait) = self.blocked(job).or_else(|| self.impossible(job)) {
+        if self.is_starting(job.id) {
+            return Some(Wait::Starting);
+        }
+        let at_limit = || self.throttle.check(job, Level::Hard).err();
+        if let Some(wait) = self.blocked(job).or_else(|| self.impossible(job)).or_else(at_limit) {
             return Some(wait);
         }
         if !self.view.is_scheduling() {
             return Some(Wait::SchedulingOff);
         }
-        if self.starts.iter().any(|(started, _)| started.id == job.id) {
-            return Some(Wait::Starting);
+        let victims = self
+            .plan
+            .preemptions
+            .iter()
+            .filter(|it| it.by == job.id)
+            .map(|it| it.victim)
+            .collect_vec();
+        if !victims.is_empty() {
+            return Some(Wait::Preempting { victims });
         }
-        let candidate = self.candidate(job)?;
-        let hosts = self.board.suitable(&candidate, &self.board.usable);
-        Some(Inquiry { pass: self, candidate, hosts }.cause().unwrap_or(Wait::MomsDisagree))
+        Some(self.lack_of_room(job, &self.board.usable))
+    }
+
+    /// Why the job does not start on `hosts`.
+    pub(super) fn lack_of_room(&self, job: &'a Arc<Job>, hosts: &[HostIndex]) -> Wait {
+        let inquiry = self.candidate(job).map(|candidate| Inquiry {
+            pass: self,
+            hosts: self.board.suitable(&candidate, hosts),
+            candidate,
+        });
+        inquiry.and_then(|inquiry| inquiry.cause()).unwrap_or(Wait::MomsDisagree)
     }
 
     pub(super) fn impossible(&self, job: &Job) -> Option<Wait> {
@@ -46,16 +67,45 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     fn cause(&self) -> Option<Wait> {
-        if self.shortage(Layer::Nothing).is_some() {
-            return Some(self.unusable_nodes());
+        let Some((layer, shortage)) =
+            Layer::ALL.into_iter().find_map(|layer| Some((layer, self.shortage(layer)?)))
+        else {
+            return self.out_of_turn();
+        };
+        let objection = || {
+            self.hosts
+                .iter()
+                .find_map(|host| self.pass.board.host_objection(&self.candidate, *host))
+        };
+        match layer {
+            Layer::Nothing => {
+                self.unusable_nodes().or_else(objection).or(Some(Wait::Impossible { shortage }))
+            }
+            Layer::RunningJobs if self.candidate.job.request.hosts() == 1 => {
+                objection().or_else(|| self.busy(shortage))
+            }
+            Layer::RunningJobs => self.busy(shortage).or_else(objection),
+            Layer::Reservations => self.reserved(shortage),
+            Layer::PlannedJobs => self.behind().or_else(objection),
         }
-        if let Some(shortage) = self.shortage(Layer::RunningJobs) {
-            return Some(self.busy(shortage));
+    }
+
+    /// For a job that has room.
+    fn out_of_turn(&self) -> Option<Wait> {
+        let (pass, job) = (self.pass, self.candidate.job);
+        let allocation = pass.allocate(&self.candidate, &self.hosts, Layer::PlannedJobs)?;
+        if let Some(planned) = pass.job_it_would_bar(&self.candidate, &allocation) {
+            return Some(Wait::Behind { job: planned.job.id, start: planned.interval.start });
         }
-        if let Some(shortage) = self.shortage(Layer::Reservations) {
-            return self.reserved(shortage);
-        }
-        self.behind()
+        let policy = &pass.view.policy.backfill;
+        let rule = match policy.method {
+            Backfill::None => NoBackfill::Off { origin: policy.origin.clone() },
+            _ if pass.flags(job).contains(JobFlag::NoBf) => NoBackfill::Flagged,
+            _ if pass.end_of_chunking().is_some_and(|end| end > pass.now) => NoBackfill::Chunking,
+            _ => NoBackfill::TooDeep,
+        };
+        let first = pass.eligible.iter().find(|ahead| !pass.is_starting(ahead.id))?;
+        Some(Wait::InLine { behind: first.id, rule })
     }
 
     fn offer(&self, host: HostIndex, layer: Layer) -> Offer {
@@ -63,10 +113,7 @@ impl Inquiry<'_> {
     }
 
     fn shortage(&self, layer: Layer) -> Option<Shortage> {
-        let offers: Vec<_> = self.hosts.iter().map(|host| self.offer(*host, layer)).collect();
-        let pool = self.pass.board.pool_offer(&self.candidate, self.pass.now, layer);
-        let demand = &self.candidate.demand;
-        place(demand, &offers, &pool).is_none().then(|| Shortage::find(demand, &offers, &pool))
+        self.pass.board.fit(&self.candidate, &self.hosts, self.pass.now, layer).err()
     }
 
     /// The timelines on which `layer` leaves the job less room than `below` does.
@@ -93,21 +140,23 @@ impl Inquiry<'_> {
         bookings.filter(move |booking| booking.layer == layer && booking.interval.overlaps(wanted))
     }
 
-    fn unusable_nodes(&self) -> Wait {
+    fn unusable_nodes(&self) -> Option<Wait> {
         let nodes = self.pass.view.cluster.nodes.iter().enumerate().filter(|(at, node)| {
             !node.is_usable() && self.candidate.demand.could_use(HostIndex(*at))
         });
-        Wait::NodesUnusable { nodes: nodes.map(|(_, node)| node.name().clone()).collect() }
+        let nodes = nodes.map(|(_, node)| node.name().clone()).collect_vec();
+        (!nodes.is_empty()).then_some(Wait::NodesUnusable { nodes })
     }
 
-    fn busy(&self, shortage: Shortage) -> Wait {
+    fn busy(&self, shortage: Shortage) -> Option<Wait> {
         let holds_it = |booking: &&Booking| {
             let held = self.pass.view.inventory.named(&booking.amounts);
             shortage.resource().is_none_or(|short| held.iter().any(|(it, _)| it == short))
         };
         let holders = self.bookings(Layer::Nothing, Layer::RunningJobs).filter(holds_it);
         let holders = holders.map(|it| (it.interval.end, it.job.id)).sorted().dedup();
-        Wait::Busy { holders: holders.map(|(_, job)| job).collect(), shortage }
+        let holders = holders.map(|(_, job)| job).collect_vec();
+        (!holders.is_empty()).then_some(Wait::Busy { holders, shortage })
     }
 
     fn reserved(&self, shortage: Shortage) -> Option<Wait> {
@@ -120,29 +169,18 @@ impl Inquiry<'_> {
                     && it.admits(job, &self.candidate.terms, wanted).is_none()
             })
             .min_by_key(|it| it.interval.start)?;
-        let admitted =
-            |overlap: &Seconds| reservation.acl.admits(&job.credentials, *overlap).is_some();
-        let overlap = reservation.acl.time_limits().filter(admitted).max().unwrap_or_default();
-        let fits = (reservation.interval.start.max(now) + overlap).since(now);
         Some(Wait::Reserved {
             shortage,
             reservation: reservation.name.clone(),
             origin: reservation.origin.clone(),
             interval: reservation.interval,
-            walltime_that_fits: Some(fits).filter(|fits| fits.0 > 0),
         })
     }
 
     fn behind(&self) -> Option<Wait> {
-        self.shortage(Layer::PlannedJobs)?;
         let planned = self.bookings(Layer::Reservations, Layer::PlannedJobs);
         let ahead = planned.filter(|booking| booking.job.id != self.candidate.job.id);
         let first = ahead.min_by_key(|booking| booking.interval.start)?;
-        let fits = first.interval.start.since(self.pass.now);
-        Some(Wait::Behind {
-            job: first.job.id,
-            start: first.interval.start,
-            walltime_that_fits: Some(fits).filter(|fits| fits.0 > 0),
-        })
+        Some(Wait::Behind { job: first.job.id, start: first.interval.start })
     }
 }

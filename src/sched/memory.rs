@@ -12,7 +12,5 @@ pub struct Memory {
     pub reserved: Vec<JobId>,
     /// The waiting jobs whose queue time does not count, by `JOBPRIOACCRUALPOLICY`.
     pub not_accruing: HashSet<JobId>,
-    /// How many jobs held resources, and when that last fell.
-    pub running: usize,
     pub last_job_end: Option<Timestamp>,
 }

@@ -6,6 +6,7 @@
 //! [`Inventory`]. Every "no" is a value: a [`Shortage`], inside a [`Wait`] if time can mend it.
 
 mod amounts;
+mod backfill;
 mod board;
 mod calendar;
 mod demand;
@@ -13,15 +14,21 @@ mod devices;
 mod equivalents;
 mod explain;
 mod fairshare;
+mod force;
+mod forecast;
 mod inventory;
 mod limits;
 mod matcher;
 mod memory;
+mod order;
 mod outlook;
 mod pass;
+mod preempt;
 mod priority;
+mod queue;
 mod reservation;
 mod shortage;
+mod start;
 mod timeline;
 mod wait;
 
@@ -31,10 +38,12 @@ pub use amounts::Resource;
 pub use devices::has_prefix_clash;
 pub use equivalents::equivalents;
 pub use fairshare::{Shares, usage_rate};
+pub use force::Disregard;
+pub use forecast::Smaller;
 pub use inventory::{HostIndex, Inventory};
 pub use limits::{Level, Throttle};
 pub use memory::Memory;
-pub use pass::{Pass, Plan, PlannedJob};
+pub use pass::{Pass, Plan, PlannedJob, Preempted, Start};
 pub use priority::{Breakdown, Ranking};
 pub use reservation::Reservation;
 pub use shortage::{Shortage, could_ever_run};
@@ -54,17 +63,30 @@ pub struct View {
     /// When the scheduler started.
     pub since: Timestamp,
     pub memory: Arc<Memory>,
+    /// By `schedctl -s`.
+    pub paused: bool,
+    /// Rises with each change that a pass under way must not be blind to.
+    pub generation: u64,
 }
 
 impl View {
     pub fn new(cluster: Cluster, policy: Policy, zone: Zone, since: Timestamp) -> Self {
         let inventory = Arc::new(Inventory::new(&cluster, &policy));
-        Self { cluster, policy: Arc::new(policy), inventory, zone, since, memory: Arc::default() }
+        Self {
+            cluster,
+            policy: Arc::new(policy),
+            inventory,
+            zone,
+            since,
+            memory: Arc::default(),
+            paused: false,
+            generation: 0,
+        }
     }
 
     /// Whether passes may start jobs.
     pub fn is_scheduling(&self) -> bool {
-        self.cluster.settings.flag(Key::Scheduling)
+        !self.paused && self.cluster.settings.flag(Key::Scheduling)
     }
 
     pub fn node(&self, name: &HostName) -> Option<&Arc<Node>> {

@@ -14,7 +14,7 @@ impl<'a> Pass<'a> {
     /// [`Pass::explain`] for many eligible jobs. Those of one shape share an answer, unless the
     /// pass has started them or planned for them.
     pub fn explainer(&self) -> impl FnMut(&'a Arc<Job>) -> Option<Wait> {
-        let starting: HashSet<_> = self.starts.iter().map(|(job, _)| job.id).collect();
+        let starting: HashSet<_> = self.plan.starts.iter().map(|start| start.job.id).collect();
         let mut by_shape = HashMap::new();
         move |job| {
             if starting.contains(&job.id) {

@@ -59,6 +59,12 @@ pub struct Place {
     job: JobId,
 }
 
+impl Place {
+    pub fn priority(&self) -> i64 {
+        self.priority.0
+    }
+}
+
 /// One component of a job's priority.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Breakdown {

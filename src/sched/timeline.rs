@@ -18,6 +18,11 @@ pub enum Layer {
     PlannedJobs,
 }
 
+impl Layer {
+    pub const ALL: [Self; 4] =
+        [Self::Nothing, Self::RunningJobs, Self::Reservations, Self::PlannedJobs];
+}
+
 #[derive(Debug)]
 pub struct Booking {
     pub job: Arc<Job>,

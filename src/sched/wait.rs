@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Shortage;
 use crate::model::{
-    ConfigLine, Hold, HostName, Interval, JobId, QueueName, ReservationName, Seconds, Timestamp,
-    Zone,
+    ConfigLine, Hold, HostName, Interval, JobId, QueueName, ReservationName, Timestamp, Zone,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,28 +57,42 @@ pub enum Wait {
         reservation: ReservationName,
         origin: ConfigLine,
         interval: Interval,
-        /// The longest walltime that this reservation would not stop.
-        walltime_that_fits: Option<Seconds>,
     },
     /// It would delay a job of higher priority.
     Behind {
         job: JobId,
         start: Timestamp,
-        walltime_that_fits: Option<Seconds>,
+    },
+    /// It has room, but may not pass the job at the head of the queue.
+    InLine {
+        behind: JobId,
+        rule: NoBackfill,
+    },
+    Preempting {
+        victims: Vec<JobId>,
     },
     /// The free nodes have moms of both kinds, or stock moms that would misread its GPU numbers.
     MomsDisagree,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoBackfill {
+    Off { origin: Option<ConfigLine> },
+    Flagged,
+    Chunking,
+    TooDeep,
+}
+
 impl Wait {
+    /// Whether it is a limit on what a credential runs or queues.
+    pub fn is_limit(&self) -> bool {
+        false
+    }
+
     /// One plain line.
     pub fn describe(&self, zone: &Zone) -> String {
         let because = |cause: &Option<String>| cause.iter().map(|it| format!(": {it}")).join("");
-        let shorter = |fits: &Option<Seconds>| {
-            fits.iter()
-                .map(|it| format!("; a walltime of at most {it} would get past that"))
-                .join("")
-        };
         match self {
             Self::Arriving => "its script is still arriving".into(),
             Self::Held { holds, cause } => {
@@ -97,7 +110,9 @@ impl Wait {
             Self::NegativePriority { priority, origin } => {
                 format!("its priority is {priority}, and REJECTNEGPRIOJOBS is on ({origin})")
             }
-            Self::SchedulingOff => "scheduling is turned off on the server".into(),
+            Self::SchedulingOff => {
+                "scheduling is paused (schedctl -s, or the server's scheduling = False)".into()
+            }
             Self::Starting => "nothing is in its way, and it is about to start".into(),
             Self::Impossible { shortage } => format!("it {}", shortage.for_ever()),
             Self::NodesUnusable { nodes } => {
@@ -110,22 +125,39 @@ impl Wait {
                 let jobs = if holders.len() == 1 { "job" } else { "jobs" };
                 format!("it {}; in use by {jobs} {}", shortage.for_now(), some_of(holders))
             }
-            Self::Reserved { shortage, reservation, origin, interval, walltime_that_fits } => {
+            Self::Reserved { shortage, reservation, origin, interval } => {
                 let when = match interval.end {
                     Timestamp::NEVER => String::new(),
                     end => format!(" from {} to {}", zone.format(interval.start), zone.format(end)),
                 };
                 format!(
-                    "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}{}",
-                    shortage.for_now(),
-                    shorter(walltime_that_fits)
+                    "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}",
+                    shortage.for_now()
                 )
             }
-            Self::Behind { job, start, walltime_that_fits } => format!(
-                "it would delay job {job}, which has higher priority and starts at {}{}",
-                zone.format(*start),
-                shorter(walltime_that_fits)
+            Self::Behind { job, start } => format!(
+                "it would delay job {job}, which has higher priority and starts at {}",
+                zone.format(*start)
             ),
+            Self::InLine { behind, rule } => {
+                let rule = match rule {
+                    NoBackfill::Off { origin } => {
+                        format!(
+                            "BACKFILLPOLICY is NONE{}",
+                            origin.iter().map(|it| format!(" ({it})")).join("")
+                        )
+                    }
+                    NoBackfill::Flagged => "its QOS has NOBF".into(),
+                    NoBackfill::Chunking => {
+                        "free cores are being saved for a large job (BFCHUNKSIZE)".into()
+                    }
+                    NoBackfill::TooDeep => "it lies beyond BACKFILLDEPTH".into(),
+                };
+                format!("it would fit, but may not pass job {behind}: {rule}")
+            }
+            Self::Preempting { victims } => {
+                format!("it starts once it has preempted {}", some_of(victims))
+            }
             Self::MomsDisagree => "the free nodes cannot share one job: their moms are of \
                 different kinds, or would misread its GPU numbers"
                 .into(),

@@ -6,7 +6,10 @@
 
 mod expression;
 mod progress;
+pub mod runjob;
+pub mod schedctl;
 pub mod showq;
+pub mod showstart;
 
 pub use expression::jobs_matching;
 pub use progress::{Progress, Reason};
@@ -125,8 +128,11 @@ macro_rules! messages {
 messages! {
     AnyQuestion as Question, answer(asked: &Asked) (asked),
     ListJobs(showq::ListJobs),
+    EstimateStart(showstart::EstimateStart),
 }
 
 messages! {
     AnyInstruction as Instruction, carry_out(batch: &mut Batch, caller: &Caller, now: Timestamp) (batch, caller, now),
+    RunJob(runjob::RunJob),
+    Schedctl(schedctl::Schedctl),
 }

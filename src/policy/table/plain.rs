@@ -27,11 +27,6 @@ pub const PLAIN: &[Row] = &[
         |draft, entry| admins(draft, entry, AdminLevel::Admin3),
     ),
     Row::new(
-        "BACKFILLPOLICY/BACKFILLTYPE",
-        ["only `FIRSTFIT` or `ON`", "`FIRSTFIT`", "Later jobs fill gaps in order of priority."],
-        |_, entry| entry.only(&["FIRSTFIT", "ON"], "Lanai backfills by first fit"),
-    ),
-    Row::new(
         "ENABLEMULTIREQJOBS",
         ["only `TRUE`", "`TRUE`", "A job may have several parts, as in `nodes=1:big+4`."],
         |_, entry| {
@@ -53,19 +48,6 @@ pub const PLAIN: &[Row] = &[
         "NODEACCESSPOLICY",
         ["only `SHARED`", "`SHARED`", "Any jobs may share a node."],
         |_, entry| entry.only(&["SHARED"], "Lanai lets any jobs share a node"),
-    ),
-    Row::new(
-        "RESERVATIONDEPTH",
-        ["only `1`", "`1`", "The first job that must wait gets a reservation."],
-        |_, entry| {
-            entry.integer(0..=u32::MAX.into())?;
-            entry.only(&["1"], "Lanai reserves for the first job that must wait")
-        },
-    ),
-    Row::new(
-        "RESERVATIONPOLICY",
-        ["only `CURRENTHIGHEST`", "`CURRENTHIGHEST`", "That reservation is dealt anew each pass."],
-        |_, entry| entry.only(&["CURRENTHIGHEST"], "Lanai reserves for the job that is first now"),
     ),
     Row::new(
         "RMPOLLINTERVAL",

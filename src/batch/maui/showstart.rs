@@ -1,0 +1,55 @@
+//! `showstart`: when a job can start.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, Question};
+use crate::model::{JobId, JobState, PartitionName, Seconds, Timestamp};
+use crate::sched::Pass;
+use crate::wire::{Code, Rejection};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EstimateStart {
+    pub job: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Estimate {
+    pub now: Timestamp,
+    pub job: JobId,
+    pub procs: u64,
+    pub walltime: Seconds,
+    pub start: Timestamp,
+    /// Whether it has started or has a reservation. If not, jobs ahead of it may still go first.
+    pub certain: bool,
+    pub partition: PartitionName,
+}
+
+impl Question for EstimateStart {
+    type Answer = Estimate;
+
+    fn answer(self, &Asked { view, now, .. }: &Asked) -> Result<Estimate, Rejection> {
+        let unknown = || Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job));
+        let job = view.cluster.find_job(&self.job).ok_or_else(unknown)?;
+        let cannot = |why: String| {
+            Code::WRONG_STATE.because(format!(
+                "cannot determine earliest start time for job '{}': {why}",
+                job.id
+            ))
+        };
+        if matches!(job.state, JobState::Complete(_)) {
+            return Err(cannot("it has ended".into()));
+        }
+        let pass = Pass::run(view, now);
+        let (start, host) =
+            pass.earliest_start(job).map_err(|wait| cannot(wait.describe(&view.zone)))?;
+        Ok(Estimate {
+            now,
+            job: job.id,
+            procs: job.request.cores(),
+            walltime: job.request.walltime,
+            start,
+            certain: start <= now || pass.plan_of(job.id).is_some(),
+            partition: host.map_or("DEFAULT".into(), |_host| "DEFAULT".into()),
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! Going through the queue in order: start a job, else make room for it, else reserve.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::board::Candidate;
+use super::timeline::Layer;
+use super::{Level, Pass, PlannedJob};
+use crate::model::{Credentials, Job, JobFlag, JobId, Request};
+use crate::policy::{Backfill, Keeping, Threshold};
+
+/// Jobs of one shape fare alike. What is free only shrinks during a pass, so a shape that has
+/// failed once is not tried again.
+pub(super) type Shape<'a> = (&'a Arc<Request>, &'a Credentials);
+
+pub(super) fn shape(job: &Job) -> Shape<'_> {
+    (&job.request, &job.credentials)
+}
+
+#[derive(Default)]
+struct Progress<'a> {
+    /// A job could neither start nor reserve, so those behind it start only by backfill.
+    closed: bool,
+    /// How many reservations each bucket has given.
+    drawn: HashMap<u64, usize>,
+    /// Shapes that no reservation can be found for.
+    hopeless: HashSet<Shape<'a>>,
+    /// Shapes that preemption cannot make room for.
+    powerless: HashSet<Shape<'a>>,
+}
+
+impl<'a> Pass<'a> {
+    /// Gives the jobs that it has neither started nor reserved for.
+    pub(super) fn go_through_queue(&mut self) -> Vec<&'a Arc<Job>> {
+        let kept = self.keep_reservations();
+        let mut progress = Progress::default();
+        let mut passed_over = self.eligible.clone();
+        passed_over.retain(|job| {
+            if !kept.contains(&job.id) {
+                return !self.serve(job, &mut progress);
+            }
+            if let Some((bucket, _)) = self.view.policy.backfill.bucket(&job.credentials.qos) {
+                *progress.drawn.entry(bucket).or_default() += 1;
+            }
+            false
+        });
+        passed_over
+    }
+
+    /// Under HIGHEST, the jobs that had a reservation go before all others.
+    fn keep_reservations(&mut self) -> HashSet<JobId> {
+        let view = self.view;
+        let before = view
+            .memory
+            .reserved
+            .iter()
+            .filter(|_| view.policy.backfill.keeping == Keeping::Highest);
+        let mut kept = HashSet::new();
+        for job in before.filter_map(|id| view.cluster.jobs.get(id)) {
+            let waits = matches!(job.state, crate::model::JobState::Queued { .. })
+                && self.blocked(job).is_none();
+            if let Some(candidate) = self.candidate(job).filter(|_| waits)
+                && (self.try_start(&candidate, Level::Hard, false) || self.reserve(&candidate))
+            {
+                kept.insert(job.id);
+            }
+        }
+        kept
+    }
+
+    /// Whether the job was started or got a reservation.
+    fn serve(&mut self, job: &'a Arc<Job>, progress: &mut Progress<'a>) -> bool {
+        let (policy, flags) = (&self.view.policy.backfill, self.flags(job));
+        let has_room =
+            |(bucket, depth): &(u64, usize)| progress.drawn.get(bucket).unwrap_or(&0) < depth;
+        let bucket = policy.bucket(&job.credentials.qos).filter(has_room);
+        let always = flags.contains(JobFlag::ReserveAlways);
+        let may_reserve = !flags.contains(JobFlag::NoReservation)
+            && (always || bucket.is_some() && self.has_earned_reservation(job));
+        let may_preempt = self.may_preempt(job, flags, !progress.closed)
+            && !progress.powerless.contains(&shape(job));
+        let confined = flags.contains(JobFlag::AdvRes);
+        let in_turn = !progress.closed || may_reserve || may_preempt;
+        if !in_turn || self.throttle.check(job, Level::Soft).is_err() {
+            return false;
+        }
+        let Some(candidate) = self.candidate(job) else { return false };
+        let hopeless = progress.hopeless.contains(&shape(job));
+        if !hopeless && self.try_start(&candidate, Level::Soft, false) {
+            return true;
+        }
+        if may_preempt {
+            if self.make_room(&candidate, flags) {
+                return true;
+            }
+            progress.powerless.insert(shape(job));
+        }
+        if hopeless || progress.closed && !may_reserve {
+            return false;
+        }
+        if may_reserve && self.reserve(&candidate) {
+            if let Some((bucket, _)) = bucket.filter(|_| !always) {
+                *progress.drawn.entry(bucket).or_default() += 1;
+            }
+            return true;
+        }
+        // A job that waits for a node to come back, or for a reservation to go, holds nobody up.
+        // Where backfill goes by rank anyway, finding that out is not worth the search.
+        let in_order = policy.method == Backfill::FirstFit;
+        if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
+            progress.hopeless.insert(shape(job));
+        } else {
+            progress.closed |= !confined;
+        }
+        false
+    }
+
+    fn has_earned_reservation(&self, job: &Job) -> bool {
+        let policy = &self.view.policy.backfill;
+        let (waited, walltime) = (self.now.since(job.eligible_since).0, job.request.walltime.0);
+        match policy.threshold {
+            None => true,
+            Some(Threshold::Bypass) => self
+                .view
+                .memory
+                .bypassed
+                .get(&job.id)
+                .is_some_and(|n| u64::from(*n) > policy.threshold_value),
+            Some(Threshold::QueueTime) => waited > policy.threshold_value,
+            Some(Threshold::ExpansionFactor) => {
+                waited + walltime > policy.threshold_value.saturating_mul(walltime)
+            }
+        }
+    }
+
+    /// Books the job's earliest start, if it has one.
+    pub(super) fn reserve(&mut self, candidate: &Candidate) -> bool {
+        let Some((start, placement)) = self.board.earliest(candidate, self.now) else {
+            return false;
+        };
+        let (job, interval) = (candidate.job, candidate.interval(start));
+        self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement);
+        self.planned.push(PlannedJob { job: job.clone(), interval, placement });
+        true
+    }
+}

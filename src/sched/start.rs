@@ -1,0 +1,193 @@
+//! Giving a job particular cores and devices, and entering what jobs hold.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::amounts::Slot;
+use super::board::Candidate;
+use super::devices::prefix_clashes;
+use super::matcher::{Placement, Share};
+use super::timeline::Layer;
+use super::{HostIndex, Level, Pass, Start};
+use crate::model::{
+    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, SpareGpus, StartManner,
+};
+
+impl<'a> Pass<'a> {
+    /// Starts the job if it fits now and breaks no limit of `level`.
+    pub(super) fn try_start(
+        &mut self,
+        candidate: &Candidate,
+        level: Level,
+        backfilled: bool,
+    ) -> bool {
+        let job = candidate.job;
+        if job.request.cores() > self.idle_cores || self.throttle.check(job, level).is_err() {
+            return false;
+        }
+        let allocation = self.allocate(candidate, &self.open, Layer::PlannedJobs);
+        let Some(allocation) =
+            allocation.filter(|it| self.job_it_would_bar(candidate, it).is_none())
+        else {
+            return false;
+        };
+        let over_soft_limit = self.throttle.check(job, Level::Soft).is_err();
+        self.start(candidate, allocation, StartManner { backfilled, over_soft_limit, bypassed: 0 });
+        true
+    }
+
+    pub(super) fn start(
+        &mut self,
+        candidate: &Candidate,
+        allocation: Allocation,
+        manner: StartManner,
+    ) {
+        let (job, interval) = (candidate.job, candidate.interval(self.now));
+        self.hold(job, interval, &allocation);
+        self.throttle.add(job, &allocation, interval.end);
+        self.count_idle_cores();
+        let bypassed = self.view.memory.bypassed.get(&job.id).copied().unwrap_or(0);
+        self.plan.starts.push(Start {
+            job: job.clone(),
+            allocation,
+            manner: StartManner { bypassed, ..manner },
+        });
+    }
+
+    /// A reserved job that a hard limit would block when it is due, were this one running then.
+    pub(super) fn job_it_would_bar(
+        &self,
+        candidate: &Candidate,
+        allocation: &Allocation,
+    ) -> Option<&super::PlannedJob> {
+        let end = candidate.interval(self.now).end;
+        let mut overlapped =
+            self.planned.iter().filter(|planned| planned.interval.start < end).peekable();
+        overlapped.peek()?;
+        overlapped.find(|planned| {
+            let mut then = self.throttle_at(planned.interval.start);
+            let passed = then.check(&planned.job, Level::Hard).is_ok();
+            then.add(candidate.job, allocation, end);
+            passed && then.check(&planned.job, Level::Hard).is_err()
+        })
+    }
+
+    /// The limits' counts without the jobs that will have ended by `moment`.
+    pub(super) fn throttle_at(&self, moment: crate::model::Timestamp) -> super::Throttle<'a> {
+        let mut then = self.throttle.clone();
+        for (job, allocation, end) in self.counted_runs().filter(|(_, _, end)| *end <= moment) {
+            then.remove(job, allocation, end);
+        }
+        then
+    }
+
+    /// What the throttle counts: each job with its allocation and its end.
+    pub(super) fn counted_runs(
+        &self,
+    ) -> impl Iterator<Item = (&Job, &Allocation, crate::model::Timestamp)> {
+        let runs = self.running.iter().filter_map(|job| Some((job, job.running()?)));
+        let runs = (runs.filter(|(_, run)| run.suspended.is_none()))
+            .map(|(job, run)| (&***job, &run.allocation, self.held_interval(job, run).end));
+        let starts = self.plan.starts.iter();
+        runs.chain(starts.map(|it| (&*it.job, &it.allocation, self.now + it.job.request.walltime)))
+    }
+
+    /// The cores and devices among `hosts` on which the job can start now.
+    pub(super) fn allocate(
+        &self,
+        candidate: &Candidate,
+        hosts: &[HostIndex],
+        layer: Layer,
+    ) -> Option<Allocation> {
+        let mut hosts = self.board.suitable(candidate, hosts);
+        let mut fallback = None;
+        while let Some(placement) = self.place(candidate, &hosts, layer) {
+            let allocation =
+                self.devices.pick(&placement, |share| self.spare_gpus(candidate, share));
+            let Some(misread) = self.misread_host(&allocation) else { return Some(allocation) };
+            // Waiting brings equal numbers only where the counts are equal.
+            if !allocation.hosts.iter().map(|share| share.gpus.count()).all_equal() {
+                fallback.get_or_insert(allocation);
+            }
+            hosts.retain(|host| *host != misread);
+        }
+        fallback
+    }
+
+    fn place(&self, candidate: &Candidate, hosts: &[HostIndex], layer: Layer) -> Option<Placement> {
+        match layer {
+            Layer::PlannedJobs => self.board.place(candidate, hosts, self.now),
+            _ => self.board.fit(candidate, hosts, self.now, layer).ok(),
+        }
+    }
+
+    /// A host that stock moms would confuse with another, while the hosts' GPU numbers differ, so
+    /// that no one list can serve them all either.
+    fn misread_host(&self, allocation: &Allocation) -> Option<HostIndex> {
+        let stock = self.view.node(allocation.first_host()?)?.mom == MomKind::Stock;
+        if !stock || allocation.hosts.iter().map(|share| &share.gpus).all_equal() {
+            return None;
+        }
+        self.view.inventory.find(&prefix_clashes(allocation).first()?.1.node)
+    }
+
+    /// The GPUs that come unasked with all cores of a node.
+    fn spare_gpus(&self, candidate: &Candidate, share: &Share) -> u64 {
+        let whole = self.board.cores_held(candidate.job, share) == self.board.cores(share.host);
+        if !whole || candidate.job.request.spare_gpus == SpareGpus::Leave {
+            return 0;
+        }
+        let offer = self.board.offer(candidate, share.host, self.now, Layer::PlannedJobs);
+        offer.free.get(Slot::GPU).saturating_sub(share.amounts.get(Slot::GPU))
+    }
+
+    /// A job that has been told to end is about to.
+    pub(super) fn held_interval(&self, job: &Job, run: &Run) -> Interval {
+        let held = job.held_interval(run, self.now);
+        if run.is_ending() { Interval { end: self.now + Seconds(1), ..held } } else { held }
+    }
+
+    pub(super) fn enter_running(&mut self, job: &'a Arc<Job>, run: &Run) {
+        let interval = self.held_interval(job, run);
+        self.running.push(job);
+        if run.suspended.is_none() {
+            self.hold(job, interval, &run.allocation);
+            return self.throttle.add(job, &run.allocation, interval.end);
+        }
+        let mut without_cores = run.allocation.clone();
+        without_cores.hosts.iter_mut().for_each(|share| share.cores = Numbers::default());
+        self.hold(job, interval, &without_cores);
+        // That of a job that must be alone was booked with all cores of its hosts.
+        self.edit_bookings(job, |booking| booking.amounts.set(Slot::CORES, 0));
+    }
+
+    pub(super) fn hold(&mut self, job: &Arc<Job>, interval: Interval, allocation: &Allocation) {
+        let inventory = &self.view.inventory;
+        let mut shares = Vec::new();
+        for share in &allocation.hosts {
+            if let Some(host) = inventory.find(&share.node) {
+                self.devices.hold(host, share);
+                shares.push(Share {
+                    host,
+                    tasks: share.tasks,
+                    amounts: inventory.amounts_of(share),
+                });
+            }
+        }
+        let placement =
+            Placement { shares, floating: inventory.gres_amounts(&allocation.floating) };
+        self.board.book(job, &self.terms(job), Layer::RunningJobs, interval, &placement);
+    }
+
+    /// Also drops the hosts that have none from `open`.
+    pub(super) fn count_idle_cores(&mut self) {
+        let (board, mut total) = (&self.board, 0);
+        self.open.retain(|host| {
+            let idle = board.idle_cores(*host);
+            total += idle;
+            idle > 0
+        });
+        self.idle_cores = total;
+    }
+}
