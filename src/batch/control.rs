@@ -1,20 +1,25 @@
-//! What users do to their jobs: qdel, qhold, qrls and qsig.
+//! What users do to their jobs: qdel, qsig and qrerun.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::access::{Caller, Role, refused};
-use super::{Attempt, Batch, Errand, Force, holds};
-use crate::model::{ExitStatus, Hold, Job, JobState, Node, RunStage, Seconds, Timestamp};
+use super::{Attempt, Batch, Errand, Force};
+use crate::model::{
+    ExitStatus, Job, JobId, JobState, Node, Resumption, RunStage, Seconds, Timestamp,
+};
 use crate::sched::View;
-use crate::wire::{Attribute, Code, Rejection};
+use crate::wire::{Code, Rejection};
 
-fn controlled<'a>(view: &'a View, caller: &Caller, id: &str) -> Result<&'a Job, Rejection> {
+pub(super) fn controlled<'a>(
+    view: &'a View,
+    caller: &Caller,
+    id: &str,
+) -> Result<&'a Job, Rejection> {
     let job = view.cluster.find_job(id).ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
     if caller.controls(job, view) { Ok(job) } else { Err(refused("operation not permitted")) }
 }
 
-fn already_complete() -> Rejection {
+pub(super) fn already_complete() -> Rejection {
     Code::WRONG_STATE.because("invalid state for job - COMPLETE")
 }
 
@@ -23,12 +28,8 @@ pub fn signal_target(
     view: &View,
     caller: &Caller,
     id: &str,
-    signal: &str,
 ) -> Result<(Arc<Node>, String), Rejection> {
     let job = controlled(view, caller, id)?;
-    if matches!(signal, "suspend" | "resume") {
-        return Err(Code::NOT_SUPPORTED.because("jobs cannot be suspended yet; send STOP or CONT"));
-    }
     let node = job.running().and_then(|run| view.node(run.allocation.first_host()?));
     Ok((node.ok_or_else(|| Code::WRONG_STATE.plain())?.clone(), view.cluster.full_id(job.id)))
 }
@@ -105,52 +106,48 @@ impl Batch {
         Ok(())
     }
 
-    pub fn hold(
+    /// qrerun.
+    pub fn rerun_for(
         &mut self,
         caller: &Caller,
         id: &str,
-        types: &[Attribute],
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        self.change_holds(caller, id, types, now, |held, named| held | named)
+        let (id, why) = operated_on(&self.view, caller, id, "requeued")?;
+        self.rerun(id, why, now)
     }
 
-    pub fn release(
+    /// `qsig -s suspend`.
+    pub fn suspend_for(
         &mut self,
         caller: &Caller,
         id: &str,
-        types: &[Attribute],
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        self.change_holds(caller, id, types, now, |held, named| held - named)
+        let (id, why) = operated_on(&self.view, caller, id, "suspended")?;
+        self.suspend(id, Resumption::OnRequest, why, now)
     }
 
-    fn change_holds(
+    /// `qsig -s resume`.
+    pub fn resume_for(
         &mut self,
         caller: &Caller,
         id: &str,
-        types: &[Attribute],
         now: Timestamp,
-        combine: fn(&BTreeSet<Hold>, &BTreeSet<Hold>) -> BTreeSet<Hold>,
     ) -> Result<(), Rejection> {
-        let job = controlled(&self.view, caller, id)?;
-        let named = holds::parse(
-            &Attribute::find(types, "Hold_Types").map_or("u".into(), Attribute::text),
-        )?;
-        match named.last() {
-            Some(Hold::System) => caller.require(Role::Manager, &self.view)?,
-            Some(Hold::Operator) => caller.require(Role::Operator, &self.view)?,
-            _ => {}
-        }
-        if matches!(job.state, JobState::Complete(_)) {
-            return Err(already_complete());
-        }
-        let mut changed = Job { holds: combine(&job.holds, &named), modified: now, ..job.clone() };
-        if changed.holds.is_empty() && !job.holds.is_empty() && job.running().is_none() {
-            (changed.eligible_since, changed.comment) = (now, None);
-        }
-        self.save(changed);
-        self.effects.wants_pass = true;
-        Ok(())
+        let (id, _) = operated_on(&self.view, caller, id, "resumed")?;
+        self.allow_resumption(id, now)
     }
+}
+
+/// The job that an operator names, and its new comment.
+fn operated_on(
+    view: &View,
+    caller: &Caller,
+    id: &str,
+    done: &str,
+) -> Result<(JobId, String), Rejection> {
+    let job = controlled(view, caller, id)?;
+    caller.require(Role::Operator, view)?;
+    Ok((job.id, format!("{done} by {}@{}", caller.user, caller.host)))
 }

@@ -18,7 +18,7 @@ use crate::wire::{Attribute, Code, Rejection};
 /// How often an unanswered question or an unheeded SIGKILL is repeated.
 pub(super) const REPEAT: Seconds = Seconds(5);
 /// How old a mom's status may be when it arrives.
-const STATUS_AGE: Seconds = Seconds(60);
+pub(super) const STATUS_AGE: Seconds = Seconds(60);
 const DEFAULT_KILL_DELAY: Seconds = Seconds(2);
 
 /// What came of handing a job to its mom, or of asking for it.
@@ -212,6 +212,8 @@ impl Batch {
         }
         (run.usage, run.session) = (Some(usage), session.or(run.session));
         let runs_again = self.was_killed_for_rerun(&run, exit_status);
+        // What was asked for came too late.
+        job.comment.take_if(|_| run.pending.is_some() && run.cancelled.is_none() && !runs_again);
         (job.state, job.comment) = (JobState::Running(Box::new(run)), reason.or(job.comment));
         if runs_again { self.queue_again(job, now) } else { self.complete(job, exit_status, now) }
     }

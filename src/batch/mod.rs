@@ -9,6 +9,7 @@ mod admission;
 mod attributes;
 mod control;
 mod defer;
+mod enforce;
 mod gres;
 mod holds;
 mod launch;
@@ -56,6 +57,7 @@ pub struct Batch {
     departed: BTreeSet<JobId>,
     /// Where and when the start of a deferred job failed.
     deferred: HashMap<JobId, (HostName, Timestamp)>,
+    vigil: enforce::Vigil,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
     reconfigured: bool,
     effects: Effects,
@@ -147,6 +149,7 @@ enum Timer {
     Kill(Attempt),
     Inquire(Attempt),
     Pursue(Attempt),
+    Enforce,
     CheckNodes,
 }
 
@@ -177,6 +180,7 @@ impl Batch {
                 Some(Timer::Departed(job)) => drop(self.departed.remove(&job)),
                 Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),
                 Some(Timer::Inquire(attempt)) => self.inquire(attempt),
+                Some(Timer::Enforce) => self.enforce(now),
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}

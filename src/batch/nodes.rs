@@ -51,6 +51,7 @@ impl Batch {
         for (id, report) in &jobs {
             if let Some(job) = self.view.cluster.find_job(id).cloned() {
                 self.note_usage(&job, name, report);
+                self.check_usage(job.id, now);
             }
         }
         // A status may be older than a start, so a job that it lacks is asked for, not given up.

@@ -57,6 +57,7 @@ impl Batch {
             timers: BTreeSet::from([(now, Timer::CheckNodes)]),
             departed: BTreeSet::new(),
             deferred: HashMap::new(),
+            vigil: <_>::default(),
             reconfigured: true,
             effects: Effects::default(),
         };
@@ -157,6 +158,8 @@ impl Batch {
     }
 
     fn take_up_jobs(&mut self, now: Timestamp) {
+        // Jobs that ended while the server was away get time to say so.
+        self.timers.insert((now + super::life::STATUS_AGE, Timer::Enforce));
         for job in self.view.cluster.jobs.clone().values() {
             match &job.state {
                 JobState::Arriving => self.break_off_arrival(job.id),

@@ -8,7 +8,7 @@ use crate::wire::Body;
 /// Send a signal to running jobs
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name such as USR1 or SIGUSR1, or a number
+    /// A name such as USR1 or SIGUSR1, or a number; for operators also suspend or resume
     #[arg(short, default_value = "SIGTERM")]
     signal: String,
     /// Job ids, such as 12 or 12.head

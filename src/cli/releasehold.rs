@@ -2,9 +2,16 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::sethold::HoldOptions;
+use crate::batch::maui::holds::Direction;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+/// Release jobs from holds, and end their deferral
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    holds: HoldOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.holds.adjust(Direction::Release)
 }

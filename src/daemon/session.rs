@@ -182,8 +182,16 @@ impl Session {
                 };
                 Ok(engine.run(work).await?.map_or(Answer::Done, Answer::Text))
             }
+            Body::SignalJob { job, signal } if signal == "suspend" => {
+                engine.run(move |it, now| it.suspend_for(&caller, &job, now)).await?;
+                Ok(Answer::Done)
+            }
+            Body::SignalJob { job, signal } if signal == "resume" => {
+                engine.run(move |it, now| it.resume_for(&caller, &job, now)).await?;
+                Ok(Answer::Done)
+            }
             Body::SignalJob { job, signal } => {
-                let (node, job) = batch::signal_target(&engine.view(), &caller, &job, &signal)?;
+                let (node, job) = batch::signal_target(&engine.view(), &caller, &job)?;
                 match server.signal(&node, job, &signal, None).await {
                     Ok(()) => Ok(Answer::Done),
                     Err(CallError::Rejected(refusal)) => Err(refusal),
@@ -207,7 +215,10 @@ impl Session {
             Body::RunJob { .. } => Err(unsupported("qrun")),
             Body::MoveJob { .. } => Err(unsupported("qmove")),
             Body::OrderJob { .. } => Err(unsupported("qorder")),
-            Body::Job(JobAction::Rerun, _) => Err(unsupported("qrerun")),
+            Body::Job(JobAction::Rerun, job) => {
+                engine.run(move |it, now| it.rerun_for(&caller, &job, now)).await?;
+                Ok(Answer::Done)
+            }
             other => {
                 Err(Code::UNKNOWN_REQUEST
                     .because(format!("type {} is not for a server", other.kind())))

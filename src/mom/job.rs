@@ -15,6 +15,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::control::Control;
 use super::launch::{Launch, Stream};
 use super::shepherd::Duty;
 use super::spool::{End, JobFolder, JobName, Start};
@@ -25,7 +26,6 @@ use crate::sys::identity::Identity;
 use crate::sys::process;
 use crate::wire::{Attribute, Body, Code, Request};
 
-pub const KILL: u8 = libc::SIGKILL as u8;
 /// How long Commit waits for the session's id, which a slow file system can hold up.
 const START_TIME: Duration = Duration::from_secs(5);
 
@@ -47,8 +47,8 @@ pub enum Stage {
 
 impl Entry {
     /// A signal for a job that is starting waits for it; one for a job that has ended is dropped.
-    pub fn signal(&self, number: u8) {
-        let _ = self.signals.send(number);
+    pub fn signal(&self, control: Control) {
+        let _ = self.signals.send(control.to_byte());
     }
 
     pub fn has_ended(&self) -> bool {

@@ -5,6 +5,7 @@
 //! of its own that outlives the mom. A task per [`job`] follows that shepherd and hands over the
 //! obituary. All that a restarted mom needs to know is in the spool.
 
+mod control;
 mod job;
 mod launch;
 mod requests;
@@ -136,7 +137,7 @@ impl Mom {
     async fn end_jobs(&self) -> anyhow::Result<()> {
         process::become_subreaper()?;
         let mut jobs = self.jobs.subscribe();
-        jobs.borrow().values().for_each(|job| job.signal(job::KILL));
+        jobs.borrow().values().for_each(|job| job.signal(control::Control::KILL));
         let ended = jobs.wait_for(|jobs| jobs.values().all(job::Entry::has_ended));
         let _ = timeout(Duration::from_secs(2), ended).await;
         let _ = timeout(Duration::from_millis(300), jobs.wait_for(BTreeMap::is_empty)).await;

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Mom;
+use super::control::Control;
 use super::job::{self, Entry, Stage};
 use super::launch::{JobSpec, Launch};
 use super::spool::JobName;
@@ -124,7 +124,7 @@ impl Conversation {
         loop {
             match connection.receive().await? {
                 Some(Incoming::Batch(request)) if request.body != Body::Disconnect => {
-                    let result = self.answer(request.body).await;
+                    let result = self.answer(request.body, request.extension.as_deref()).await;
                     connection.send(&Reply::new(request.version, result)).await?;
                 }
                 Some(Incoming::Node(NodeMessage::Hierarchy(_))) => {
@@ -136,7 +136,7 @@ impl Conversation {
         }
     }
 
-    async fn answer(&self, body: Body) -> Result<Answer, Rejection> {
+    async fn answer(&self, body: Body, extension: Option<&str>) -> Result<Answer, Rejection> {
         match body {
             Body::QueueJob { job, attributes, .. } => {
                 self.queue(job_name(&job)?, &attributes).await.map(|()| Answer::Queued(job))
@@ -146,8 +146,10 @@ impl Conversation {
                 self.with_arrival(&job, |_| Ok(Answer::ReadyToCommit(job.clone())))
             }
             Body::Job(JobAction::Commit, job) => self.commit(job_name(&job)?).await,
-            Body::SignalJob { job, signal } => self.signal(&job, signal_number(&signal)?),
-            Body::Manage(ManageAction::DeleteJob, what) => self.signal(&what.name, job::KILL),
+            Body::SignalJob { job, signal } => {
+                self.signal(&job, Control::read(&signal, extension)?)
+            }
+            Body::Manage(ManageAction::DeleteJob, what) => self.signal(&what.name, Control::KILL),
             Body::Status { kind: ObjectKind::Job, name, .. } if name.is_empty() => {
                 let jobs = self.mom.jobs.borrow();
                 Ok(Answer::Status(jobs.iter().map(|(name, job)| object(name, job)).collect()))
@@ -220,8 +222,8 @@ impl Conversation {
         Ok(Answer::Text(session.unwrap_or(0).to_string()))
     }
 
-    fn signal(&self, job: &str, number: u8) -> Result<Answer, Rejection> {
-        self.with_job(job, |_, job| job.signal(number)).map(|()| Answer::Done)
+    fn signal(&self, job: &str, control: Control) -> Result<Answer, Rejection> {
+        self.with_job(job, |_, job| job.signal(control)).map(|()| Answer::Done)
     }
 
     /// Once the server is told that a job is unknown, it must not start here after all.
@@ -255,31 +257,4 @@ fn object(name: &JobName, job: &Entry) -> Object {
     let mut attributes = job.attributes();
     attributes.push(Attribute::new("job_state", if job.has_ended() { 'E' } else { 'R' }));
     Object { kind: ObjectKind::Job, name: name.to_string(), attributes }
-}
-
-fn signal_number(text: &str) -> Result<u8, Rejection> {
-    let name = text.to_ascii_uppercase();
-    let number = match name.strip_prefix("SIG").unwrap_or(&name) {
-        "NULL" => Some(0),
-        bare => text.parse().ok().or(format!("SIG{bare}").parse().ok().map(|it: Signal| it as u8)),
-    };
-    number.filter(|number| i32::from(*number) <= libc::SIGRTMAX()).ok_or_else(|| {
-        Code::UNKNOWN_SIGNAL.because(format!("{text:?} is no signal; write it like USR1 or 10"))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_signal_has_a_name_or_a_number() {
-        for spelling in ["SIGTERM", "TERM", "sigterm", "15"] {
-            assert_eq!(signal_number(spelling), Ok(15));
-        }
-        assert_eq!(signal_number("SIGNULL"), Ok(0));
-        for bad in ["", "SIG", "-9", "200", "BOGUS"] {
-            assert_eq!(signal_number(bad).unwrap_err().code, Code::UNKNOWN_SIGNAL);
-        }
-    }
 }

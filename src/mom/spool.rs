@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::launch::{Launch, Stream};
-use crate::model::{ExitStatus, Timestamp, Usage};
+use crate::model::{ExitStatus, Seconds, Timestamp, Usage};
 
 /// Whether `text` is safe as part of a file's name, and in a line of a log.
 pub fn is_file_name(text: &str) -> bool {
@@ -63,6 +63,18 @@ pub struct Start {
 
 impl Record for Start {
     const FILE: &str = "start.json";
+}
+
+/// The job has been suspended.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Pauses {
+    /// The length of those that are over.
+    pub past: Seconds,
+    pub current: Option<Timestamp>,
+}
+
+impl Record for Pauses {
+    const FILE: &str = "pauses.json";
 }
 
 /// Nothing of the job runs any more, and its output is delivered.

@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::job::{Entry, Stage};
-use super::spool::Start;
+use super::spool::{Pauses, Start};
 use super::{Backoff, Machine, Mom, SERVER_TIME};
 use crate::model::{Bytes, Seconds, Usage};
 use crate::net::Connection;
@@ -68,7 +68,8 @@ impl Mom {
             for (name, job) in jobs.iter_mut().filter(|(_, job)| job.stage == Stage::Running) {
                 job.start = job.start.take().or_else(|| self.spool.job(name).read().ok());
                 if let Some(start) = &job.start {
-                    job.observe(usage(start, &processes));
+                    let pauses = self.spool.job(name).read().unwrap_or_default();
+                    job.observe(usage(start, pauses, &processes));
                 }
             }
         });
@@ -163,7 +164,7 @@ fn job_report(job: &Entry) -> JobReport {
     }
 }
 
-fn usage(start: &Start, processes: &[Stat]) -> Usage {
+fn usage(start: &Start, pauses: Pauses, processes: &[Stat]) -> Usage {
     let tree = process::trees(processes, |process| process.pid == start.shepherd);
     // The shepherd counts only for the time of the children that it has reaped.
     let members = || tree.iter().skip(1);
@@ -171,7 +172,7 @@ fn usage(start: &Start, processes: &[Stat]) -> Usage {
     let ticks = members().map(|it| it.utime + it.stime).sum::<u64>() + reaped.unsigned_abs();
     Usage {
         cpu_time: Seconds(ticks / procfs::ticks_per_second()),
-        walltime: clock::now().since(start.time),
+        walltime: pauses.current.unwrap_or_else(clock::now).since(start.time + pauses.past),
         memory: Bytes(members().map(|process| process.rss).sum::<u64>() * procfs::page_size()),
         virtual_memory: Bytes(members().map(|it| it.vsize).fold(0, u64::saturating_add)),
     }

@@ -142,6 +142,14 @@ pub fn kill_descendants() {
     }
 }
 
+/// Stops the descendants that were forked while their parents were being stopped.
+pub fn stop_stragglers() {
+    let mut stopped = std::collections::HashSet::new();
+    let mut stop =
+        |process: &Stat| stopped.insert(process.pid) && signal(process.pid, libc::SIGSTOP);
+    while descendants().iter().filter(|process| stop(process)).count() > 0 {}
+}
+
 /// Signals each descendant once. The process group `group` gets it in one call, so that no child
 /// that is forked there meanwhile is missed.
 pub fn signal_descendants(group: i32, number: i32) {

@@ -6,6 +6,7 @@
 
 mod check;
 mod commands;
+mod control;
 mod crashes;
 mod gpus;
 mod jobs;

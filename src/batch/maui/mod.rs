@@ -5,6 +5,8 @@
 //! The answers are plain data, and are what `--json` prints.
 
 mod expression;
+pub mod holds;
+pub mod mjobctl;
 mod progress;
 pub mod runjob;
 pub mod schedctl;
@@ -127,6 +129,8 @@ macro_rules! messages {
 
 messages! {
     AnyQuestion as Question, answer(asked: &Asked) (asked),
+    ListHolds(holds::ListHolds),
+    QueryJobs(mjobctl::QueryJobs),
     ListJobs(showq::ListJobs),
     EstimateStart(showstart::EstimateStart),
 }
@@ -135,4 +139,6 @@ messages! {
     AnyInstruction as Instruction, carry_out(batch: &mut Batch, caller: &Caller, now: Timestamp) (batch, caller, now),
     RunJob(runjob::RunJob),
     Schedctl(schedctl::Schedctl),
+    AdjustHolds(holds::AdjustHolds),
+    ControlJobs(mjobctl::ControlJobs),
 }

@@ -11,11 +11,14 @@ pub enum Progress {
     Arriving,
     Queued,
     Held,
+    /// Among its holds is the batch hold.
+    BatchHeld,
     /// The configuration no longer lets it run.
     Stranded,
     /// It sits out a pause after a failed start.
     Retrying,
     Running,
+    Suspended,
     Complete,
 }
 
@@ -23,9 +26,11 @@ impl Progress {
     pub fn of(job: &Job, now: Timestamp) -> Self {
         match job.state {
             JobState::Arriving => Self::Arriving,
+            JobState::Running(ref run) if run.suspended.is_some() => Self::Suspended,
             JobState::Running(_) => Self::Running,
             JobState::Complete(_) => Self::Complete,
             _ if job.holds.iter().eq([&Hold::Stranded]) => Self::Stranded,
+            _ if job.holds.contains(&Hold::Batch) => Self::BatchHeld,
             _ if !job.holds.is_empty() => Self::Held,
             JobState::Queued { retry_at } if retry_at > Some(now) => Self::Retrying,
             JobState::Queued { .. } => Self::Queued,

@@ -1,3 +1,6 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
+mod control;
+mod enforcement;
 mod gres;
+mod holds;

@@ -64,9 +64,10 @@ pub fn job_state(state: Progress) -> &'static str {
         Progress::Arriving => "Staging",
         Progress::Queued => "Idle",
         Progress::Held => "Hold",
-        Progress::Stranded => "BatchHold",
+        Progress::BatchHeld | Progress::Stranded => "BatchHold",
         Progress::Retrying => "Deferred",
         Progress::Running => "Running",
+        Progress::Suspended => "Suspended",
         Progress::Complete => "Completed",
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod format;
 mod page;
+mod verdicts;
 
 use std::process::ExitCode;
 

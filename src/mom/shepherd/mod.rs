@@ -9,6 +9,7 @@ mod delivery;
 mod environment;
 mod gpus;
 mod output;
+mod stopwatch;
 mod strays;
 mod watch;
 
@@ -110,7 +111,7 @@ impl<'a> Job<'a> {
                 // Without this record only the usage while it runs is missing.
                 let _ = self.folder.write(&self.start_record(session));
                 close_stdout();
-                watch.until_end(session, self.launch.job.walltime)
+                watch.until_end(session, self.launch.job.walltime, self.folder)
             }
             Err(end) => end,
         };

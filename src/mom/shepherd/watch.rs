@@ -11,8 +11,10 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
 
+use super::stopwatch::Stopwatch;
 use crate::model::{Bytes, ExitStatus, Seconds, Usage};
-use crate::mom::spool::End;
+use crate::mom::control::Control;
+use crate::mom::spool::{End, JobFolder};
 use crate::sys::process;
 
 /// The time between SIGTERM and SIGKILL, as Torque's default `kill_delay`.
@@ -24,7 +26,7 @@ pub struct Watch {
 
 enum Event {
     /// The mom passes on a signal.
-    Relay(i32),
+    Relay(Control),
     /// The shepherd itself is asked to end, as when the node shuts down.
     Stop,
     /// A child has ended, or the time is up.
@@ -40,9 +42,8 @@ impl Watch {
     }
 
     /// Returns when no process of the job is left.
-    pub fn until_end(self, script: i32, walltime: Option<Seconds>) -> End {
-        let began = Instant::now();
-        let mut limit = walltime.and_then(|it| began.checked_add(Duration::from_secs(it.0)));
+    pub fn until_end(self, script: i32, walltime: Option<Seconds>, folder: &JobFolder) -> End {
+        let mut stopwatch = Stopwatch::start();
         let (mut status, mut overrun) = (None, None);
         // After SIGTERM the script's children get their time, even if it dies at once.
         let mut spared_until: Option<Instant> = None;
@@ -57,25 +58,49 @@ impl Watch {
             if kill_at.take_if(|moment| *moment <= now).is_some() {
                 process::signal_descendants(script, libc::SIGKILL);
             }
-            let event = if limit.take_if(|moment| *moment <= now && status.is_none()).is_some() {
-                overrun = Some(began.elapsed().as_secs_f64().ceil());
+            let limit = walltime.filter(|_| status.is_none() && overrun.is_none());
+            let limit = limit.and_then(|limit| stopwatch.reaches(limit));
+            let event = if limit.is_some_and(|moment| moment <= now) {
+                overrun = Some(stopwatch.elapsed().as_secs_f64().ceil());
                 Event::Stop
             } else {
-                let limit = limit.filter(|_| status.is_none());
                 self.next([limit, spared_until, kill_at].into_iter().flatten().min())
             };
             let number = match event {
-                Event::Relay(number) => number,
+                Event::Relay(Control::Signal(number)) => number.into(),
+                Event::Relay(Control::Suspend(number)) => {
+                    stopwatch.stop();
+                    // Without this record only the usage that the mom reports is too high.
+                    let _ = folder.write(&stopwatch.record());
+                    number.into()
+                }
+                Event::Relay(Control::Resume) => {
+                    stopwatch.go_on();
+                    let _ = folder.write(&stopwatch.record());
+                    libc::SIGCONT
+                }
                 Event::Stop => {
                     kill_at.get_or_insert(Instant::now() + GRACE);
                     libc::SIGTERM
                 }
                 Event::Other => continue,
             };
-            if number == libc::SIGTERM {
-                spared_until = Some(Instant::now() + GRACE);
-            }
             process::signal_descendants(script, number);
+            match number {
+                libc::SIGSTOP => process::stop_stragglers(),
+                // The script may see a child die first, and exit as if it had ended by itself.
+                libc::SIGKILL => status = status.or(Some(ExitStatus::signalled(number))),
+                libc::SIGTERM => {
+                    spared_until = Some(Instant::now() + GRACE);
+                    // A suspended job must run to take it.
+                    if matches!(event, Event::Stop | Event::Relay(Control::Signal(_)))
+                        && stopwatch.go_on()
+                    {
+                        process::signal_descendants(script, libc::SIGCONT);
+                    }
+                }
+                _ => {}
+            }
         }
         process::kill_descendants();
         let mut end = match overrun.zip(walltime) {
@@ -89,7 +114,7 @@ impl Watch {
                 reasons: Vec::new(),
             },
         };
-        end.usage = usage(began.elapsed());
+        end.usage = usage(stopwatch.elapsed());
         end
     }
 
@@ -105,7 +130,7 @@ impl Watch {
         let [relayed, own] = sources.map(|source| source.any() == Some(true));
         let mut number = [0];
         if relayed && nix::unistd::read(&control, &mut number) == Ok(1) {
-            return Event::Relay(number[0].into());
+            return Event::Relay(Control::from_byte(number[0]));
         }
         match own.then(|| self.own_signals.read_signal()) {
             Some(Ok(Some(signal))) if signal.ssi_signo != Signal::SIGCHLD as u32 => Event::Stop,
