@@ -10,6 +10,7 @@ mod attributes;
 mod control;
 mod defer;
 mod enforce;
+mod fairshare;
 mod gres;
 mod holds;
 mod launch;
@@ -52,6 +53,7 @@ use crate::sched::View;
 pub struct Batch {
     view: View,
     setup: Setup,
+    meter: fairshare::Meter,
     timers: BTreeSet<(Timestamp, Timer)>,
     /// Jobs so recently forgotten that a mom's status may still list them.
     departed: BTreeSet<JobId>,
@@ -86,6 +88,10 @@ pub enum Change {
     ScriptPart(JobId, Vec<u8>),
     DropScript(JobId),
     DropJob(JobId),
+    /// The fairshare window that starts then.
+    Usage(Timestamp, Arc<crate::model::UsageWindow>),
+    DropUsage(Timestamp),
+    Charged(Option<Arc<crate::model::Charged>>),
     ServerName(HostName),
     NextJob(JobId),
     Settings(Arc<Settings>),
@@ -150,6 +156,7 @@ enum Timer {
     Inquire(Attempt),
     Pursue(Attempt),
     Enforce,
+    RefreshRanks,
     CheckNodes,
 }
 
@@ -165,6 +172,7 @@ impl Batch {
             self.hold_stranded_jobs(now);
             self.effects.wants_pass = true;
         }
+        self.charge_usage(now);
         std::mem::take(&mut self.effects)
     }
 
@@ -182,6 +190,7 @@ impl Batch {
                 Some(Timer::Inquire(attempt)) => self.inquire(attempt),
                 Some(Timer::Enforce) => self.enforce(now),
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
+                Some(Timer::RefreshRanks) => self.refresh_ranks(now),
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}
             }

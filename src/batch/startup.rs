@@ -52,9 +52,10 @@ impl Batch {
         problems: &mut Vec<Diagnostic>,
     ) -> Self {
         let mut batch = Self {
+            meter: super::fairshare::Meter::resume(&cluster, now),
             view: View::new(cluster, declared.policy, zone, now),
             setup,
-            timers: BTreeSet::from([(now, Timer::CheckNodes)]),
+            timers: BTreeSet::from([(now, Timer::CheckNodes), (now, Timer::RefreshRanks)]),
             departed: BTreeSet::new(),
             deferred: HashMap::new(),
             vigil: <_>::default(),

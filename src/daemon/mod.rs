@@ -6,6 +6,7 @@
 
 mod courier;
 mod engine;
+mod fairshare;
 mod queries;
 mod session;
 mod submission;
@@ -29,6 +30,7 @@ use crate::site::{Home, claim_pid_file};
 use crate::store::{Reader, Store};
 use crate::sys::{clock, process};
 
+#[derive(Clone)]
 pub struct Options {
     pub home: Home,
     pub name: HostName,
@@ -67,7 +69,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Serves until it is told to stop, or can no longer store what it does.
 pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
-    let Options { home, name, listen, setup, .. } = options;
+    let Options { home, name, listen, setup, .. } = options.clone();
     let folder = home.path().display();
     fs::create_dir_all(home.path()).with_context(|| {
         format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")
@@ -90,9 +92,10 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
         stored.cluster.server = name;
     }
     let mut problems = Vec::new();
-    let batch =
+    let mut batch =
         Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    let usage_files = fairshare::UsageFiles::read(options.clone(), &mut batch);
 
     let name = batch.view().cluster.server.clone();
     let address = match tcp.port().unwrap_or(SERVER_PORT) {
@@ -109,6 +112,7 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let server =
         Arc::new(Server { engine, trust, reader, home: home.clone(), setup, address, shutdown });
     tokio::spawn(courier::run(server.clone(), orders));
+    tokio::spawn(usage_files.clone().keep_current(server.clone()));
     for listener in [tcp, unix] {
         tokio::spawn(session::accept_all(server.clone(), listener));
     }
@@ -117,11 +121,13 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
             tracing::warn!("SIGHUP does nothing; restart the server to read its files again");
         }
     });
-    // Whatever has been acknowledged is on disk, so there is nothing to finish.
     tokio::select! {
-        failure = running => Err(failure),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-        () = server.shutdown.notified() => Ok(()),
+        failure = running => return Err(failure),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = server.shutdown.notified() => {}
     }
+    // Whatever has been acknowledged is in the store, so only Maui's files need finishing.
+    usage_files.write(&server).await;
+    Ok(())
 }

@@ -32,6 +32,12 @@ pub struct Charged {
     pub cpu_time: BTreeMap<JobId, Seconds>,
 }
 
+impl Charged {
+    pub fn up_to(until: Timestamp) -> Self {
+        Self { until, cpu_time: BTreeMap::new() }
+    }
+}
+
 impl UsageWindow {
     pub fn of(&self, kind: CredentialKind, name: &str) -> f64 {
         self.usage.get(&kind).and_then(|names| names.get(name)).copied().unwrap_or(0.0)

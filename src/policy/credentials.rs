@@ -91,7 +91,8 @@ pub struct FairshareTarget {
     pub origin: ConfigLine,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FairshareMode {
     Target,
     /// `+`

@@ -1,10 +1,9 @@
 //! What past usage means for a credential: its share, its term in the priority, and its cap.
 
-use std::collections::HashMap;
-
-use super::{View, Wait};
+use super::{View, Wait, equivalents};
 use crate::model::{Credential, CredentialKind, Credentials, Job, NodeAccess, Timestamp};
-use crate::policy::{CredentialSettings, FairshareMode, FairshareTarget, UsageMeasure};
+use crate::policy::{FairshareMode, FairshareTarget, UsageMeasure};
+use foldhash::HashMap;
 
 /// The usage of one moment, with decay applied.
 pub struct Shares<'a> {
@@ -16,7 +15,7 @@ pub struct Shares<'a> {
 impl<'a> Shares<'a> {
     pub fn new(view: &'a View, now: Timestamp) -> Self {
         let policy = &view.policy.fairshare;
-        let mut shares = Self { view, total: 0.0, usage: HashMap::new() };
+        let mut shares = Self { view, total: 0.0, usage: HashMap::default() };
         for age in (0..policy.depth).filter(|_| policy.measure.is_some()) {
             let (start, weight) = (policy.window_start(now, age), policy.weight(age));
             for (_, window) in view.cluster.fairshare.windows.range(start..start + policy.interval)
@@ -45,7 +44,7 @@ impl<'a> Shares<'a> {
     /// The credential's own, else DEFAULT's unless that is a cap.
     pub fn target(&self, credential: &Credential) -> Option<&'a FairshareTarget> {
         let policy = &self.view.policy.credentials;
-        let own = own_settings(self.view, credential).and_then(|it| it.fairshare.as_ref());
+        let own = policy.named.get(credential).and_then(|it| it.fairshare.as_ref());
         let default = || {
             let target = policy.defaults.get(&credential.kind())?.fairshare.as_ref()?;
             (target.value > 0.0 && !target.is_cap()).then_some(target)
@@ -99,17 +98,6 @@ impl<'a> Shares<'a> {
             })
         })
     }
-}
-
-/// Nothing inherited. `DEFAULT` is also the name of the QOS that jobs have unless they get another.
-pub(super) fn own_settings<'a>(view: &'a View, of: &Credential) -> Option<&'a CredentialSettings> {
-    let policy = &view.policy.credentials;
-    let default = || policy.defaults.get(&of.kind()).filter(|_| of.name() == "DEFAULT");
-    policy.named.get(of).or_else(default)
-}
-
-pub(super) fn equivalents(request: &crate::model::Request, _: &super::Inventory) -> f64 {
-    request.cores() as f64
 }
 
 impl FairshareTarget {

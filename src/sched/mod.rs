@@ -44,7 +44,7 @@ pub use inventory::{HostIndex, Inventory};
 pub use limits::{Level, Throttle};
 pub use memory::Memory;
 pub use pass::{Pass, Plan, PlannedJob, Preempted, Start};
-pub use priority::{Breakdown, Ranking};
+pub use priority::{Breakdown, Ranking, WeightedTerm};
 pub use reservation::Reservation;
 pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;

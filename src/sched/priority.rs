@@ -2,12 +2,11 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::fairshare::{equivalents, own_settings};
-use super::{Shares, View, Wait, usage_rate};
+use super::{Shares, View, Wait, equivalents, usage_rate};
 use crate::model::{
     Credential, CredentialKind, Credentials, Job, JobId, Key, Part, Seconds, SystemPriority,
     Timestamp, UserName,
@@ -87,7 +86,7 @@ pub struct WeightedTerm {
 impl<'a> Ranking<'a> {
     pub fn new(view: &'a View, now: Timestamp) -> Self {
         let policy = &view.policy.priority;
-        let mut running = HashMap::<_, Load>::new();
+        let mut running = HashMap::<_, Load>::default();
         if [Term::UserCores, Term::UserJobs].iter().any(|term| policy.term(*term).weight != 0) {
             for (job, _) in view.cluster.running() {
                 let load = running.entry(&job.credentials.user).or_default();
@@ -260,7 +259,7 @@ impl<'a> Ranking<'a> {
             load: self.running.get(&credentials.user).copied().unwrap_or_default(),
             ..Profile::default()
         };
-        if let Some(qos) = own_settings(self.view, &Credential::Qos(credentials.qos.clone())) {
+        if let Some(qos) = policy.named.get(&Credential::Qos(credentials.qos.clone())) {
             profile.queue_time_weight = qos.queue_time_weight;
             profile.expansion_weight = qos.expansion_weight;
             profile.queue_time_target = qos.queue_time_target.filter(|target| target.0 > 0);
@@ -281,7 +280,7 @@ impl<'a> Ranking<'a> {
 
     fn priority_of(&self, credential: &Credential) -> Option<i64> {
         let policy = &self.view.policy.credentials;
-        let own = own_settings(self.view, credential).and_then(|it| it.priority);
+        let own = policy.named.get(credential).and_then(|it| it.priority);
         let default = || policy.defaults.get(&credential.kind())?.priority;
         match credential {
             Credential::Qos(_) => own,

@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::batch::{Change, Stored};
-use crate::model::{Cluster, HostName, Job, JobId, Payload, Queue};
+use crate::model::{Cluster, HostName, Job, JobId, Payload, Queue, Timestamp, UsageWindow};
 
 /// Raise it, and add a migration, with any change to the tables or to the JSON in them.
 const FORMAT: i32 = 1;
@@ -42,6 +42,7 @@ enum Key {
     Settings,
     Queues,
     AppliedFiles,
+    Charged,
 }
 
 pub struct Store(Connection);
@@ -83,6 +84,10 @@ impl Store {
         cluster.nodes = self.rows("SELECT name, json FROM nodes ORDER BY rowid", "node")?.into();
         let jobs = self.rows::<Arc<Job>>("SELECT CAST(id AS TEXT), json FROM jobs", "job")?;
         cluster.jobs = jobs.into_iter().map(|job| (job.id, job)).collect();
+        cluster.fairshare.charged = self.value(Key::Charged)?.flatten();
+        let windows = "SELECT key, json FROM server WHERE key GLOB 'usage.*'";
+        cluster.fairshare.windows =
+            self.rows::<(Timestamp, Arc<UsageWindow>)>(windows, "the row")?.into_iter().collect();
         Ok(Stored { cluster, applied: self.value(Key::AppliedFiles)? })
     }
 
@@ -150,6 +155,14 @@ fn write(to: &Transaction, change: &Change) -> anyhow::Result<()> {
             params![node.name().as_str(), json(node)?],
         ),
         Change::DropNode(name) => run("DELETE FROM nodes WHERE name = ?", params![name.as_str()]),
+        Change::Usage(start, window) => run(
+            "INSERT OR REPLACE INTO server VALUES ('usage.' || ?, ?)",
+            params![start.0, json(&(start, window))?],
+        ),
+        Change::DropUsage(start) => {
+            run("DELETE FROM server WHERE key = 'usage.' || ?", params![start.0])
+        }
+        Change::Charged(charged) => set(Key::Charged, json(charged)?),
         Change::ServerName(name) => set(Key::Name, json(name)?),
         Change::NextJob(job) => set(Key::NextJob, json(job)?),
         Change::Settings(settings) => set(Key::Settings, json(settings)?),

@@ -8,6 +8,7 @@ mod diagnostic;
 pub mod directives;
 #[cfg(test)]
 pub mod examples;
+pub mod fairshare_file;
 pub mod maui_cfg;
 pub mod mom_config;
 pub mod nodes;

@@ -7,9 +7,12 @@
 mod expression;
 pub mod holds;
 pub mod mjobctl;
+pub mod priorities;
 mod progress;
 pub mod runjob;
 pub mod schedctl;
+pub mod setspri;
+pub mod shares;
 pub mod showq;
 pub mod showstart;
 
@@ -133,6 +136,8 @@ messages! {
     QueryJobs(mjobctl::QueryJobs),
     ListJobs(showq::ListJobs),
     EstimateStart(showstart::EstimateStart),
+    ListPriorities(priorities::ListPriorities),
+    ListShares(shares::ListShares),
 }
 
 messages! {
@@ -141,4 +146,5 @@ messages! {
     Schedctl(schedctl::Schedctl),
     AdjustHolds(holds::AdjustHolds),
     ControlJobs(mjobctl::ControlJobs),
+    SetPriority(setspri::SetPriority),
 }
