@@ -2,9 +2,179 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use itertools::Itertools;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::maui::format::{
+    NONE, Span, amounts, bracketed, node_state, offset, percent, reservation_type,
+};
+use super::maui::{Common, Page, put};
+use crate::batch::maui::checknode::{
+    CheckNode, Gpu, GpuConflict, GpuHolder, NodeReport, NodeReservation, NodeState, Readings,
+};
+use crate::batch::maui::claim::Resources;
+use crate::model::{Bytes, HostName};
+
+/// Show what a node has, and who holds or has reserved it
+#[derive(clap::Args)]
+pub struct Args {
+    node: HostName,
+    /// Start with one line of NAME=value pairs
+    #[arg(short = 'A')]
+    pairs: bool,
+    /// Add the partition
+    #[arg(short)]
+    verbose: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let node = args.common.ask(args.question())?;
+    args.common.show(&node, |node| args.render(node))
+}
+
+impl Args {
+    pub(super) fn question(&self) -> CheckNode {
+        CheckNode { node: self.node.clone() }
+    }
+
+    pub(super) fn render(&self, node: &NodeReport) -> String {
+        let mut page = Page::default();
+        let nothing = Readings::default();
+        let readings = node.readings.as_ref().unwrap_or(&nothing);
+        page.blank();
+        page.blank();
+        if self.pairs {
+            pairs(&mut page, node, readings);
+        } else {
+            self.describe(&mut page, node, readings);
+            gres(&mut page, node);
+        }
+        page.blank();
+        page.line("Reservations:");
+        node.reservations.iter().for_each(|it| reservation(&mut page, it, node));
+        if node.reservations.is_empty() {
+            page.line("NOTE:  no reservations on node");
+        }
+        if !node.jobs.is_empty() {
+            put!(page, "JobList:  {}", node.jobs.iter().join(","));
+        }
+        alerts(&mut page, node);
+        page.blank();
+        page.finish()
+    }
+
+    fn describe(&self, page: &mut Page, node: &NodeReport, readings: &Readings) {
+        let (swap, cores) = (readings.virtual_memory.unwrap_or_default(), node.configured.cores);
+        let used_swap =
+            Bytes(swap.0.saturating_sub(readings.free_virtual_memory.unwrap_or(swap).0));
+        // Maui counts cores as utilized only on a full node.
+        let utilized = if node.state == NodeState::Full { cores } else { 0 };
+        let utilized = Resources { cores: utilized, ..Resources::default() };
+
+        put!(page, "checking node {}", node.name);
+        page.blank();
+        put!(page, "State:  {:>8}", node_state(node.state));
+        put!(page, "Configured Resources: {}", amounts(&node.configured, swap));
+        put!(page, "Utilized   Resources: {}", amounts(&utilized, used_swap));
+        put!(page, "Dedicated  Resources: {}", amounts(&node.in_use, Bytes(0)));
+        put!(
+            page,
+            "Opsys:      {:>8}  Arch:      {:>6}",
+            or_none(&readings.os),
+            or_none(&readings.arch)
+        );
+        put!(page, "Speed:      1.00  Load:      {:6.3}", readings.load.unwrap_or(0.0));
+        if self.verbose {
+            page.line("Location:   Partition: DEFAULT  Frame/Slot:  NA");
+        }
+        page.line("Network:    [DEFAULT]");
+        put!(page, "Features:   {}", bracketed(&node.features));
+        page.line("Attributes: [Batch]");
+        let classes = (node.queues.iter())
+            .map(|it| format!("{} {}:{cores}", it.name, cores.saturating_sub(it.cores_in_use)));
+        put!(page, "Classes:    {}", bracketed(classes));
+    }
+}
+
+fn or_none(text: &Option<String>) -> &str {
+    text.as_deref().unwrap_or(NONE)
+}
+
+fn pairs(page: &mut Page, node: &NodeReport, readings: &Readings) {
+    let is_open = !matches!(node.state, NodeState::Down | NodeState::Offline);
+    put!(
+        page,
+        "NAME={};STATE={};OS={};ARCH={};CPROC={};APROC={};SPEED=1.00;CPULOAD={:.2};",
+        node.name,
+        node_state(node.state),
+        or_none(&readings.os),
+        or_none(&readings.arch),
+        node.configured.cores,
+        if is_open { node.configured.cores.saturating_sub(node.in_use.cores) } else { 0 },
+        readings.load.unwrap_or(0.0)
+    );
+}
+
+fn gres(page: &mut Page, node: &NodeReport) {
+    for (name, count) in &node.configured.gres {
+        let in_use = node.in_use.gres.get(name).unwrap_or(&0);
+        put!(page, "GRES:       {name}: {count} configured, {in_use} in use");
+    }
+    for Gpu { number, holder } in &node.gpus {
+        let label = format!("GPU {number}:");
+        match holder {
+            Some(GpuHolder { job, user }) => put!(page, "{label:<11} job {job} ({user})"),
+            None => put!(page, "{label:<11} free"),
+        }
+    }
+}
+
+fn reservation(page: &mut Page, reservation: &NodeReservation, node: &NodeReport) {
+    let NodeReservation { claim, unused } = reservation;
+    let Span { start, end, length } = Span::of(claim, node.now);
+    for share in &claim.nodes {
+        let (kind, name, tasks) = (reservation_type(claim), &claim.name, share.tasks);
+        put!(page, "  {kind} '{name}'(x{tasks})  {start} -> {end} ({length})");
+        for step in unused {
+            let blocked = fractions(&step.resources, &share.resources);
+            put!(page, "    Blocked Resources@{:<11} {blocked}", offset(step.from, node.now));
+        }
+    }
+}
+
+/// `Procs: 1/2 (50.00%)`, for each resource of `whole`.
+fn fractions(part: &Resources, whole: &Resources) -> String {
+    let gres = (whole.gres.iter())
+        .map(|(name, count)| (name.as_str(), *part.gres.get(name).unwrap_or(&0), *count));
+    [("Procs", part.cores, whole.cores), ("Mem", part.memory.mb(), whole.memory.mb())]
+        .into_iter()
+        .chain(gres)
+        .filter(|(_, _, whole)| *whole > 0)
+        .map(|(name, part, whole)| format!("{name}: {part}/{whole} ({})", percent(part, whole)))
+        .join("  ")
+}
+
+fn alerts(page: &mut Page, node: &NodeReport) {
+    if matches!(node.state, NodeState::Down | NodeState::Offline) && !node.jobs.is_empty() {
+        put!(page, "ALERT:  jobs active on node but state is {}", node_state(node.state));
+    }
+    if let Some(note) = &node.note {
+        put!(page, "NOTE:    node message '{note}'");
+    }
+    for excess in &node.overcommitted {
+        let at = offset(excess.from, node.now);
+        put!(page, "ALERT:  node is overcommitted at time {at} (P: -{})", excess.cores);
+    }
+    if !node.unknown_jobs.is_empty() {
+        let jobs = node.unknown_jobs.join(", ");
+        put!(page, "ALERT:  no job starts here until these unknown jobs have ended: {jobs}");
+    }
+    if let Some(GpuConflict { nodes_file, maui_cfg, origin }) = &node.gpu_conflict {
+        put!(
+            page,
+            "ALERT:  the nodes file has gpus={nodes_file} but NODECFG has gpu:{maui_cfg} \
+             ({origin}); the smaller count holds"
+        );
+    }
 }

@@ -46,7 +46,7 @@ impl Args {
             .or(self.blocked.then_some(Section::Blocked))
     }
 
-    fn question(&self) -> ListJobs {
+    pub(super) fn question(&self) -> ListJobs {
         ListJobs {
             only: self.section(),
             user: self.user.clone(),
@@ -55,7 +55,7 @@ impl Args {
         }
     }
 
-    fn render(&self, list: &JobList, zone: &Zone) -> String {
+    pub(super) fn render(&self, list: &JobList, zone: &Zone) -> String {
         let mut tables = Tables { args: self, list, zone, page: Page::default() };
         match self.section() {
             None => tables.overview(),
@@ -109,8 +109,8 @@ impl Tables<'_> {
         put!(self.page, "JOBNAME            USERNAME      STATE  PROC {span:>11} {moment:>20}");
         self.page.blank();
         for job @ ListedJob { id, user, cores, .. } in jobs {
-            let (span, moment) = match job.started {
-                Some(started) => (offset(started + job.walltime, self.list.now), started),
+            let (span, moment) = match job.started.zip(job.deadline) {
+                Some((started, deadline)) => (offset(deadline, self.list.now), started),
                 None => (duration(job.walltime), job.submitted),
             };
             let (state, date) = (job_state(job.state), self.zone.format(moment));
@@ -136,12 +136,13 @@ impl Tables<'_> {
             let started = job.started.unwrap_or(self.list.now);
             put!(
                 self.page,
-                "{id:>18}  R{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} {cores:5} {:>11}  {}",
+                "{id:>18}  {:.1}{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} {cores:5} {:>11}  {}",
+                job_state(job.state),
                 if_verbose(&details.priority.to_string()),
                 efficiency(job, details),
                 expansion(job, job.submitted, started),
                 details.first_node.as_ref().map_or("-", HostName::as_str),
-                offset(started + job.walltime, self.list.now),
+                offset(job.deadline.unwrap_or(started), self.list.now),
                 self.zone.format(started)
             );
         }

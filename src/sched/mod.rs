@@ -34,7 +34,7 @@ mod wait;
 
 use std::sync::Arc;
 
-pub use amounts::Resource;
+pub use amounts::{Amounts, Resource};
 pub use devices::has_prefix_clash;
 pub use equivalents::equivalents;
 pub use fairshare::{Shares, usage_rate};
@@ -42,7 +42,9 @@ pub use force::Disregard;
 pub use forecast::Smaller;
 pub use inventory::{HostIndex, Inventory};
 pub use limits::{Level, Throttle};
+pub use matcher::Share;
 pub use memory::Memory;
+pub use outlook::{NodeChance, Obstacle};
 pub use pass::{Pass, Plan, PlannedJob, Preempted, Start};
 pub use priority::{Breakdown, Ranking, WeightedTerm};
 pub use reservation::Reservation;

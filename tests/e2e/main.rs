@@ -10,6 +10,7 @@ mod control;
 mod crashes;
 mod gpus;
 mod jobs;
+mod maui;
 mod network;
 mod packets;
 mod sandbox;

@@ -4,6 +4,9 @@
 //! other. A [`Question`] is answered from the published view; an [`Instruction`] changes the state.
 //! The answers are plain data, and are what `--json` prints.
 
+pub mod checkjob;
+pub mod checknode;
+pub mod claim;
 mod expression;
 pub mod holds;
 pub mod mjobctl;
@@ -14,6 +17,7 @@ pub mod schedctl;
 pub mod setspri;
 pub mod shares;
 pub mod showq;
+pub mod showres;
 pub mod showstart;
 
 pub use expression::jobs_matching;
@@ -134,6 +138,9 @@ messages! {
     AnyQuestion as Question, answer(asked: &Asked) (asked),
     ListHolds(holds::ListHolds),
     QueryJobs(mjobctl::QueryJobs),
+    CheckJob(checkjob::CheckJob),
+    CheckNode(checknode::CheckNode),
+    ListReservations(showres::ListReservations),
     ListJobs(showq::ListJobs),
     EstimateStart(showstart::EstimateStart),
     ListPriorities(priorities::ListPriorities),

@@ -36,7 +36,7 @@ pub struct JobList {
     pub now: Timestamp,
     pub cores: Occupancy,
     pub nodes: Occupancy,
-    /// In the order of their ends.
+    /// In the order of their ends, with suspended jobs last.
     pub running: Vec<ListedJob>,
     /// In order of priority.
     pub eligible: Vec<ListedJob>,
@@ -59,6 +59,8 @@ pub struct ListedJob {
     pub walltime: Seconds,
     pub submitted: Timestamp,
     pub started: Option<Timestamp>,
+    /// When its walltime runs out.
+    pub deadline: Option<Timestamp>,
     pub reason: Option<Reason>,
     /// For the job's owner and for administrators.
     pub details: Option<Details>,
@@ -96,13 +98,14 @@ impl Question for ListJobs {
             walltime: job.request.walltime,
             submitted: job.submitted,
             started: job.running().map(|run| run.started),
+            deadline: job.running().map(|run| job.deadline(run, now)),
             reason: wait.map(|wait| Reason::new(wait, &view.zone)),
             details: (is_admin || caller.owns(job)).then(|| details(job, &pass)),
         };
 
         let running = (view.cluster.running())
             .filter(|(job, _)| self.wants(Section::Running, job))
-            .sorted_by_key(|(job, run)| run.started + job.request.walltime)
+            .sorted_by_key(|(job, run)| (run.suspended.is_some(), job.deadline(run, now)))
             .map(|(job, _)| listed(job, None));
         let mut explain = pass.explainer();
         let eligible = (pass.eligible.iter())
@@ -149,7 +152,8 @@ fn details(job: &Job, pass: &Pass) -> Details {
 /// Of cores and of nodes. An offline node counts as up until its last job has ended.
 fn occupancy(view: &View) -> (Occupancy, Occupancy) {
     let mut held = vec![0; view.cluster.nodes.len()];
-    for share in view.cluster.running().flat_map(|(_, run)| &run.allocation.hosts) {
+    let working = view.cluster.running().filter(|(_, run)| run.suspended.is_none());
+    for share in working.flat_map(|(_, run)| &run.allocation.hosts) {
         if let Some(host) = view.inventory.find(&share.node) {
             held[host.0] += share.cores.count();
         }

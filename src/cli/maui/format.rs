@@ -7,6 +7,8 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::batch::maui::Progress;
+use crate::batch::maui::checknode::NodeState;
+use crate::batch::maui::claim::{Claim, Resources};
 use crate::model::{Bytes, Seconds, Timestamp};
 
 /// The two blanks are part of the word, also where no column pads it.
@@ -69,6 +71,48 @@ pub fn job_state(state: Progress) -> &'static str {
         Progress::Running => "Running",
         Progress::Suspended => "Suspended",
         Progress::Complete => "Completed",
+    }
+}
+
+pub fn node_state(state: NodeState) -> &'static str {
+    match state {
+        NodeState::Down => "Down",
+        NodeState::Offline => "Drained",
+        NodeState::Idle => "Idle",
+        NodeState::PartlyUsed => "Running",
+        NodeState::Full => "Busy",
+    }
+}
+
+/// `PROCS: 8  MEM: 23G  SWAP: 23G  gpu: 2`, without what is zero.
+pub fn amounts(resources: &Resources, swap: Bytes) -> String {
+    let own = [
+        ("PROCS", resources.cores.to_string()),
+        ("MEM", size(resources.memory)),
+        ("SWAP", size(swap)),
+    ];
+    let gres = resources.gres.iter().map(|(name, count)| (name.as_str(), count.to_string()));
+    let present = own.into_iter().chain(gres).filter(|(_, figure)| figure != "0");
+    let text = present.map(|(name, figure)| format!("{name}: {figure}")).join("  ");
+    if text.is_empty() { NONE.into() } else { text }
+}
+
+pub fn reservation_type(claim: &Claim) -> &'static str {
+    claim.job_state().map_or("User", |_| "Job")
+}
+
+/// When a reservation lies, as seen from now.
+pub struct Span {
+    pub start: String,
+    pub end: String,
+    pub length: String,
+}
+
+impl Span {
+    pub fn of(claim: &Claim, now: Timestamp) -> Self {
+        let end = claim.end.unwrap_or(Timestamp::NEVER);
+        let length = duration(end.since(claim.start));
+        Self { start: offset(claim.start, now), end: offset(end, now), length }
     }
 }
 

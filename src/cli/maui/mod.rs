@@ -2,6 +2,8 @@
 
 pub mod format;
 mod page;
+#[cfg(test)]
+mod tests;
 mod verdicts;
 
 use std::process::ExitCode;

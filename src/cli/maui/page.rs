@@ -25,8 +25,9 @@ impl Page {
 
 /// Adds a line to a [`Page`], with the arguments of `format!`.
 macro_rules! put {
-    ($page:expr, $($format:tt)*) => {
-        $page.line(format_args!($($format)*))
-    };
+    ($page:expr, $($format:tt)*) => {{
+        let text = format!($($format)*);
+        $page.line(text)
+    }};
 }
 pub(crate) use put;

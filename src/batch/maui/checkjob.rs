@@ -1,0 +1,205 @@
+//! One job: what it asks for, what it holds, and why it waits.
+
+use enumset::EnumSet;
+use serde::{Deserialize, Serialize};
+
+use super::claim::Claim;
+use super::{Asked, Progress, Question, Reason};
+use crate::model::{
+    AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GresName, GresNeed, GroupName,
+    HostName, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess, Part, QosName,
+    QueueName, Scope, ScopeSource, Seconds, Timestamp, Usage, UserName,
+};
+use crate::policy::AdminLevel;
+use crate::sched::{NodeChance, Pass, View, equivalents};
+use crate::wire::{Code, Rejection};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckJob {
+    /// In any spelling that qstat takes.
+    pub job: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobReport {
+    pub now: Timestamp,
+    pub id: JobId,
+    pub full_id: String,
+    pub name: Option<String>,
+    pub state: Progress,
+    pub user: UserName,
+    pub group: GroupName,
+    pub account: Option<AccountName>,
+    pub queue: QueueName,
+    pub qos: QosName,
+
+    pub walltime: Seconds,
+    pub parts: Vec<PartReport>,
+    pub gres: Vec<GresReport>,
+    pub node_access: NodeAccess,
+    pub flags: EnumSet<JobFlag>,
+    /// The options that were accepted but are not in force.
+    pub ignored: Vec<String>,
+
+    pub submitted: Timestamp,
+    /// `None` while it is blocked.
+    pub eligible_since: Option<Timestamp>,
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// How much of its walltime it has used. Suspensions do not count.
+    pub time_used: Seconds,
+    pub exit_status: Option<ExitStatus>,
+    /// Why the server held, requeued or ended the job.
+    pub comment: Option<String>,
+    pub start_count: u32,
+    /// How often a job behind it has been backfilled.
+    pub bypassed: u32,
+    pub priority: i64,
+    /// Its largest share of the cluster's cores or memory, in cores.
+    pub core_equivalents: f64,
+
+    /// What it holds, or held until it ended.
+    pub allocation: Option<Allocation>,
+    pub usage: Option<Usage>,
+    pub reservation: Option<Claim>,
+    pub reason: Option<Reason>,
+    /// For a job that waits and is not blocked.
+    pub chances: Option<Vec<NodeChance>>,
+}
+
+/// A number of identical tasks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PartReport {
+    pub tasks: u64,
+    /// `None` where placement decides.
+    pub nodes: Option<u64>,
+    /// The one node that the job named.
+    pub node: Option<HostName>,
+    pub cores_per_task: u64,
+    pub memory_per_task: Bytes,
+    pub features: Vec<Feature>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GresReport {
+    #[serde(flatten)]
+    pub need: GresNeed,
+    /// The `GRESCFG` line that gave the scope.
+    pub origin: Option<ConfigLine>,
+    /// How many tasks or nodes the count applies to. `None` until placement decides.
+    pub times: Option<u64>,
+    pub total: Option<u64>,
+}
+
+impl Question for CheckJob {
+    type Answer = JobReport;
+
+    fn answer(self, asked: &Asked) -> Result<JobReport, Rejection> {
+        let &Asked { view, caller, now } = asked;
+        let job = view.cluster.find_job(&self.job).ok_or_else(|| {
+            Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job))
+        })?;
+        if !caller.owns(job) {
+            let refusal = format!(
+                "user {} is not authorized to check status of job '{}'",
+                caller.user, job.id
+            );
+            asked.require(AdminLevel::Admin3, &refusal)?;
+        }
+
+        let pass = Pass::run(view, now);
+        let is_eligible = pass.eligible.iter().any(|it| it.id == job.id);
+        let (credentials, run) = (job.credentials.clone(), job.last_run());
+        let outcome = match &job.state {
+            JobState::Complete(outcome) => Some(outcome),
+            _ => None,
+        };
+        let until = outcome.map_or(now, |outcome| outcome.ended);
+        let bypassed = run.map(|run| &run.manner.bypassed).or(view.memory.bypassed.get(&job.id));
+        Ok(JobReport {
+            now,
+            id: job.id,
+            full_id: view.cluster.full_id(job.id),
+            name: job.description.get(JobAttribute::Name).map(Into::into),
+            state: Progress::of(job, now),
+            user: credentials.user,
+            group: credentials.group,
+            account: credentials.account,
+            queue: credentials.class,
+            qos: credentials.qos,
+            walltime: job.request.walltime,
+            parts: job.request.parts.iter().map(part).collect(),
+            gres: gres(job, view),
+            node_access: job.request.access,
+            flags: flags(job, view),
+            ignored: job.description.ignored.iter().map(ToString::to_string).collect(),
+            submitted: job.submitted,
+            eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
+            started: run.map(|run| run.started),
+            ended: outcome.map(|outcome| outcome.ended),
+            time_used: run.map_or(Seconds(0), |run| run.time_used(until)),
+            exit_status: outcome.map(|outcome| outcome.exit_status),
+            comment: job.comment.clone(),
+            start_count: job.start_count,
+            bypassed: bypassed.copied().unwrap_or(0),
+            priority: pass.ranking.priority(job),
+            core_equivalents: equivalents(&job.request, &view.inventory),
+            allocation: run.map(|run| run.allocation.clone()),
+            usage: run.and_then(|run| run.usage),
+            reservation: Claim::of_job(job, &pass),
+            reason: pass.explain(job).map(|wait| Reason::new(wait, &view.zone)),
+            chances: is_eligible.then(|| pass.chances(job)),
+        })
+    }
+}
+
+fn part(part: &Part) -> PartReport {
+    PartReport {
+        tasks: part.layout.tasks(),
+        nodes: nodes_of(part),
+        node: match &part.layout {
+            Layout::Named { host, .. } => Some(host.clone()),
+            _ => None,
+        },
+        cores_per_task: part.cores_per_task,
+        memory_per_task: part.memory_per_task,
+        features: part.features.clone(),
+    }
+}
+
+fn nodes_of(part: &Part) -> Option<u64> {
+    part.layout.hosts().or((part.layout.tasks() == 1).then_some(1))
+}
+
+/// The job's own resources, then the GPUs of each part that asks for some.
+fn gres(job: &Job, view: &View) -> Vec<GresReport> {
+    let request = &job.request;
+    let report = |need: GresNeed, times: Option<u64>| {
+        let rule = view.policy.gres.get(&need.name).and_then(|rule| rule.scope.as_ref());
+        // The line may have changed since the job was admitted.
+        let rule =
+            rule.filter(|it| (it.0, ScopeSource::Configured) == (need.scope, need.scope_from));
+        let total = times.map(|times| times.saturating_mul(need.count));
+        GresReport { origin: rule.map(|(_, line)| line.clone()), need, times, total }
+    };
+    let nodes = match job.last_run() {
+        Some(run) => Some(run.allocation.hosts.len() as u64),
+        None => request.parts.iter().all(|it| nodes_of(it).is_some()).then(|| request.hosts()),
+    };
+    let of_job = request.gres.iter().map(|need| match need.scope {
+        Scope::Task => report(need.clone(), Some(request.tasks())),
+        Scope::Node => report(need.clone(), nodes),
+        Scope::Job => report(need.clone(), Some(1)),
+    });
+    let of_parts = request.parts.iter().filter(|part| part.gpus_per_host > 0).map(|part| {
+        let (scope, scope_from) = (Scope::Node, ScopeSource::Written);
+        let need = GresNeed { name: GresName::GPU, count: part.gpus_per_host, scope, scope_from };
+        report(need, nodes_of(part))
+    });
+    of_job.chain(of_parts).collect()
+}
+
+fn flags(job: &Job, view: &View) -> EnumSet<JobFlag> {
+    let flags = view.policy.credentials.terms(&job.credentials, &job.request.options).flags;
+    if job.is_rerunnable() { flags | JobFlag::Restartable } else { flags }
+}

@@ -1,0 +1,241 @@
+//! One node: what it has, and who holds or has reserved it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::claim::{Claim, Resources};
+use super::{Asked, Question};
+use crate::model::{
+    Bytes, ConfigLine, Feature, GresName, HostName, HostShare, Job, JobId, Node, Queue, QueueName,
+    Timestamp, UserName,
+};
+use crate::policy::AdminLevel;
+use crate::sched::{Amounts, HostIndex, Pass, View};
+use crate::syntax::quantity;
+use crate::wire::{Code, Rejection};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckNode {
+    pub node: HostName,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub now: Timestamp,
+    pub name: HostName,
+    pub state: NodeState,
+    pub note: Option<String>,
+    pub features: Vec<Feature>,
+    /// Its memory is 0 while nobody has told it.
+    pub configured: Resources,
+    pub in_use: Resources,
+    /// `None` while the node is down.
+    pub readings: Option<Readings>,
+    pub queues: Vec<QueueUse>,
+    pub gpus: Vec<Gpu>,
+    pub gpu_conflict: Option<GpuConflict>,
+    /// In the order of their ends.
+    pub jobs: Vec<JobId>,
+    /// Jobs that its mom runs but the server does not know. They close the node.
+    pub unknown_jobs: Vec<String>,
+    /// Each with its share of this node alone.
+    pub reservations: Vec<NodeReservation>,
+    pub overcommitted: Vec<Excess>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    Down,
+    Offline,
+    Idle,
+    PartlyUsed,
+    Full,
+}
+
+/// What the mom last reported.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Readings {
+    pub os: Option<String>,
+    pub arch: Option<String>,
+    pub load: Option<f64>,
+    /// Memory and swap space together.
+    pub virtual_memory: Option<Bytes>,
+    pub free_virtual_memory: Option<Bytes>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueueUse {
+    pub name: QueueName,
+    pub cores_in_use: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    pub number: u32,
+    pub holder: Option<GpuHolder>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GpuHolder {
+    pub job: JobId,
+    pub user: UserName,
+}
+
+/// Two counts of the node's GPUs that differ.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GpuConflict {
+    pub nodes_file: u64,
+    pub maui_cfg: u64,
+    pub origin: ConfigLine,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeReservation {
+    #[serde(flatten)]
+    pub claim: Claim,
+    /// What the jobs that a reservation admits leave of it. Empty for a job's own.
+    pub unused: Vec<Unused>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unused {
+    pub from: Timestamp,
+    #[serde(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Excess {
+    pub from: Timestamp,
+    pub cores: u64,
+}
+
+/// A running job with its share of the node.
+type Tenant<'a> = (&'a Arc<Job>, &'a HostShare);
+
+impl Question for CheckNode {
+    type Answer = NodeReport;
+
+    fn answer(self, asked: &Asked) -> Result<NodeReport, Rejection> {
+        let &Asked { view, caller, now } = asked;
+        let refusal =
+            format!("user '{}' is not authorized to execute command 'checknode'", caller.user);
+        asked.require(AdminLevel::Admin3, &refusal)?;
+        let inventory = &view.inventory;
+        let index = inventory.find(&self.node).ok_or_else(|| {
+            Code::UNKNOWN_NODE.because(format!("cannot locate node '{}'", self.node))
+        })?;
+        let node = &view.cluster.nodes[index.0];
+
+        let tenants: Vec<Tenant> = (view.cluster.running())
+            .sorted_by_key(|(job, run)| job.deadline(run, now))
+            .filter_map(|(job, run)| Some((job, run.allocation.share_on(node.name())?)))
+            .collect();
+        let mut held = Amounts::default();
+        tenants.iter().for_each(|(_, share)| held.add_times(&inventory.amounts_of(share), 1));
+        let cores = tenants.iter().map(cores_in_use).sum();
+        let in_use = Resources { cores, ..Resources::of(&held, inventory) };
+        let mut configured = Resources::of(&inventory.host(index).capacity, inventory);
+        if configured.memory == Bytes(u64::MAX) {
+            configured.memory = Bytes(0);
+        }
+
+        let pass = Pass::run(view, now);
+        let excesses = pass.overcommitted(index).into_iter();
+        Ok(NodeReport {
+            now,
+            name: node.name().clone(),
+            state: state(node, in_use.cores),
+            note: node.note.clone(),
+            features: inventory.host(index).features.clone(),
+            configured,
+            in_use,
+            readings: readings(node),
+            queues: queues(view, node, &tenants),
+            gpus: gpus(inventory.gpus(index), &tenants),
+            gpu_conflict: gpu_conflict(view, node),
+            jobs: tenants.iter().map(|(job, _)| job.id).collect(),
+            unknown_jobs: node.contact.iter().flat_map(|it| it.strays.clone()).collect(),
+            reservations: reservations(&pass, index),
+            overcommitted: excesses.map(|(from, cores)| Excess { from, cores }).collect(),
+        })
+    }
+}
+
+/// A suspended job keeps all but its cores.
+fn cores_in_use((job, share): &Tenant) -> u64 {
+    job.running().filter(|run| run.suspended.is_none()).map_or(0, |_| share.cores.count())
+}
+
+fn state(node: &Node, cores_in_use: u64) -> NodeState {
+    match cores_in_use {
+        _ if node.contact.is_none() => NodeState::Down,
+        _ if node.offline => NodeState::Offline,
+        0 => NodeState::Idle,
+        cores if cores < node.spec.cores.into() => NodeState::PartlyUsed,
+        _ => NodeState::Full,
+    }
+}
+
+fn readings(node: &Node) -> Option<Readings> {
+    let status = &node.contact.as_ref()?.status;
+    let text = |wanted| status.iter().find(|(key, _)| key == wanted).map(|(_, value)| value);
+    let size = |key| quantity::size(text(key)?).ok();
+    Some(Readings {
+        os: text("opsys").cloned(),
+        arch: text("arch").cloned(),
+        load: text("loadave").and_then(|load| load.parse().ok()),
+        virtual_memory: size("totmem"),
+        free_virtual_memory: size("availmem"),
+    })
+}
+
+/// The queues whose jobs may run on the node.
+fn queues(view: &View, node: &Node, tenants: &[Tenant]) -> Vec<QueueUse> {
+    let reaches_node = |queue: &&Arc<Queue>| {
+        let hosts = queue.hosts();
+        hosts.is_empty() || hosts.iter().any(|host| node.name().is_same_host(&host.as_str().into()))
+    };
+    let usage = |queue: &Arc<Queue>| {
+        let own = tenants.iter().filter(|(job, _)| job.credentials.class == queue.name);
+        QueueUse { name: queue.name.clone(), cores_in_use: own.map(cores_in_use).sum() }
+    };
+    view.cluster.queues.iter().filter(reaches_node).map(usage).collect()
+}
+
+/// With those that a job still holds after the count was lowered.
+fn gpus(count: u64, tenants: &[Tenant]) -> Vec<Gpu> {
+    let numbers = (0..=u32::MAX).take_while(|number| u64::from(*number) < count);
+    let mut holders: BTreeMap<_, _> = numbers.map(|number| (number, None)).collect();
+    for (job, share) in tenants {
+        let holder = || Some(GpuHolder { job: job.id, user: job.credentials.user.clone() });
+        holders.extend(share.gpus.iter().map(|number| (number, holder())));
+    }
+    holders.into_iter().map(|(number, holder)| Gpu { number, holder }).collect()
+}
+
+fn gpu_conflict(view: &View, node: &Node) -> Option<GpuConflict> {
+    let nodes_file = node.spec.gpus?.into();
+    let line = view.policy.node(node.name()).gres.remove(&GresName::GPU)?;
+    let conflict = GpuConflict { nodes_file, maui_cfg: line.count, origin: line.origin };
+    (nodes_file != line.count).then_some(conflict)
+}
+
+fn reservations(pass: &Pass, index: HostIndex) -> Vec<NodeReservation> {
+    let inventory = &pass.view.inventory;
+    let of_site = pass.reservations.iter().map(|reservation| {
+        let unused = (pass.unused(reservation, index).into_iter())
+            .map(|(from, amounts)| Unused { from, resources: Resources::of(&amounts, inventory) });
+        (Claim::of_reservation(reservation, inventory), unused.collect())
+    });
+    let of_jobs = pass.view.cluster.jobs.values().filter_map(|job| Claim::of_job(job, pass));
+    let here = |(mut claim, unused): (Claim, _)| {
+        claim.nodes.retain(|share| share.node == inventory.host(index).name);
+        (!claim.nodes.is_empty()).then_some(NodeReservation { claim, unused })
+    };
+    of_site.chain(of_jobs.map(|claim| (claim, Vec::new()))).filter_map(here).collect()
+}

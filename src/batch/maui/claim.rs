@@ -1,0 +1,109 @@
+//! What Maui calls reservations: the claims of running jobs, of waiting jobs and of the site.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+use crate::model::{Bytes, ConfigLine, GresName, HostName, Interval, Job, JobId, Timestamp};
+use crate::sched::{Amounts, Inventory, Pass, Reservation, Resource, Share};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Claim {
+    /// A job's number, or a reservation's name.
+    pub name: String,
+    #[serde(flatten)]
+    pub holder: Holder,
+    pub start: Timestamp,
+    /// `None` if it never ends.
+    pub end: Option<Timestamp>,
+    pub nodes: Vec<NodeClaim>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum Holder {
+    Job { job: JobId, state: Progress },
+    Reservation { origin: ConfigLine },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeClaim {
+    pub node: HostName,
+    pub tasks: u64,
+    #[serde(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Resources {
+    pub cores: u64,
+    pub memory: Bytes,
+    /// GPUs too.
+    pub gres: BTreeMap<GresName, u64>,
+}
+
+impl Resources {
+    pub(super) fn of(amounts: &Amounts, inventory: &Inventory) -> Self {
+        let mut resources = Self::default();
+        for (resource, count) in inventory.named(amounts) {
+            match resource {
+                Resource::Cores => resources.cores = count,
+                Resource::Memory => resources.memory = Bytes(count),
+                Resource::Gres(name) => drop(resources.gres.insert(name, count)),
+            }
+        }
+        resources
+    }
+}
+
+impl Claim {
+    /// Of a job that runs, or whose start the pass has planned.
+    pub(super) fn of_job(job: &Job, pass: &Pass) -> Option<Self> {
+        let inventory = &pass.view.inventory;
+        let holder = Holder::Job { job: job.id, state: Progress::of(job, pass.now) };
+        let (interval, nodes) = match job.running() {
+            Some(run) => {
+                let nodes = run.allocation.hosts.iter().map(|share| NodeClaim {
+                    node: share.node.clone(),
+                    tasks: share.tasks,
+                    resources: Resources::of(&inventory.amounts_of(share), inventory),
+                });
+                (Interval { start: run.started, end: job.deadline(run, pass.now) }, nodes.collect())
+            }
+            None => {
+                let plan = pass.plan_of(job.id)?;
+                (plan.interval, on_nodes(&plan.placement.shares, inventory))
+            }
+        };
+        Some(Self::new(job.id.to_string(), holder, interval, nodes))
+    }
+
+    pub(super) fn of_reservation(reservation: &Reservation, inventory: &Inventory) -> Self {
+        let holder = Holder::Reservation { origin: reservation.origin.clone() };
+        let nodes = on_nodes(&reservation.shares, inventory);
+        Self::new(reservation.name.to_string(), holder, reservation.interval, nodes)
+    }
+
+    fn new(name: String, holder: Holder, interval: Interval, nodes: Vec<NodeClaim>) -> Self {
+        let end = Some(interval.end).filter(|end| *end < Timestamp::NEVER);
+        Self { name, holder, start: interval.start, end, nodes }
+    }
+
+    /// `None` for a reservation.
+    pub fn job_state(&self) -> Option<Progress> {
+        match self.holder {
+            Holder::Job { state, .. } => Some(state),
+            Holder::Reservation { .. } => None,
+        }
+    }
+}
+
+fn on_nodes(shares: &[Share], inventory: &Inventory) -> Vec<NodeClaim> {
+    let claim = |share: &Share| NodeClaim {
+        node: inventory.host(share.host).name.clone(),
+        tasks: share.tasks,
+        resources: Resources::of(&share.amounts, inventory),
+    };
+    shares.iter().map(claim).collect()
+}

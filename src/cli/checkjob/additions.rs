@@ -1,0 +1,80 @@
+//! The lines that Maui does not have.
+
+use itertools::Itertools;
+
+use super::Sheet;
+use crate::batch::maui::checkjob::GresReport;
+use crate::cli::maui::put;
+use crate::model::{ExitStatus, GresNeed, HostShare, Scope, ScopeSource};
+
+impl Sheet<'_> {
+    pub(super) fn additions(&mut self) {
+        let job = self.job;
+        for gres in &job.gres {
+            let GresNeed { name, count, scope, .. } = &gres.need;
+            put!(
+                self.page,
+                "GRES: {name}@{count}/{scope} ({}): {}",
+                source(gres),
+                arithmetic(gres)
+            );
+        }
+        let shares = job.allocation.iter().flat_map(|allocation| &allocation.hosts);
+        for share in shares.filter(|share| !share.gpus.is_empty()) {
+            put!(self.page, "GPUs on {}: {}{}", share.node, share.gpus.list(), spares(share));
+        }
+        if !job.ignored.is_empty() {
+            put!(self.page, "Not in force: {}", job.ignored.join(", "));
+        }
+        if let Some(reason) = &job.reason {
+            let start = job.reservation.iter().map(|claim| self.zone.format(claim.start));
+            let start = start.map(|date| format!("; its start is reserved for {date}")).join("");
+            put!(self.page, "Waits because {}{start}", reason.text);
+        }
+        if let (Some(ended), Some(status)) = (job.ended, job.exit_status) {
+            put!(self.page, "EndTime: {}", self.zone.format(ended));
+            put!(self.page, "Exit status: {}{}", status.0, meaning(status, job.started.is_some()));
+        }
+    }
+}
+
+fn source(gres: &GresReport) -> String {
+    let GresNeed { name, scope, scope_from, .. } = &gres.need;
+    match (scope_from, &gres.origin) {
+        (ScopeSource::Written, _) => "as written".into(),
+        (ScopeSource::Configured, Some(line)) => format!("GRESCFG[{name}] SCOPE at {line}"),
+        (ScopeSource::Configured, None) => format!("GRESCFG[{name}] SCOPE when it was submitted"),
+        (ScopeSource::Auto, _) if *scope == Scope::Task => "AUTO, since per task fits".into(),
+        (ScopeSource::Auto, _) => "AUTO, since per task cannot fit".into(),
+        (ScopeSource::Floating, _) => "floating resources and software count per job".into(),
+    }
+}
+
+fn arithmetic(gres: &GresReport) -> String {
+    let GresNeed { name, count, scope, .. } = &gres.need;
+    match (scope, gres.times.zip(gres.total)) {
+        (Scope::Job, _) => format!("{count} {name} in all"),
+        (_, None) => format!("{count} {name} on each node that it gets"),
+        (_, Some((1, total))) => format!("1 {scope} x {count} = {total} {name}"),
+        (_, Some((times, total))) => format!("{times} {scope}s x {count} = {total} {name}"),
+    }
+}
+
+fn spares(share: &HostShare) -> String {
+    match (share.gpus.count().saturating_sub(share.spare_gpus), share.spare_gpus) {
+        (_, 0) => String::new(),
+        (0, _) => " (came with the whole node)".into(),
+        (asked, spare) => format!(" ({asked} asked for, {spare} came with the whole node)"),
+    }
+}
+
+fn meaning(status: ExitStatus, has_run: bool) -> String {
+    match status {
+        _ if !has_run => " (it never started)".into(),
+        ExitStatus::OVER_WALLTIME => " (it ran past its walltime)".into(),
+        ExitStatus::LOST => " (its node lost it)".into(),
+        ExitStatus(..0) => " (its node could not run it to the end)".into(),
+        ExitStatus(code @ 257..) => format!(" (killed by signal {})", code - 256),
+        ExitStatus(_) => String::new(),
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a job cannot start, in the words that scripts know from Maui.
+
+use itertools::Itertools;
+
+use super::Sheet;
+use crate::batch::maui::{Progress, Reason};
+use crate::cli::maui::put;
+use crate::sched::{NodeChance, Obstacle, Resource, Wait};
+
+impl Sheet<'_> {
+    pub(super) fn verdict(&mut self) {
+        let job = self.job;
+        let Some(reason) = &job.reason else { return };
+        if let Some(chances) = &job.chances {
+            return self.verdict_on_nodes(reason, chances);
+        }
+        let cause = match job.state {
+            Progress::Held => "non-idle state 'Hold'",
+            Progress::Retrying | Progress::Stranded | Progress::BatchHeld => "job hold active",
+            _ => &reason.text,
+        };
+        put!(self.page, "cannot select job {} for partition DEFAULT ({cause})", job.id);
+        self.page.blank();
+    }
+
+    fn verdict_on_nodes(&mut self, reason: &Reason, chances: &[NodeChance]) {
+        let parts = &self.job.parts;
+        let of_parts = parts.iter().map(|part| part.tasks.saturating_mul(part.cores_per_task));
+        let needed = of_parts.fold(0, u64::saturating_add);
+        let idle: u64 = chances.iter().map(|chance| chance.idle_cores).sum();
+        let per_task = parts.first().map_or(1, |part| part.cores_per_task);
+        let found: u64 = chances.iter().map(|chance| chance.tasks * per_task).sum();
+
+        let cannot = "job cannot run in partition DEFAULT";
+        if reason.wait == Wait::Starting {
+            // The pass has already taken its cores.
+            let figures = format!("{} procs available.  {needed} procs required", idle + needed);
+            return put!(self.page, "job can run in partition DEFAULT ({figures})");
+        } else if idle < needed {
+            put!(self.page, "{cannot} (insufficient idle procs available: {idle} < {needed})");
+        } else if found < needed {
+            let figures = format!("{found} of {needed} procs found");
+            put!(self.page, "{cannot} (idle procs do not meet requirements : {figures})");
+            put!(self.page, "idle procs: {idle:3}  feasible procs: {found:3}");
+            self.page.blank();
+            self.rejections(chances);
+        } else {
+            put!(self.page, "{cannot} ({})", reason.text);
+        }
+        self.page.blank();
+        if self.verbose && idle >= needed {
+            self.availability(chances);
+        }
+    }
+
+    fn rejections(&mut self, chances: &[NodeChance]) {
+        let words = chances.iter().filter_map(|it| it.obstacle.as_ref()).map(rejection).sorted();
+        let counts = words.dedup_with_count().map(|(n, (_, word))| format!("[{word:<13}: {n:4}]"));
+        for mut row in &counts.chunks(5) {
+            put!(self.page, "Rejection Reasons: {}", row.join(""));
+        }
+    }
+
+    fn availability(&mut self, chances: &[NodeChance]) {
+        self.page.line("Detailed Node Availability Information:");
+        self.page.blank();
+        for NodeChance { node, tasks, obstacle, .. } in chances {
+            match obstacle.as_ref().map(rejection) {
+                Some((_, word)) => put!(self.page, "{node:<24} rejected : {word}"),
+                None => put!(self.page, "{node:<24} accepted : {tasks} tasks supported"),
+            }
+        }
+    }
+}
+
+/// Maui's word, after its place in Maui's order. A generic resource goes by its name.
+fn rejection(obstacle: &Obstacle) -> (u8, &str) {
+    match obstacle {
+        Obstacle::Features => (0, "Features"),
+        Obstacle::Queue => (1, "Class"),
+        Obstacle::Lacks(Resource::Cores) => (2, "CPU"),
+        Obstacle::Lacks(Resource::Memory) => (3, "Memory"),
+        Obstacle::Unavailable => (4, "State"),
+        Obstacle::Reserved => (5, "ReserveTime"),
+        Obstacle::HostList => (6, "HostList"),
+        Obstacle::Lacks(Resource::Gres(name)) => (7, name.as_str()),
+    }
+}
