@@ -150,8 +150,8 @@ fn stock_moms_give_each_host_its_own_numbers() {
     assert_sees_what_it_holds(&ann, &id, 2);
     let uneven = ann.run_job("-l nodes=node1:gpus=2+node2:gpus=1", SHOW_EACH_HOST);
     assert_eq!(uneven, "node1 [0,1]\nnode2 [1]\n");
-    let lopsided = ann.run_job("-l nodes=node1:gpus=1+node2", SHOW_EACH_HOST);
-    assert_eq!(lopsided, "node1 [0]\nnode2 []\n");
+    let lopsided = ann.run_job("-l nodes=node1:gpus=2+node2", SHOW_EACH_HOST);
+    assert_eq!(lopsided, "node1 [0,1]\nnode2 []\n");
 }
 
 /// For a job that ran [`SHOW_EACH_HOST`] with one GPU on each of its hosts.
