@@ -60,7 +60,9 @@ impl NodeStatus {
     pub fn jobs(&self) -> Result<BTreeMap<String, JobReport>, serde_json::Error> {
         let text = self.get("jobs").unwrap_or_default().trim();
         if text.starts_with('{') {
-            return serde_json::from_str(text);
+            // It is null for a job that has just begun, and on all hosts of a job but the first.
+            let jobs: BTreeMap<String, Option<JobReport>> = serde_json::from_str(text)?;
+            return Ok(jobs.into_iter().map(|(id, job)| (id, job.unwrap_or_default())).collect());
         }
         let ids = text.split_whitespace().filter_map(|item| item.split('(').next());
         Ok(ids.map(|id| (id.into(), JobReport::default())).collect())

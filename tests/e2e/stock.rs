@@ -154,6 +154,22 @@ fn stock_moms_give_each_host_its_own_numbers() {
     assert_eq!(lopsided, "node1 [0,1]\nnode2 []\n");
 }
 
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn both_hosts_of_a_running_job_go_on_reporting() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1", "node2"], SETS_SELECTOR);
+    let id = ann.submit("-l nodes=node1+node2", "sleep 600");
+    for node in ["node1", "node2"] {
+        let lists_it = || ann.ok(&format!("pbsnodes {node}")).contains(&format!("jobs={id}"));
+        wait_until("the node's status lists the job", lists_it);
+    }
+    wait_until("its usage is known", || ann.job(&id)["resources_used"]["mem"].is_string());
+    ann.ok(&format!("qdel {id}"));
+    assert_eq!(ann.wait_for(&id, "C")["exit_status"], "271");
+    let all = ann.run_job("-l nodes=2:ppn=4:gpus=2", SHOW_EACH_HOST);
+    assert_eq!(all, "node1 [0,1]\nnode2 [0,1]\n");
+}
+
 /// For a job that ran [`SHOW_EACH_HOST`] with one GPU on each of its hosts.
 #[track_caller]
 fn assert_sees_what_it_holds(user: &Shell, id: &str, hosts: usize) {

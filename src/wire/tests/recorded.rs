@@ -135,3 +135,13 @@ fn a_mom_and_the_server_exchange_status_and_hierarchy() {
         NodeMessage::hierarchy([(&"node1".into(), ports)].into_iter())
     );
 }
+
+#[test]
+fn a_mom_lists_jobs_of_which_it_knows_no_usage() {
+    let list =
+        "jobs={\n   \"1.head\" : null,\n   \"2.head\" : {\n      \"cput\" : \"3\"\n   }\n}\n";
+    let status = NodeStatus { ports: MomPorts::default(), items: vec![list.into()] };
+    let used = JobReport { cput: Some("3".into()), ..JobReport::default() };
+    let expected = [("1.head".into(), JobReport::default()), ("2.head".into(), used)];
+    assert_eq!(status.jobs().unwrap(), expected.into());
+}
