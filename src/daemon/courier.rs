@@ -59,9 +59,13 @@ impl Server {
                 return;
             }
         };
+        let job = attempt.job;
         match &delivery {
-            Delivery::Present { .. } => tracing::debug!("job {} is on {name}", attempt.job),
-            other => tracing::warn!("job {} on {name}: {other:?}", attempt.job),
+            Delivery::Present { .. } => tracing::debug!("job {job} is on {name}"),
+            Delivery::Absent => tracing::warn!("{name} does not have job {job}"),
+            Delivery::Refused(why) => tracing::warn!("{name} refused job {job}: {why:?}"),
+            Delivery::Unreachable(why) => tracing::warn!("job {job} did not reach {name}: {why}"),
+            Delivery::InDoubt => tracing::warn!("{name} has not said whether it has job {job}"),
         }
         self.engine.tell(move |batch, now| batch.delivered(attempt, delivery, now));
     }
