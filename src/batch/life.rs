@@ -232,6 +232,7 @@ impl Batch {
         if job.running().is_some() && self.view.policy.backfill.chunk_size > 0 {
             Arc::make_mut(&mut self.view.memory).last_job_end = Some(now);
         }
+        self.spend_reservation(&job, now);
         let outcome = Outcome { ended: now, exit_status, run: job.running().cloned() };
         let job = Job { state: JobState::Complete(Box::new(outcome)), modified: now, ..job };
         self.effects.changes.push(Change::DropScript(job.id));

@@ -21,6 +21,7 @@ mod nodes;
 mod options;
 mod plan;
 mod preempt;
+mod reservations;
 mod resolve;
 mod resources;
 mod select;
@@ -47,7 +48,7 @@ pub use preempt::Pause;
 pub use select::select;
 pub use startup::{AppliedFiles, Declared, Stored, dry_run};
 
-use crate::model::{HostName, Job, JobId, Node, Queue, Settings, Timestamp};
+use crate::model::{HostName, Job, JobId, Node, Queue, Reservations, Settings, Timestamp};
 use crate::sched::View;
 
 pub struct Batch {
@@ -98,6 +99,7 @@ pub enum Change {
     Queues(Vector<Arc<Queue>>),
     Node(Arc<Node>),
     DropNode(HostName),
+    Reservations(Arc<Reservations>),
     Applied(AppliedFiles),
 }
 
@@ -158,6 +160,7 @@ enum Timer {
     Enforce,
     RefreshRanks,
     CheckNodes,
+    ExpireReservations,
 }
 
 impl Batch {
@@ -191,6 +194,7 @@ impl Batch {
                 Some(Timer::Enforce) => self.enforce(now),
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
                 Some(Timer::RefreshRanks) => self.refresh_ranks(now),
+                Some(Timer::ExpireReservations) => self.expire_reservations(now),
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}
             }

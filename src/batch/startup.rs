@@ -78,6 +78,7 @@ impl Batch {
         batch.effects.changes.push(Change::Applied(AppliedFiles { nodes: declared.nodes, qmgr }));
         batch.effects.changes.push(Change::ServerName(batch.view.cluster.server.clone()));
         batch.take_up_jobs(now);
+        batch.expire_reservations(now);
         batch
     }
 

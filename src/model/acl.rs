@@ -1,84 +1,149 @@
 //! Whom a reservation admits.
 
-use super::{AccountName, Credentials, GroupName, QosName, QueueName, Seconds, UserName};
+use enumset::EnumSet;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+use super::{
+    AccountName, Credentials, GroupName, JobFlag, QosName, QueueName, Request, Seconds, UserName,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acl(pub Vec<AclEntry>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AclEntry {
     pub test: AclTest,
     pub mark: AclMark,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AclTest {
     User(UserName),
     Group(GroupName),
     Account(AccountName),
     Class(QueueName),
     Qos(QosName),
-    /// The job overlaps the reservation for at most this long.
-    MaxTime(Seconds),
+    Flag(JobFlag),
+    /// How long the job overlaps the reservation.
+    Overlap(Comparison, Seconds),
+    Cores(Comparison, u64),
+    Tasks(Comparison, u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Comparison {
+    #[strum(to_string = "<")]
+    Less,
+    #[strum(to_string = "<=")]
+    AtMost,
+    #[strum(to_string = "==")]
+    Equal,
+    #[strum(to_string = "<>")]
+    Unequal,
+    #[strum(to_string = ">=")]
+    AtLeast,
+    #[strum(to_string = ">")]
+    More,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum AclMark {
-    /// No mark, `+`, `=` or `-`: one match admits the job.
-    Plain(Affinity),
     /// `*`: must match.
     Required,
     /// `!`: a match refuses the job.
     Refused,
     /// `^`: a match is admitted only by another entry.
     Excepted,
+    /// No mark, `+`, `=` or `-`: one match admits the job.
+    #[serde(untagged)]
+    Plain(Affinity),
 }
 
 /// Whether an admitted job seeks a reservation's nodes or takes them last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Affinity {
     Positive,
     Neutral,
     Negative,
 }
 
-impl AclTest {
-    fn matches(&self, job: &Credentials, overlap: Seconds) -> bool {
+/// A job, as an access list sees it.
+#[derive(Clone, Copy)]
+pub struct Applicant<'a> {
+    pub credentials: &'a Credentials,
+    pub request: &'a Request,
+    pub flags: EnumSet<JobFlag>,
+    pub overlap: Seconds,
+}
+
+impl Comparison {
+    pub fn holds<T: Ord>(self, value: T, limit: T) -> bool {
         match self {
-            Self::User(user) => *user == job.user,
-            Self::Group(group) => *group == job.group,
-            Self::Account(account) => Some(account) == job.account.as_ref(),
-            Self::Class(class) => *class == job.class,
-            Self::Qos(qos) => *qos == job.qos,
-            Self::MaxTime(limit) => overlap <= *limit,
+            Self::Less => value < limit,
+            Self::AtMost => value <= limit,
+            Self::Equal => value == limit,
+            Self::Unequal => value != limit,
+            Self::AtLeast => value >= limit,
+            Self::More => value > limit,
+        }
+    }
+}
+
+impl AclTest {
+    fn matches(&self, job: &Applicant) -> bool {
+        match self {
+            Self::User(user) => *user == job.credentials.user,
+            Self::Group(group) => *group == job.credentials.group,
+            Self::Account(account) => Some(account) == job.credentials.account.as_ref(),
+            Self::Class(class) => *class == job.credentials.class,
+            Self::Qos(qos) => *qos == job.credentials.qos,
+            Self::Flag(flag) => job.flags.contains(*flag),
+            Self::Overlap(comparison, limit) => comparison.holds(job.overlap, *limit),
+            Self::Cores(comparison, limit) => comparison.holds(job.request.cores(), *limit),
+            Self::Tasks(comparison, limit) => comparison.holds(job.request.tasks(), *limit),
         }
     }
 }
 
 impl Acl {
-    /// The affinity of a job that overlaps the reservation this long, or `None` if it is kept out.
+    /// The job's affinity, or `None` if it is kept out.
+    pub fn admits(&self, job: &Applicant) -> Option<Affinity> {
+        self.judge(|entry| entry.test.matches(job))
+    }
+
+    /// The affinity of whoever `matches` just these entries. The last match decides it.
     ///
     /// A list without plain entries admits whoever its other entries do not keep out; an empty
     /// list admits nobody.
-    pub fn admits(&self, job: &Credentials, overlap: Seconds) -> Option<Affinity> {
-        let mut by_default = !self.0.is_empty();
-        let mut by_entry = None;
+    pub fn judge(&self, matches: impl Fn(&AclEntry) -> bool) -> Option<Affinity> {
+        let (mut by_default, mut by_entry) = (!self.0.is_empty(), false);
+        let mut affinity = Affinity::Positive;
         for entry in &self.0 {
-            match (entry.mark, entry.test.matches(job, overlap)) {
-                (AclMark::Plain(affinity), true) => by_entry = Some(affinity),
+            match (entry.mark, matches(entry)) {
+                (AclMark::Plain(given), true) => (by_entry, affinity) = (true, given),
+                (AclMark::Required, true) => affinity = Affinity::Positive,
                 (AclMark::Plain(_), false) | (AclMark::Excepted, true) => by_default = false,
                 (AclMark::Required, false) | (AclMark::Refused, true) => return None,
-                (AclMark::Required, true) | (AclMark::Refused | AclMark::Excepted, false) => {}
+                (AclMark::Refused | AclMark::Excepted, false) => {}
             }
         }
-        by_entry.or(by_default.then_some(Affinity::Positive))
+        (by_entry || by_default).then_some(affinity)
     }
 
-    /// The overlaps at which the answer of [`Acl::admits`] can change.
+    /// The overlaps for which the answer can differ from that for one second more.
     pub fn time_limits(&self) -> impl Iterator<Item = Seconds> + '_ {
-        self.0.iter().filter_map(|entry| match entry.test {
-            AclTest::MaxTime(limit) => Some(limit),
+        let limits = self.0.iter().filter_map(|entry| match entry.test {
+            AclTest::Overlap(comparison, Seconds(limit)) => Some((comparison, limit)),
             _ => None,
+        });
+        limits.flat_map(|(comparison, limit)| {
+            let changes =
+                move |at: &u64| comparison.holds(*at, limit) != comparison.holds(at + 1, limit);
+            (limit.saturating_sub(1)..=limit).filter(changes).map(Seconds)
         })
     }
 }
@@ -90,16 +155,13 @@ mod tests {
     const PLAIN: AclMark = AclMark::Plain(Affinity::Positive);
 
     fn admits(entries: &[(AclTest, AclMark)], user: &str, overlap: u64) -> bool {
-        let job = Credentials {
-            user: user.into(),
-            group: "staff".into(),
-            account: None,
-            class: "batch".into(),
-            qos: QosName::DEFAULT,
-        };
         let acl =
             Acl(entries.iter().cloned().map(|(test, mark)| AclEntry { test, mark }).collect());
-        acl.admits(&job, Seconds(overlap)).is_some()
+        let matches = |entry: &AclEntry| match &entry.test {
+            AclTest::Overlap(comparison, limit) => comparison.holds(overlap, limit.0),
+            test => *test == AclTest::User(user.into()),
+        };
+        acl.judge(matches).is_some()
     }
 
     fn alice() -> AclTest {
@@ -108,14 +170,17 @@ mod tests {
 
     #[test]
     fn plain_entries_are_alternatives() {
-        let acl = [(alice(), PLAIN), (AclTest::MaxTime(Seconds(60)), PLAIN)];
+        let acl = [(alice(), PLAIN), (AclTest::Overlap(Comparison::AtMost, Seconds(60)), PLAIN)];
         assert!(admits(&acl, "alice", 999) && admits(&acl, "bob", 60));
         assert!(!admits(&acl, "bob", 61));
     }
 
     #[test]
     fn a_required_entry_holds_wherever_it_is_written() {
-        let mut acl = [(alice(), PLAIN), (AclTest::MaxTime(Seconds(60)), AclMark::Required)];
+        let mut acl = [
+            (alice(), PLAIN),
+            (AclTest::Overlap(Comparison::AtMost, Seconds(60)), AclMark::Required),
+        ];
         for _ in 0..2 {
             assert!(admits(&acl, "alice", 60));
             assert!(!admits(&acl, "alice", 61) && !admits(&acl, "bob", 60));

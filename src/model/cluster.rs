@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
-use super::{HostName, Job, JobId, Node, Queue, QueueName, Run, Settings};
+use super::{HostName, Job, JobId, Node, Queue, QueueName, Reservations, Run, Settings};
 
 /// Cheap to clone: a copy shares its structure with the original.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Cluster {
     pub nodes: Vector<Arc<Node>>,
     pub jobs: OrdMap<JobId, Arc<Job>>,
     pub next_job: JobId,
+    pub reservations: Arc<Reservations>,
     pub fairshare: super::Ledger,
 }
 
@@ -28,6 +29,7 @@ impl Cluster {
             nodes: Vector::new(),
             jobs: OrdMap::new(),
             next_job: JobId::default(),
+            reservations: Arc::default(),
             fairshare: <_>::default(),
         }
     }

@@ -6,7 +6,8 @@ use std::fmt::Display;
 use itertools::Itertools;
 use regex::RegexBuilder;
 
-use super::draft::{Draft, StandingDraft};
+use super::draft::Draft;
+use super::standing_draft::StandingDraft;
 use super::{GresCount, HostPattern};
 use crate::model::{ByHost, GresName, HostName, NodeSpec};
 use crate::syntax::values::{Word, host_range};
@@ -114,7 +115,7 @@ fn rules_for_nothing(draft: &Draft, declared: &BTreeSet<&GresName>) -> Vec<Diagn
 }
 
 fn undeclared_in(standing: &StandingDraft, declared: &BTreeSet<&GresName>) -> Option<Diagnostic> {
-    let name = standing.task.gres.keys().find(|name| !declared.contains(name))?;
+    let name = standing.rules.task.gres.keys().find(|name| !declared.contains(name))?;
     Some(undeclared(&standing.name.span, name, declared))
 }
 

@@ -13,8 +13,10 @@ mod placement;
 mod priority;
 mod reader;
 mod records;
+pub mod reserving;
 mod settings;
 mod standing;
+mod standing_draft;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     ControlPolicy, CredentialPolicy, FairsharePolicy, PlacementPolicy, PriorityPolicy,
-    RecordsPolicy, Standing,
+    RecordsPolicy, Standing, WhoReserves,
 };
 use crate::model::{ByHost, Bytes, ConfigLine, GresName, HostName, Scope, UserName};
 
@@ -24,6 +24,7 @@ pub struct Policy {
     pub node_match: NodeMatch,
     /// `SRCFG`, in the order of first mention.
     pub standing: Vec<Standing>,
+    pub who_reserves: WhoReserves,
     pub credentials: CredentialPolicy,
     pub priority: PriorityPolicy,
     pub fairshare: FairsharePolicy,

@@ -1,12 +1,14 @@
 //! A standing reservation, as `SRCFG` defines it.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use chrono::WeekdaySet;
 use regex::Regex;
 
-use crate::model::{Acl, Bytes, ConfigLine, Feature, GresName, HostName, ReservationName, Seconds};
+use crate::model::{
+    ConfigLine, Feature, HostName, PartitionName, ReservationName, ReservationRules, Seconds,
+};
 
 #[derive(Clone, Debug)]
 pub struct Standing {
@@ -19,10 +21,29 @@ pub struct Standing {
     /// Empty for every node.
     pub hosts: Vec<HostPattern>,
     pub features: Vec<Feature>,
-    /// `None` for all that fit on the hosts.
+    pub partition: PartitionChoice,
+    /// On each host if `hosts` names any, else in all. `None` for as many as fit.
     pub task_count: Option<u64>,
-    pub task: ReservedTask,
-    pub acl: Arc<Acl>,
+    /// `TPN`: a node's tasks are a multiple of this.
+    pub task_step: u64,
+    pub rules: Arc<ReservationRules>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum PartitionChoice {
+    /// The one that offers most tasks.
+    #[default]
+    Largest,
+    All,
+    Named(PartitionName),
+}
+
+/// `RESCTLPOLICY`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WhoReserves {
+    #[default]
+    Admins,
+    Anybody,
 }
 
 /// Times are on the wall clock. An end that is not after its start lies in the next period.
@@ -42,15 +63,6 @@ pub enum Period {
     Infinity,
 }
 
-/// `RESOURCES`: the size of one task.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ReservedTask {
-    /// `None` for all of a node's.
-    pub cores: Option<u64>,
-    pub memory: Bytes,
-    pub gres: BTreeMap<GresName, u64>,
-}
-
 #[derive(Clone, Debug)]
 pub enum HostPattern {
     All,
@@ -65,6 +77,15 @@ impl HostPattern {
             Self::Expression(regex) => {
                 regex.is_match(host.as_str()) || regex.is_match(host.short())
             }
+        }
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.pad("ALL"),
+            Self::Expression(regex) => f.pad(regex.as_str()),
         }
     }
 }

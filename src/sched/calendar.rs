@@ -7,10 +7,12 @@ use crate::policy::Period;
 
 /// An instance that has not ended. `period` counts from the present one; -1 is a night or a
 /// weekend that began in the last.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instance {
     pub period: i64,
     pub interval: Interval,
+    /// The whole day or week.
+    pub frame: Interval,
 }
 
 pub fn instances(
@@ -24,7 +26,7 @@ pub fn instances(
     let (first_day, length, start, end) = match period {
         Period::Infinity => {
             let interval = Interval { start: since.min(now), end: Timestamp::NEVER };
-            return vec![Instance { period: 0, interval }];
+            return vec![Instance { period: 0, interval, frame: interval }];
         }
         Period::Day { start, end, .. } => (Some(today), Seconds::DAY, start, end),
         Period::Week { start, end } => {
@@ -38,7 +40,11 @@ pub fn instances(
             return None;
         }
         let interval = Interval { start: at(zone, day, start)?, end: at(zone, day, end)? };
-        (interval.end > now.max(interval.start)).then_some(Instance { period: index, interval })
+        if interval.end <= now.max(interval.start) {
+            return None;
+        }
+        let frame = Interval { start: at(zone, day, Seconds(0))?, end: at(zone, day, length)? };
+        Some(Instance { period: index, interval, frame })
     };
     (-1..i64::from(depth)).filter_map(instance).collect()
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::board::Candidate;
 use super::matcher::Offer;
+use super::reservation::lack_of_room;
 use super::timeline::{Booking, Layer, Timeline};
 use super::wait::NoBackfill;
 use super::{HostIndex, Level, Pass, Shortage, Wait, could_ever_run};
@@ -161,13 +162,14 @@ impl Inquiry<'_> {
 
     fn reserved(&self, shortage: Shortage) -> Option<Wait> {
         let (job, now) = (self.candidate.job, self.pass.now);
+        let terms = &self.candidate.terms;
+        if let Some(wait) = lack_of_room(&self.pass.reservations, job, terms, now, &shortage) {
+            return Some(wait);
+        }
         let wanted = self.candidate.interval(now);
         let timelines = self.narrowed(Layer::RunningJobs, Layer::Reservations);
         let reservation = (timelines.flat_map(|timeline| &timeline.reservations).map(|(it, _)| it))
-            .filter(|it| {
-                it.interval.overlaps(wanted)
-                    && it.admits(job, &self.candidate.terms, wanted).is_none()
-            })
+            .filter(|it| it.interval.overlaps(wanted) && it.admits(job, terms, wanted).is_none())
             .min_by_key(|it| it.interval.start)?;
         Some(Wait::Reserved {
             shortage,

@@ -17,6 +17,7 @@ mod fairshare;
 mod force;
 mod forecast;
 mod inventory;
+mod laying;
 mod limits;
 mod matcher;
 mod memory;
@@ -31,6 +32,7 @@ mod shortage;
 mod start;
 mod timeline;
 mod wait;
+mod windows;
 
 use std::sync::Arc;
 
@@ -41,15 +43,17 @@ pub use fairshare::{Shares, usage_rate};
 pub use force::Disregard;
 pub use forecast::Smaller;
 pub use inventory::{HostIndex, Inventory};
+pub use laying::{lay_reservations, task_on};
 pub use limits::{Level, Throttle};
 pub use matcher::Share;
 pub use memory::Memory;
 pub use outlook::{NodeChance, Obstacle};
 pub use pass::{Pass, Plan, PlannedJob, Preempted, Start};
 pub use priority::{Breakdown, Ranking, WeightedTerm};
-pub use reservation::Reservation;
+pub use reservation::{Confinement, Reservation};
 pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
+pub use windows::{Obstacle, Opening, Seeker};
 
 use crate::model::{Cluster, HostName, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;

@@ -7,7 +7,7 @@ use super::board::{Board, Candidate};
 use super::demand::Demand;
 use super::devices::Devices;
 use super::matcher::Placement;
-use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, Wait, calendar, reservation};
+use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, Wait, calendar};
 use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
 use crate::policy::Terms;
 
@@ -88,7 +88,7 @@ impl<'a> Pass<'a> {
 
     /// A pass that has ranked the queue, and has started and reserved nothing.
     pub fn survey(view: &'a View, now: Timestamp) -> Self {
-        let reservations = reservation::standing(view, now);
+        let reservations = super::lay_reservations(view, now);
         let board = Board::new(view, now, &reservations);
         let mut pass = Self {
             view,

@@ -215,11 +215,3 @@ impl<'a> Pass<'a> {
         }
     }
 }
-
-// TODO: drop once reservations know their owners.
-trait Owned {
-    fn lets_preempt(&self, _job: &Job) -> bool {
-        false
-    }
-}
-impl Owned for super::Reservation {}

@@ -45,6 +45,9 @@ impl<'a> Pass<'a> {
             if let Some(wait) = self
                 .ranking
                 .objection(job, place.priority())
+                .or_else(|| {
+                    super::reservation::objection(&self.reservations, job, &self.terms(job))
+                })
                 .or_else(|| self.limit(job, Level::Hard))
             {
                 self.barred.insert(job.id, wait);

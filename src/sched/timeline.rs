@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Reservation;
-use super::amounts::Amounts;
+use super::amounts::{Amounts, Slot};
+use super::reservation::is_confined;
 use crate::model::{Affinity, Interval, Job, Timestamp};
 use crate::policy::Terms;
 
@@ -46,20 +47,58 @@ impl Timeline {
 
     /// What `job` can have throughout `interval`, given the entries up to `layer`.
     pub fn free(&self, interval: Interval, job: &Job, terms: &Terms, layer: Layer) -> Amounts {
-        let bookings = self.bookings.iter().map(|booking| booking.interval.start);
-        let reservations = self.reservations.iter().map(|(it, _)| it.interval.start);
-        // Only the start of an entry can lower what is free.
-        let later =
-            bookings.chain(reservations).filter(|m| interval.start < *m && *m < interval.end);
-
-        let keeps_out = |reservation: &Reservation| {
-            layer >= Layer::Reservations && reservation.admits(job, terms, interval).is_none()
-        };
-        let mut free = self.free_at(interval.start, layer, keeps_out);
-        for moment in later {
-            free.limit_to(&self.free_at(moment, layer, keeps_out));
+        if layer < Layer::Reservations {
+            return self.free_outside(interval, layer, |_| false);
+        }
+        let admits = |reservation: &Reservation| reservation.admits(job, terms, interval).is_some();
+        let mut free = self.free_outside(interval, layer, |reservation| !admits(reservation));
+        if is_confined(terms) {
+            let ends = self.reservations.iter().map(|(it, _)| it.interval.end);
+            for moment in moments(interval, self.starts().chain(ends)) {
+                self.confine(&mut free, moment, layer, admits);
+            }
         }
         free
+    }
+
+    /// What is free throughout `interval` beside the reservations that `keeps_out` picks.
+    pub fn free_outside(
+        &self,
+        interval: Interval,
+        layer: Layer,
+        keeps_out: impl Fn(&Reservation) -> bool,
+    ) -> Amounts {
+        let mut free = self.free_at(interval.start, layer, &keeps_out);
+        // Only the start of an entry can lower what is free.
+        for moment in moments(interval, self.starts()).skip(1) {
+            free.limit_to(&self.free_at(moment, layer, &keeps_out));
+        }
+        free
+    }
+
+    fn starts(&self) -> impl Iterator<Item = Timestamp> + '_ {
+        let bookings = self.bookings.iter().map(|booking| booking.interval.start);
+        bookings.chain(self.reservations.iter().map(|(it, _)| it.interval.start))
+    }
+
+    /// Lowers `free` to what the admitting reservations have unused, in each resource that they
+    /// hold. Where there is none, the job gets no core.
+    fn confine(
+        &self,
+        free: &mut Amounts,
+        moment: Timestamp,
+        layer: Layer,
+        admits: impl Fn(&Reservation) -> bool,
+    ) {
+        let (mut held, mut unused) = (Amounts::default(), Amounts::default());
+        let active = self.reservations.iter().filter(|(it, _)| it.interval.contains(moment));
+        active.filter(|(it, _)| admits(it)).for_each(|(_, all)| held.add_times(all, 1));
+        if held.is_zero() {
+            return free.set(Slot::CORES, 0);
+        }
+        let rests = self.unused_at(moment, layer);
+        rests.iter().filter(|(it, _)| admits(it)).for_each(|(_, rest)| unused.add_times(rest, 1));
+        held.iter().for_each(|(slot, _)| free.set(slot, free.get(slot).min(unused.get(slot))));
     }
 
     /// What no job holds at `moment`.
@@ -118,4 +157,13 @@ impl Timeline {
         let job_ends = self.bookings.iter().map(|booking| booking.interval.end);
         job_ends.chain(self.reservations.iter().flat_map(|(it, _)| it.openings()))
     }
+}
+
+/// The start of `interval`, and those of `changes` that lie inside it.
+fn moments(
+    interval: Interval,
+    changes: impl Iterator<Item = Timestamp>,
+) -> impl Iterator<Item = Timestamp> {
+    let inside = changes.filter(move |moment| interval.start < *moment && *moment < interval.end);
+    [interval.start].into_iter().chain(inside)
 }

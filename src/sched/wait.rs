@@ -5,9 +5,11 @@ use std::fmt::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Shortage;
+use super::reservation::during;
+use super::{Confinement, Shortage};
 use crate::model::{
-    ConfigLine, Hold, HostName, Interval, JobId, QueueName, ReservationName, Timestamp, Zone,
+    ConfigLine, Hold, HostName, Interval, JobId, QueueName, ReservationName, ReservationOrigin,
+    Timestamp, Zone,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,9 +57,11 @@ pub enum Wait {
     Reserved {
         shortage: Shortage,
         reservation: ReservationName,
-        origin: ConfigLine,
+        origin: ReservationOrigin,
         interval: Interval,
     },
+    /// It runs only inside a reservation.
+    Confined(Confinement),
     /// It would delay a job of higher priority.
     Behind {
         job: JobId,
@@ -126,15 +130,13 @@ impl Wait {
                 format!("it {}; in use by {jobs} {}", shortage.for_now(), some_of(holders))
             }
             Self::Reserved { shortage, reservation, origin, interval } => {
-                let when = match interval.end {
-                    Timestamp::NEVER => String::new(),
-                    end => format!(" from {} to {}", zone.format(interval.start), zone.format(end)),
-                };
+                let (origin, when) = (origin.describe(zone), during(origin, *interval, zone));
                 format!(
                     "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}",
                     shortage.for_now()
                 )
             }
+            Self::Confined(confinement) => confinement.describe(zone),
             Self::Behind { job, start } => format!(
                 "it would delay job {job}, which has higher priority and starts at {}",
                 zone.format(*start)

@@ -43,6 +43,7 @@ enum Key {
     Queues,
     AppliedFiles,
     Charged,
+    Reservations,
 }
 
 pub struct Store(Connection);
@@ -81,6 +82,7 @@ impl Store {
         cluster.next_job = self.value(Key::NextJob)?.unwrap_or_default();
         cluster.settings = self.value(Key::Settings)?.unwrap_or_default();
         cluster.queues = self.value::<Vec<Arc<Queue>>>(Key::Queues)?.unwrap_or_default().into();
+        cluster.reservations = self.value(Key::Reservations)?.unwrap_or_default();
         cluster.nodes = self.rows("SELECT name, json FROM nodes ORDER BY rowid", "node")?.into();
         let jobs = self.rows::<Arc<Job>>("SELECT CAST(id AS TEXT), json FROM jobs", "job")?;
         cluster.jobs = jobs.into_iter().map(|job| (job.id, job)).collect();
@@ -167,6 +169,7 @@ fn write(to: &Transaction, change: &Change) -> anyhow::Result<()> {
         Change::NextJob(job) => set(Key::NextJob, json(job)?),
         Change::Settings(settings) => set(Key::Settings, json(settings)?),
         Change::Queues(queues) => set(Key::Queues, json(&Vec::from_iter(queues))?),
+        Change::Reservations(all) => set(Key::Reservations, json(all)?),
         Change::Applied(files) => set(Key::AppliedFiles, json(files)?),
     }
 }

@@ -4,6 +4,7 @@
 //! marks a [`Span`] of it. It then goes on with the next line.
 
 pub mod assignments;
+pub mod date;
 mod diagnostic;
 pub mod directives;
 #[cfg(test)]

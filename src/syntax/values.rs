@@ -14,7 +14,7 @@ use nom::multi::separated_list1;
 use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
-use super::{Diagnostic, Span, closest};
+use super::{Diagnostic, Source, Span, closest};
 use crate::model::{Bytes, Seconds};
 
 /// A piece of a file, without its quotes and continuations.
@@ -25,6 +25,12 @@ pub struct Word {
 }
 
 impl Word {
+    /// A word from a command line. Its problems are placed at `option`.
+    pub fn given(option: &str, text: &str) -> Self {
+        let source = Source::new(option, text);
+        Self { text: source.text.clone(), span: source.span_of(&source.text) }
+    }
+
     /// The word that `part`, a slice of this one's text, makes.
     pub fn part(&self, part: &str) -> Self {
         let source = &self.span.source;
@@ -173,11 +179,9 @@ pub fn name<'a, T: From<&'a str>>(word: &'a Word, what: &str) -> Result<T, Diagn
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::syntax::Source;
 
     pub fn word(text: &str) -> Word {
-        let source = Source::new("test", text);
-        Word { text: text.into(), span: source.span_of(&source.text) }
+        Word::given("test", text)
     }
 
     #[test]

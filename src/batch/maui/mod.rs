@@ -7,15 +7,19 @@
 pub mod checkjob;
 pub mod checknode;
 pub mod claim;
+pub mod diagnose_reservations;
 mod expression;
 pub mod holds;
 pub mod mjobctl;
 pub mod priorities;
 mod progress;
+pub mod releaseres;
 pub mod runjob;
 pub mod schedctl;
 pub mod setspri;
 pub mod shares;
+pub mod setres;
+pub mod showbf;
 pub mod showq;
 pub mod showres;
 pub mod showstart;
@@ -145,6 +149,8 @@ messages! {
     EstimateStart(showstart::EstimateStart),
     ListPriorities(priorities::ListPriorities),
     ListShares(shares::ListShares),
+    FindWindows(showbf::FindWindows),
+    DiagnoseReservations(diagnose_reservations::DiagnoseReservations),
 }
 
 messages! {
@@ -154,4 +160,6 @@ messages! {
     AdjustHolds(holds::AdjustHolds),
     ControlJobs(mjobctl::ControlJobs),
     SetPriority(setspri::SetPriority),
+    SetReservation(Box<setres::SetReservation>),
+    ReleaseReservation(releaseres::ReleaseReservation),
 }

@@ -6,8 +6,11 @@ use chrono::{Weekday, WeekdaySet};
 use itertools::Itertools;
 
 use super::problems::places;
-use crate::model::{AclEntry, AclMark, AclTest, Affinity, Feature, GresName, HostName, Seconds};
-use crate::policy::{Admins, Period, Policy, ReservedTask, Standing};
+use crate::model::{
+    AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, GresName, HostName, ReservedTask,
+    Seconds,
+};
+use crate::policy::{Admins, Period, Policy, Standing};
 use crate::site::Site;
 use crate::syntax::Severity;
 use crate::wire::{ObjectKind, Verb};
@@ -178,13 +181,16 @@ impl Summary<'_> {
             }
             (false, _) => "its nodes cannot be told without a nodes file".into(),
         };
-        let task = task(&standing.task);
+        let task = task(&standing.rules.task);
         let holds = match standing.task_count {
+            Some(count) if !standing.hosts.is_empty() && nodes.len() != 1 => {
+                format!("up to {} of {task}, on each of its nodes", plural(count, "task"))
+            }
             Some(count) => format!("{} of {task}", plural(count, "task")),
-            None if standing.task.cores.is_none() => format!("{task}, on each of its nodes"),
+            None if standing.rules.task.cores.is_none() => format!("{task}, on each of its nodes"),
             None => format!("as many tasks of {task} as fit on its nodes (no TASKCOUNT)"),
         };
-        let acl = standing.acl.0.iter().map(acl_entry).join(", ");
+        let acl = standing.rules.acl.0.iter().map(acl_entry).join(", ");
         [
             format!("{} ({}): {}", standing.name, standing.origin, period(standing.period)),
             format!("  holds {holds}"),
@@ -247,6 +253,17 @@ fn period(period: Period) -> String {
     }
 }
 
+fn words(comparison: Comparison) -> &'static str {
+    match comparison {
+        Comparison::Less => "less than",
+        Comparison::AtMost => "at most",
+        Comparison::Equal => "exactly",
+        Comparison::Unequal => "other than",
+        Comparison::AtLeast => "at least",
+        Comparison::More => "more than",
+    }
+}
+
 fn acl_entry(entry: &AclEntry) -> String {
     let whom = match &entry.test {
         AclTest::User(name) => format!("user {name}"),
@@ -254,8 +271,11 @@ fn acl_entry(entry: &AclEntry) -> String {
         AclTest::Account(name) => format!("account {name}"),
         AclTest::Class(name) => format!("queue {name}"),
         AclTest::Qos(name) => format!("QOS {name}"),
-        AclTest::MaxTime(Seconds::INFINITY) => "jobs of any length".into(),
-        AclTest::MaxTime(limit) => format!("jobs that overlap it at most {limit}"),
+        AclTest::Flag(flag) => format!("{flag} jobs"),
+        AclTest::Overlap(Comparison::AtMost, Seconds::INFINITY) => "jobs of any length".into(),
+        AclTest::Overlap(how, limit) => format!("jobs that overlap it {} {limit}", words(*how)),
+        AclTest::Cores(how, limit) => format!("jobs of {} {}", words(*how), plural(*limit, "core")),
+        AclTest::Tasks(how, limit) => format!("jobs of {} {}", words(*how), plural(*limit, "task")),
     };
     match entry.mark {
         AclMark::Plain(Affinity::Positive | Affinity::Neutral) => whom,

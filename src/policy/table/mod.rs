@@ -19,6 +19,7 @@ mod standing;
 
 pub use credentials::CredentialDraft;
 pub use document::manual;
+pub use gres::counted;
 
 use super::draft::Draft;
 use super::reader::Entry;

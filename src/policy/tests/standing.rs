@@ -3,7 +3,7 @@
 use chrono::{Weekday, WeekdaySet};
 
 use super::*;
-use crate::model::{AclMark, AclTest, Affinity, Seconds};
+use crate::model::{AclMark, AclTest, Affinity, Comparison, ReservedTask, Seconds};
 
 fn one(attributes: &str) -> Standing {
     clean(&format!("SRCFG[r] HOSTLIST=n {attributes}")).standing.remove(0)
@@ -18,7 +18,10 @@ fn by_default_it_takes_whole_nodes_all_day_for_nobody() {
     let standing = one("");
     let all_day = Period::Day { days: WeekdaySet::ALL, start: Seconds(0), end: Seconds(0) };
     assert_eq!((standing.period, standing.depth, standing.task_count), (all_day, 2, None));
-    assert_eq!((standing.task, standing.acl.0.len()), (ReservedTask::default(), 0));
+    assert_eq!(
+        (standing.rules.task.clone(), standing.rules.acl.0.len()),
+        (ReservedTask::default(), 0)
+    );
 }
 
 #[test]
@@ -58,8 +61,8 @@ fn lines_merge_and_only_access_lists_add_up() {
     assert_eq!((a.depth, a.features.iter().join(" "), b.origin.line), (7, "f g".into(), 1));
     assert!(b.hosts.len() == 1 && b.hosts[0].matches(&"Y1".into()));
     let user = |name: &str| AclTest::User(name.into());
-    let tests = b.acl.0.iter().map(|entry| entry.test.clone()).collect_vec();
-    assert_eq!(tests, [user("ann"), AclTest::MaxTime(Seconds(2)), user("bob")]);
+    let tests = b.rules.acl.0.iter().map(|entry| entry.test.clone()).collect_vec();
+    assert_eq!(tests, [user("ann"), AclTest::Overlap(Comparison::AtMost, Seconds(2)), user("bob")]);
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn every_mark_is_read() {
     use AclMark::*;
     let standing =
         one("GROUPLIST=a-b:b=|c-,d+ ACCOUNTLIST=*e,f! CLASSLIST=!g QOSLIST=h^ TIMELIMIT=<60*");
-    let read = standing.acl.0.iter().map(|it| (it.test.clone(), it.mark)).collect_vec();
+    let read = standing.rules.acl.0.iter().map(|it| (it.test.clone(), it.mark)).collect_vec();
     let right = [
         (AclTest::Group("a-b".into()), Plain(Affinity::Positive)),
         (AclTest::Group("b".into()), Plain(Affinity::Neutral)),
@@ -77,7 +80,7 @@ fn every_mark_is_read() {
         (AclTest::Account("f".into()), Refused),
         (AclTest::Class("g".into()), Refused),
         (AclTest::Qos("h".into()), Excepted),
-        (AclTest::MaxTime(Seconds(59)), Required),
+        (AclTest::Overlap(Comparison::Less, Seconds(60)), Required),
     ];
     assert_eq!(read, right);
 }
@@ -85,7 +88,8 @@ fn every_mark_is_read() {
 #[test]
 fn resources_give_the_size_of_a_task() {
     let task = |resources: &str| {
-        let ReservedTask { cores, memory, gres } = one(&format!("RESOURCES={resources}")).task;
+        let ReservedTask { cores, memory, gres } =
+            one(&format!("RESOURCES={resources}")).rules.task.clone();
         (cores, memory.mb(), gres.get(&GresName::GPU).copied())
     };
     assert_eq!(task("PROCS:1,GRES=gpu:2"), (Some(1), 0, Some(2)));
@@ -97,7 +101,7 @@ fn resources_give_the_size_of_a_task() {
 #[test]
 fn one_unreadable_value_leaves_the_whole_reservation_out() {
     for bad in
-        ["TASKCOUNT=two", "DEPTH=367", "USERLIST=", "USERLIST='a", "TIMELIMIT=>60", "DAYS[1]=MON"]
+        ["TASKCOUNT=two", "DEPTH=367", "USERLIST=", "USERLIST='a", "TIMELIMIT=><60", "DAYS[1]=MON"]
     {
         let config = format!("SRCFG[r] HOSTLIST=n\nSRCFG[r] {bad}\nSRCFG[s] TASKCOUNT=1");
         let policy = complains(&config, None, &["2: error", "1: warning: SRCFG[r] is left out"]);
@@ -129,4 +133,25 @@ fn host_expressions_are_held_against_the_nodes() {
     check("HOSTLIST=^n[10-11]$", &["character class"]);
     check("NODEFEATURES=fast", &["no node has the NODEFEATURES fast"]);
     check("HOSTLIST=n,^n1$,n1|n10|n11,ALL NODEFEATURES=ib", &[]);
+}
+
+#[test]
+fn old_lines_are_attributes_and_the_last_list_holds() {
+    let old = "SRHOSTLIST[0] a b\nSRUSERLIST[0] ann\nSRUSERLIST[0] bob eve\nSRMAXTIME[0] 60\n\
+               SRDAYS[0] MON FRI\nSRSTARTTIME[0] 8:00:00\nSRTASKCOUNT[0] 2\nSRPRIORITY[0] -3";
+    let old = complains(old, None, &["SRUSERLIST replaces"]).standing.remove(0);
+    let new = one("MAXTIME=60* USERLIST=bob,eve DAYS=MON,FRI STARTTIME=8:00:00 PRIORITY=-3");
+    assert_eq!((old.name.as_str(), old.hosts.len(), old.task_count), ("0", 2, Some(2)));
+    assert_eq!((old.period, old.rules), (new.period, new.rules));
+    let spoilt = "SRHOSTLIST[r] a\nSRDEPTH[r] x";
+    assert!(complains(spoilt, None, &["2: error", "is left out"]).standing.is_empty());
+}
+
+#[test]
+fn values_follow_their_grammar() {
+    crate::syntax::examples::check(include_str!("../../../grammar/reservation.ebnf"), |text| {
+        let source = crate::syntax::Source::new("maui.cfg", &format!("SRCFG[r] HOSTLIST=n {text}"));
+        let lines = crate::syntax::maui_cfg::parse(&source, &mut Vec::new()).lines;
+        crate::policy::read(&lines, None).problems.first().map(ToString::to_string)
+    });
 }

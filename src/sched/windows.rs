@@ -1,0 +1,127 @@
+//! What a finished pass leaves free: for `showbf`, and for a new reservation.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::amounts::{Amounts, Slot};
+use super::timeline::{Layer, Timeline};
+use super::{HostIndex, Pass, Reservation, task_on};
+use crate::model::{
+    AccountName, AclEntry, AclMark, AclTest, Bytes, GroupName, Interval, JobId, QosName, QueueName,
+    ReservationFlag, ReservationName, ReservedTask, Seconds, Timestamp, UserName,
+};
+
+/// Somebody who would submit a job. `None` stands for whatever an access list wants.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Seeker {
+    pub user: Option<UserName>,
+    pub group: Option<GroupName>,
+    pub account: Option<AccountName>,
+    pub class: Option<QueueName>,
+    pub qos: Option<QosName>,
+    pub cores: u64,
+    pub memory_per_core: Bytes,
+}
+
+/// What a host has free from now on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub cores: u64,
+    /// `None` if the node has not told its size.
+    pub memory: Option<Bytes>,
+    /// `None` for ever.
+    pub duration: Option<Seconds>,
+    pub ended_by: Option<Obstacle>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    Job(JobId),
+    Reservation(ReservationName),
+}
+
+impl Seeker {
+    fn matches(&self, entry: &AclEntry, overlap: Seconds) -> bool {
+        let is_wanted = matches!(entry.mark, AclMark::Plain(_) | AclMark::Required);
+        let is = |same: Option<bool>| same.unwrap_or(is_wanted);
+        match &entry.test {
+            AclTest::User(name) => is(self.user.as_ref().map(|it| it == name)),
+            AclTest::Group(name) => is(self.group.as_ref().map(|it| it == name)),
+            AclTest::Account(name) => is(self.account.as_ref().map(|it| it == name)),
+            AclTest::Class(name) => is(self.class.as_ref().map(|it| it == name)),
+            AclTest::Qos(name) => is(self.qos.as_ref().map(|it| it == name)),
+            AclTest::Flag(_) => false,
+            AclTest::Overlap(comparison, limit) => comparison.holds(overlap, *limit),
+            AclTest::Cores(comparison, limit) | AclTest::Tasks(comparison, limit) => {
+                comparison.holds(self.cores.max(1), *limit)
+            }
+        }
+    }
+
+    fn is_kept_out(&self, reservation: &Reservation, interval: Interval) -> bool {
+        let overlap = reservation.interval.overlap(interval);
+        reservation.has(ReservationFlag::ByName)
+            || reservation.rules.acl.judge(|entry| self.matches(entry, overlap)).is_none()
+    }
+
+    /// A reservation or a planned job that a job over `interval` would meet; the last to begin.
+    fn obstacle(&self, timeline: &Timeline, interval: Interval) -> Option<Obstacle> {
+        let reservations = (timeline.reservations.iter())
+            .filter(|(it, _)| self.is_kept_out(it, interval))
+            .map(|(it, _)| (it.interval, Obstacle::Reservation(it.name.clone())));
+        let planned = timeline.bookings.iter().filter(|it| it.layer == Layer::PlannedJobs);
+        let all = reservations.chain(planned.map(|it| (it.interval, Obstacle::Job(it.job.id))));
+        let met = all.filter(|(other, _)| other.overlaps(interval));
+        met.max_by_key(|(other, _)| other.start).map(|(_, obstacle)| obstacle)
+    }
+}
+
+impl Pass<'_> {
+    /// What the seeker could have of a host from now on, from the most cores to the longest time.
+    pub fn openings_on(&self, host: HostIndex, seeker: &Seeker) -> Vec<Opening> {
+        let (timeline, now) = (&self.board.hosts[host.0], self.now);
+        let limits = timeline.reservations.iter().flat_map(|(it, _)| {
+            let limits = it.rules.acl.time_limits().filter(|limit| *limit < Seconds::INFINITY);
+            limits.chain([Seconds(0)]).map(|limit| it.interval.start.max(now) + limit)
+        });
+        let ends = timeline.bookings.iter().map(|it| it.interval.start).chain(limits);
+        let ends = ends.chain([Timestamp::NEVER]).filter(|end| *end > now).sorted().dedup();
+        let core = Amounts::default().with(Slot::CORES, 1);
+        let core = core.with(Slot::MEMORY, seeker.memory_per_core.0);
+        let knows_memory = self.view.inventory.host(host).capacity.get(Slot::MEMORY) < u64::MAX;
+        let opening = |end: Timestamp| {
+            // MAXTIME=INFINITY admits a job of any length.
+            let interval = Interval { start: now, end: end.min(now + Seconds::INFINITY) };
+            let keeps_out = |it: &Reservation| seeker.is_kept_out(it, interval);
+            let free = timeline.free_outside(interval, Layer::PlannedJobs, keeps_out);
+            let is_limited = end < Timestamp::NEVER;
+            let longer = Interval { start: now, end: end + Seconds(1) };
+            Opening {
+                cores: free.times(&core, &Amounts::default()),
+                memory: knows_memory.then_some(Bytes(free.get(Slot::MEMORY))),
+                duration: is_limited.then(|| end.since(now)),
+                ended_by: is_limited.then(|| seeker.obstacle(timeline, longer)).flatten(),
+            }
+        };
+        let mut openings: Vec<Opening> = Vec::new();
+        for next in ends.map(opening).filter(|it| it.cores > 0) {
+            openings.retain(|shorter| shorter.cores > next.cores);
+            openings.push(next);
+        }
+        openings
+    }
+
+    /// What keeps the seeker from a host's idle cores now.
+    pub fn obstacle_on(&self, host: HostIndex, seeker: &Seeker) -> Option<Obstacle> {
+        let now = Interval::starting(self.now, Seconds(1));
+        let has_idle_cores = self.board.idle_cores(host) > 0;
+        seeker.obstacle(&self.board.hosts[host.0], now).filter(|_| has_idle_cores)
+    }
+
+    /// How many such tasks fit on a host beside running jobs and all reservations.
+    pub fn unclaimed_tasks(&self, host: HostIndex, task: &ReservedTask, over: Interval) -> u64 {
+        let free = self.board.hosts[host.0].free_outside(over, Layer::Reservations, |_| true);
+        free.times(&task_on(self.view, task, host), &Amounts::default())
+    }
+}
