@@ -49,7 +49,7 @@ impl Question for ListReservations {
             .collect();
         let concerns_caller = |reservation: &Reservation| {
             let user = AclTest::User(caller.user.clone());
-            reservation.acl.0.iter().any(|it| it.test == user && it.mark != AclMark::Refused)
+            reservation.rules.acl.0.iter().any(|it| it.test == user && it.mark != AclMark::Refused)
                 || own_waiting.iter().any(|job| pass.is_in_the_way(reservation, job))
         };
         let others = (pass.reservations.iter())
