@@ -70,6 +70,7 @@ impl Batch {
                 class: queue.name.clone(),
                 qos: QosName::DEFAULT,
             },
+            process_group: None,
             submit_host: caller.host.clone(),
             request: Arc::new(request),
             description: Arc::new(submitted.description),
@@ -83,6 +84,7 @@ impl Batch {
             system_priority: None,
             state: JobState::Arriving,
         };
+        let job = super::credentials::complete(job, submitter, &view.policy.credentials);
         self.view.cluster.next_job = JobId(id.0 + 1);
         Ok(Admitted { job, variables })
     }

@@ -44,7 +44,7 @@ pub fn attributes_for_mom(
         Attribute::new("exec_port", nodes().map(|node| node.spec.ports.manager).join("+")),
         Attribute::bytes("Variable_List", with_gpu_selector(view, allocation, variables)),
         Attribute::new("euser", &credentials.user),
-        Attribute::new("egroup", &credentials.group),
+        Attribute::new("egroup", job.effective_group()),
         Attribute::new("hashname", view.cluster.full_id(job.id)),
         Attribute::new("start_time", run.started.0),
     ];

@@ -8,6 +8,7 @@ mod access;
 mod admission;
 mod attributes;
 mod control;
+mod credentials;
 mod defer;
 mod enforce;
 mod fairshare;
@@ -172,6 +173,7 @@ impl Batch {
     pub fn take_effects(&mut self, now: Timestamp) -> Effects {
         if std::mem::take(&mut self.reconfigured) {
             self.take_inventory();
+            self.review_qos(now);
             self.hold_stranded_jobs(now);
             self.effects.wants_pass = true;
         }

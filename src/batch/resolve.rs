@@ -57,7 +57,11 @@ pub fn resolve(
     let asked = Asked::read(&resources, description);
     let mut ignored = [tasks.ignored.clone(), asks.ignored.clone(), asked.ignored].concat();
     let request = Request {
-        parts: tasks.parts(&resources, matching)?,
+        parts: super::credentials::with_class_features(
+            tasks.parts(&resources, matching)?,
+            &queue.name,
+            &view.policy.credentials,
+        ),
         gres: Vec::new(),
         walltime: walltime(&resources, tasks.task_count())?,
         access: if tasks.exclusive { NodeAccess::SingleJob } else { asked.access },

@@ -162,7 +162,7 @@ pub fn job(
         list.attributes.push(Attribute::bytes("Variable_List", variables));
     }
     list.add("euser", &credentials.user);
-    list.add("egroup", &credentials.group);
+    list.add("egroup", job.effective_group());
     list.add("queue_type", 'E');
     list.maybe("comment", job.comment.clone().or_else(|| job.description.ignored_note()));
     list.maybe("etime", (job.holds.is_empty() || run.is_some()).then_some(job.eligible_since.0));

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use super::maui::format::{duration, job_state, offset, percent, ratio};
 use super::maui::{Common, Page, put};
-use crate::batch::maui::Progress;
 use crate::batch::maui::showq::{Details, JobList, ListJobs, ListedJob, Occupancy, Section};
+use crate::batch::maui::{Progress, Reason};
 use crate::model::{HostName, QosName, Timestamp, UserName, Zone};
+use crate::sched::Wait;
 use crate::sys::clock;
 
 /// List the jobs that run, wait or are blocked
@@ -192,6 +193,9 @@ impl Tables<'_> {
                 (Progress::Held, _) => format!("'Hold'{}", self.reason(job)),
                 (Progress::Retrying, _) | (_, None) => {
                     format!("state '{}'{}", job_state(job.state), self.reason(job))
+                }
+                (_, Some(Reason { wait: Wait::Limit(breach), .. })) => {
+                    breach.in_maui_words(breach.level) + &self.reason(job)
                 }
                 (_, Some(reason)) => reason.text.clone(),
             };

@@ -40,15 +40,19 @@ pub enum CredentialKind {
 }
 
 impl Credentials {
+    pub fn get(&self, kind: CredentialKind) -> Option<Credential> {
+        Some(match kind {
+            CredentialKind::User => Credential::User(self.user.clone()),
+            CredentialKind::Group => Credential::Group(self.group.clone()),
+            CredentialKind::Account => Credential::Account(self.account.clone()?),
+            CredentialKind::Class => Credential::Class(self.class.clone()),
+            CredentialKind::Qos => Credential::Qos(self.qos.clone()),
+        })
+    }
+
     pub fn each(&self) -> impl Iterator<Item = Credential> + use<> {
-        let all = [
-            Some(Credential::User(self.user.clone())),
-            Some(Credential::Group(self.group.clone())),
-            self.account.clone().map(Credential::Account),
-            Some(Credential::Class(self.class.clone())),
-            Some(Credential::Qos(self.qos.clone())),
-        ];
-        all.into_iter().flatten()
+        use CredentialKind::{Account, Class, Group, Qos, User};
+        [User, Group, Account, Class, Qos].map(|kind| self.get(kind)).into_iter().flatten()
     }
 }
 

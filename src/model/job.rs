@@ -15,6 +15,9 @@ use super::{
 pub struct Job {
     pub id: JobId,
     pub credentials: Credentials,
+    /// The group of its processes, where maui.cfg counts the job for another.
+    #[serde(default)]
+    pub process_group: Option<super::GroupName>,
     pub submit_host: HostName,
     pub request: Arc<Request>,
     /// The job's words, shared between versions of the job.
@@ -321,6 +324,11 @@ impl JobState {
 }
 
 impl Job {
+    /// Torque's `egroup`.
+    pub fn effective_group(&self) -> &super::GroupName {
+        self.process_group.as_ref().unwrap_or(&self.credentials.group)
+    }
+
     /// The run that holds resources now.
     pub fn running(&self) -> Option<&Run> {
         match &self.state {

@@ -230,11 +230,14 @@ impl CredentialPolicy {
     }
 
     /// With `FSSECONDARYGROUPS`, the one of a user's `groups` whose `FSTARGET` is written first.
-    pub fn fairshare_group<'g>(&self, groups: &'g [GroupName]) -> Option<&'g GroupName> {
+    pub fn fairshare_group<'g>(
+        &self,
+        groups: impl Iterator<Item = &'g GroupName>,
+    ) -> Option<&'g GroupName> {
         let place = |group: &'g GroupName| {
             let target = self.named.get(&Credential::Group(group.clone()))?.fairshare.as_ref()?;
             Some((target.origin.line, group))
         };
-        groups.iter().filter(|_| self.secondary_groups).filter_map(place).min().map(|it| it.1)
+        groups.filter(|_| self.secondary_groups).filter_map(place).min().map(|it| it.1)
     }
 }

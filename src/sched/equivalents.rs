@@ -9,6 +9,8 @@ use crate::model::{Part, Request};
 pub struct Totals {
     cores: f64,
     memory: f64,
+    /// Those of the largest node.
+    pub most_cores: u64,
 }
 
 impl Totals {
@@ -18,7 +20,12 @@ impl Totals {
             let sizes = inventory.hosts().map(|(_, host)| host.capacity.get(slot));
             sizes.filter(|size| *size != u64::MAX).map(|size| size as f64).sum()
         };
-        Self { cores: total(Slot::CORES), memory: total(Slot::MEMORY) }
+        let most_cores = inventory.hosts().map(|(_, host)| host.capacity.get(Slot::CORES)).max();
+        Self {
+            cores: total(Slot::CORES),
+            memory: total(Slot::MEMORY),
+            most_cores: most_cores.unwrap_or(0),
+        }
     }
 
     /// The cores that go with `amount` of a resource of which the cluster has `total`.

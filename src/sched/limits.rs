@@ -1,42 +1,203 @@
 //! Limits on what a credential runs and queues.
+//!
+//! Jobs with equal credentials share a `Profile`: the rules that bind them, and the tallies that
+//! they count in. A [`Throttle`] keeps those tallies, and a broken rule becomes a [`Breach`].
 
+mod breach;
+mod profile;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use breach::{Breach, Origin};
+use foldhash::HashMap;
+pub use profile::queue_limits;
+use profile::{Directory, Profile, Rule};
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray};
 
-use super::{View, Wait};
-use crate::model::{Allocation, Job, Timestamp};
+use super::{View, Wait, equivalents};
+use crate::model::{Allocation, HostName, HostShare, Job, NodeAccess, Timestamp};
+use crate::policy::{Measure, Reach};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Level {
     Soft,
     Hard,
 }
 
+/// An amount of each [`Measure`].
+type Usage = [u64; Measure::COUNT];
+
+/// Usage by the number that the directory has given to a credential, or to a pair of them.
+#[derive(Clone, Default)]
+struct Tallies(Vec<Usage>);
+
+impl Tallies {
+    fn get(&self, tally: usize, measure: Measure) -> u64 {
+        self.0.get(tally).map_or(0, |usage| usage[measure as usize])
+    }
+
+    fn change(&mut self, tally: usize, by: &Usage, operation: fn(u64, u64) -> u64) {
+        if self.0.len() <= tally {
+            self.0.resize(tally + 1, Usage::default());
+        }
+        for (total, amount) in self.0[tally].iter_mut().zip(by) {
+            *total = operation(*total, *amount);
+        }
+    }
+}
+
 /// What the credentials use at one moment, as a pass adds to it.
 #[derive(Clone)]
 pub struct Throttle<'a> {
-    _view: &'a View,
+    view: &'a View,
+    now: Timestamp,
+    /// It only grows, so copies share it.
+    directory: Rc<RefCell<Directory>>,
+    running: Tallies,
+    /// By level.
+    idle: [Tallies; 2],
+    /// How many jobs of a tally each host has. Kept only where nodes are limited.
+    jobs_on_hosts: HashMap<(usize, HostName), u64>,
 }
 
 impl<'a> Throttle<'a> {
     /// With nothing running.
-    pub fn new(view: &'a View, _now: Timestamp) -> Self {
-        Self { _view: view }
+    pub fn new(view: &'a View, now: Timestamp) -> Self {
+        Self {
+            view,
+            now,
+            directory: Rc::new(RefCell::new(Directory::new(view))),
+            running: Tallies::default(),
+            idle: Default::default(),
+            jobs_on_hosts: HashMap::default(),
+        }
     }
 
     /// Counts a job that runs until `end`.
-    pub fn add(&mut self, _job: &Job, _allocation: &Allocation, _end: Timestamp) {}
+    pub fn add(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
+        self.count(job, allocation, end, u64::saturating_add);
+    }
 
     /// Takes back what [`Throttle::add`] counted.
-    pub fn remove(&mut self, _job: &Job, _allocation: &Allocation, _end: Timestamp) {}
+    pub fn remove(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
+        self.count(job, allocation, end, u64::saturating_sub);
+    }
 
     /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
-    pub fn check(&self, _job: &Job, _level: Level) -> Result<(), Wait> {
-        Ok(())
+    pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
+        let profile = self.profile(job);
+        match &profile.closed_qos {
+            Some(wait) => Err(wait.clone()),
+            None => self.judge(job, &profile.starting, &self.running, level),
+        }
     }
 
     /// Counts a waiting job against the idle limits of `level`, if it fits. Jobs come in order.
-    pub fn admit_idle(&mut self, _job: &Job, _level: Level) -> Result<(), Wait> {
+    pub fn admit_idle(&mut self, job: &Job, level: Level) -> Result<(), Wait> {
+        if !self.directory.borrow().limits_idle_jobs {
+            return Ok(());
+        }
+        let profile = self.profile(job);
+        self.judge(job, &profile.idle, &self.idle[level as usize], level)?;
+        let usage = std::array::from_fn(|at| self.asked(job, Measure::VARIANTS[at]));
+        for tally in &profile.tallies {
+            self.idle[level as usize].change(*tally, &usage, u64::saturating_add);
+        }
         Ok(())
+    }
+
+    fn profile(&self, job: &Job) -> Rc<Profile> {
+        self.directory.borrow_mut().profile(&job.credentials)
+    }
+
+    fn judge(
+        &self,
+        job: &Job,
+        rules: &[Rule],
+        tallies: &Tallies,
+        level: Level,
+    ) -> Result<(), Wait> {
+        for rule in rules {
+            let bound = &rule.bound;
+            let used = match bound.reach {
+                Reach::EachJob => 0,
+                Reach::Running | Reach::Idle => tallies.get(rule.tally, bound.measure),
+            };
+            let asked = self.asked(job, bound.measure);
+            if used.saturating_add(asked)
+                > if level == Level::Soft { bound.soft } else { bound.hard }
+            {
+                return Err(Wait::Limit(Box::new(rule.breach(&job.credentials, used, asked))));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a job that has no nodes yet counts for.
+    fn asked(&self, job: &Job, measure: Measure) -> u64 {
+        let request = &*job.request;
+        match measure {
+            Measure::Jobs => 1,
+            Measure::Cores => request.cores(),
+            Measure::Nodes => {
+                let widest = self.view.inventory.totals.most_cores.max(1);
+                request.hosts().max(request.cores().div_ceil(widest))
+            }
+            Measure::CoreSeconds => {
+                self.width(job, request.cores(), request.hosts()).saturating_mul(request.walltime.0)
+            }
+            Measure::Equivalents => equivalents(request, &self.view.inventory) as u64,
+            Measure::Walltime => request.walltime.0,
+            Measure::Memory => (request.parts.iter())
+                .map(|part| part.memory_per_task.0.saturating_mul(part.layout.tasks()))
+                .fold(0, u64::saturating_add),
+        }
+    }
+
+    /// What each second of the job counts for in core-seconds.
+    fn width(&self, job: &Job, cores: u64, hosts: u64) -> u64 {
+        let alone = job.request.access == NodeAccess::SingleJob;
+        if alone && self.view.policy.fairshare.counts_whole_nodes { hosts } else { cores }
+    }
+
+    fn count(
+        &mut self,
+        job: &Job,
+        allocation: &Allocation,
+        end: Timestamp,
+        operation: fn(u64, u64) -> u64,
+    ) {
+        if !self.directory.borrow().limits_running_jobs {
+            return;
+        }
+        let (shares, left) = (&allocation.hosts, end.since(self.now).0);
+        let cores = shares.iter().map(|share| share.cores.count()).sum();
+        let mut usage: Usage = std::array::from_fn(|at| match Measure::VARIANTS[at] {
+            Measure::Cores => cores,
+            Measure::Nodes => 0,
+            Measure::CoreSeconds => {
+                self.width(job, cores, shares.len() as u64).saturating_mul(left)
+            }
+            Measure::Walltime => left,
+            as_asked @ (Measure::Jobs | Measure::Equivalents | Measure::Memory) => {
+                self.asked(job, as_asked)
+            }
+        });
+        let profile = self.profile(job);
+        for &tally in &profile.tallies {
+            // A host counts when its first job comes, and when its last one goes.
+            let turns = |share: &&HostShare| {
+                let jobs = self.jobs_on_hosts.entry((tally, share.node.clone())).or_default();
+                let before = std::mem::replace(jobs, operation(*jobs, 1));
+                (before == 0) != (*jobs == 0)
+            };
+            let hosts = if profile.counts_hosts.contains(&tally) { &shares[..] } else { &[] };
+            usage[Measure::Nodes as usize] = hosts.iter().filter(turns).count() as u64;
+            self.running.change(tally, &usage, operation);
+        }
     }
 }

@@ -44,7 +44,7 @@ pub use force::Disregard;
 pub use forecast::Smaller;
 pub use inventory::{HostIndex, Inventory};
 pub use laying::{lay_reservations, task_on};
-pub use limits::{Level, Throttle};
+pub use limits::{Breach, Level, Throttle, queue_limits};
 pub use matcher::Share;
 pub use memory::Memory;
 pub use outlook::{NodeChance, Obstacle};

@@ -39,6 +39,13 @@ pub enum Wait {
         priority: i64,
         origin: ConfigLine,
     },
+    Limit(Box<super::Breach>),
+    /// No `QLIST` of its credentials has the QOS that it asked for.
+    QosClosed {
+        qos: crate::model::QosName,
+        permitted: Vec<crate::model::QosName>,
+        origins: Vec<ConfigLine>,
+    },
     SchedulingOff,
     /// Nothing is in its way.
     Starting,
@@ -91,7 +98,7 @@ pub enum NoBackfill {
 impl Wait {
     /// Whether it is a limit on what a credential runs or queues.
     pub fn is_limit(&self) -> bool {
-        false
+        matches!(self, Self::Limit(_))
     }
 
     /// One plain line.
@@ -114,6 +121,16 @@ impl Wait {
             Self::NegativePriority { priority, origin } => {
                 format!("its priority is {priority}, and REJECTNEGPRIOJOBS is on ({origin})")
             }
+            Self::Limit(breach) => breach.to_string(),
+            Self::QosClosed { qos, permitted, origins } => format!(
+                "it may not use QOS {qos}, only {} ({}); setqos can change that",
+                permitted.iter().join(", "),
+                if origins.is_empty() {
+                    "no QLIST is for it".into()
+                } else {
+                    origins.iter().join(", ")
+                }
+            ),
             Self::SchedulingOff => {
                 "scheduling is paused (schedctl -s, or the server's scheduling = False)".into()
             }

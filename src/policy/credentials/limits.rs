@@ -1,12 +1,16 @@
 //! `MAXJOB` and its kin.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::model::{ConfigLine, CredentialKind};
+use crate::model::{ConfigLine, CredentialKind, Credentials};
 
 /// What a limit counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumCount, strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
     Jobs,
@@ -18,6 +22,21 @@ pub enum Measure {
     Walltime,
     /// In bytes.
     Memory,
+}
+
+impl Measure {
+    /// What follows `MAX` in maui.cfg.
+    pub fn maui_name(self) -> &'static str {
+        match self {
+            Self::Jobs => "JOB",
+            Self::Cores => "PROC",
+            Self::Nodes => "NODE",
+            Self::CoreSeconds => "PS",
+            Self::Equivalents => "PE",
+            Self::Walltime => "WC",
+            Self::Memory => "MEM",
+        }
+    }
 }
 
 /// Which jobs a limit adds up.
@@ -59,15 +78,24 @@ impl Limit {
 
 /// At most one for each reach, measure and second dimension.
 #[derive(Clone, Debug, Default)]
-pub struct Limits(Vec<Limit>);
+pub struct Limits(Vec<Arc<Limit>>);
 
 impl Limits {
-    pub fn iter(&self) -> impl Iterator<Item = &Limit> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Limit>> {
         self.0.iter()
     }
 
+    /// Those that hold for a job with these credentials. One for a name comes before one for all.
+    pub fn concerning(&self, credentials: &Credentials) -> impl Iterator<Item = &Arc<Limit>> {
+        let names_another = |per: &Per| {
+            let own = || credentials.get(per.kind);
+            per.name.as_ref().is_some_and(|name| own().is_none_or(|own| own.name() != name))
+        };
+        self.iter().filter(move |limit| !limit.per.as_ref().is_some_and(names_another))
+    }
+
     /// The one without a second dimension.
-    pub fn get(&self, reach: Reach, measure: Measure) -> Option<&Limit> {
+    pub fn get(&self, reach: Reach, measure: Measure) -> Option<&Arc<Limit>> {
         self.iter().find(|limit| limit.bounds(reach, measure) && limit.per.is_none())
     }
 
@@ -75,7 +103,8 @@ impl Limits {
     pub fn set(&mut self, limit: Limit) {
         self.0.retain(|it| !(it.bounds(limit.reach, limit.measure) && it.per == limit.per));
         if limit.hard > 0 {
-            self.0.push(limit);
+            let is_named = limit.per.as_ref().is_some_and(|per| per.name.is_some());
+            self.0.insert(if is_named { 0 } else { self.0.len() }, Arc::new(limit));
         }
     }
 }

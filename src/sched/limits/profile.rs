@@ -1,0 +1,288 @@
+//! Which limits bind a job's credentials, worked out once for all jobs that share them.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::{Breach, Level, Origin};
+use crate::model::CredentialKind::{self, Class, Group, Qos, User};
+use crate::model::{Credential, Credentials, Key, QueueName, Settings};
+use crate::policy::{Layers, Limit, Measure, Policy, Reach};
+use crate::sched::{View, Wait};
+
+/// A limit of maui.cfg, of a queue or of the server.
+#[derive(Clone)]
+pub struct Bound {
+    pub reach: Reach,
+    pub measure: Measure,
+    pub per: Option<CredentialKind>,
+    pub soft: u64,
+    pub hard: u64,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Written(Arc<Limit>),
+    Queue(&'static str),
+    Server(&'static str),
+}
+
+impl Bound {
+    fn written(limit: &Arc<Limit>) -> Self {
+        let Limit { reach, measure, soft, hard, .. } = **limit;
+        let per = limit.per.as_ref().map(|per| per.kind);
+        Self { reach, measure, per, soft, hard, source: Source::Written(limit.clone()) }
+    }
+
+    pub fn attribute(&self) -> &str {
+        match &self.source {
+            Source::Written(limit) => &limit.name,
+            Source::Queue(name) | Source::Server(name) => name,
+        }
+    }
+
+    fn counts_as(&self, other: &Self) -> bool {
+        (self.reach, self.measure, self.per) == (other.reach, other.measure, other.per)
+    }
+}
+
+/// `max_running` and its kin. As in Torque, 0 is no limit.
+fn job_counts(
+    settings: &Settings,
+    source: fn(&'static str) -> Source,
+) -> impl Iterator<Item = Bound> {
+    let keys =
+        [(Key::MaxRunning, None), (Key::MaxUserRun, Some(User)), (Key::MaxGroupRun, Some(Group))];
+    keys.into_iter().filter_map(move |(key, per)| {
+        let hard = settings.count(key).filter(|count| *count > 0)?;
+        let (reach, measure) = (Reach::Running, Measure::Jobs);
+        Some(Bound { reach, measure, per, soft: hard, hard, source: source(key.into()) })
+    })
+}
+
+/// The limits among a queue's attributes, which beat those of its `CLASSCFG`.
+pub fn queue_limits(settings: &Settings) -> Vec<Bound> {
+    let ncpus = settings.resources(Key::ResourcesMax).find(|(name, _)| *name == "ncpus");
+    let cores =
+        ncpus.and_then(|(_, most)| most.parse().ok()).filter(|most| *most > 0).map(|hard| {
+            let (reach, measure) = (Reach::EachJob, Measure::Cores);
+            let source = Source::Queue("resources_max.ncpus");
+            Bound { reach, measure, per: None, soft: hard, hard, source }
+        });
+    job_counts(settings, Source::Queue).chain(cores).collect()
+}
+
+/// A bound as it holds for one profile.
+pub struct Rule {
+    pub bound: Bound,
+    pub tally: usize,
+    /// `None` for the whole system.
+    holder: Option<CredentialKind>,
+}
+
+impl Rule {
+    pub fn breach(&self, credentials: &Credentials, used: u64, asked: u64) -> Breach {
+        let Bound { reach, measure, per, soft, hard, ref source } = self.bound;
+        Breach {
+            reach,
+            measure,
+            level: if used.saturating_add(asked) > hard { Level::Hard } else { Level::Soft },
+            soft,
+            hard,
+            used,
+            asked,
+            holder: self.holder.and_then(|kind| credentials.get(kind)),
+            per: per.and_then(|kind| credentials.get(kind)),
+            attribute: self.bound.attribute().into(),
+            origin: match source {
+                Source::Written(limit) => Origin::Line(limit.origin.clone()),
+                Source::Queue(_) => Origin::Queue,
+                Source::Server(_) => Origin::Server,
+            },
+        }
+    }
+}
+
+pub struct Profile {
+    credentials: Credentials,
+    pub closed_qos: Option<Wait>,
+    /// Those on a single job come first, since waiting cannot mend them.
+    pub starting: Vec<Rule>,
+    pub idle: Vec<Rule>,
+    pub tallies: SmallVec<[usize; 8]>,
+    /// The tallies that somebody's limit on nodes may read.
+    pub counts_hosts: SmallVec<[usize; 4]>,
+}
+
+/// Whose jobs a tally adds up: those of a credential, or all, and among them those of another.
+type Dimensions = (Option<CredentialKind>, Option<CredentialKind>);
+
+pub struct Directory {
+    policy: Arc<Policy>,
+    pub limits_running_jobs: bool,
+    pub limits_idle_jobs: bool,
+    /// Those that some limit has, and those that a limit on nodes has.
+    dimensions: Vec<Dimensions>,
+    host_dimensions: Vec<Dimensions>,
+    of_queues: HashMap<QueueName, Vec<Bound>>,
+    of_server: Vec<Bound>,
+    tallies: HashMap<(Option<Credential>, Option<Credential>), usize>,
+    profiles: HashMap<Credentials, Rc<Profile>>,
+    /// A pass asks several times in a row about one job.
+    latest: Option<Rc<Profile>>,
+}
+
+impl Directory {
+    pub fn new(view: &View) -> Self {
+        let (cluster, policy) = (&view.cluster, &view.policy.credentials);
+        let of_queues: HashMap<_, _> =
+            cluster.queues.iter().map(|it| (it.name.clone(), queue_limits(&it.settings))).collect();
+        let of_server = job_counts(&cluster.settings, Source::Server).collect_vec();
+
+        let named = policy.named.iter().map(|(credential, it)| (credential.kind(), it));
+        let all = named.chain(policy.defaults.iter().map(|(kind, it)| (*kind, it)));
+        let written = all.flat_map(|(kind, settings)| {
+            let own = settings.limits.iter().map(move |limit| (kind, limit));
+            own.chain(settings.overrides.iter().map(|limit| (User, limit)))
+        });
+        let bounds = (written.map(|(kind, limit)| (Some(kind), Bound::written(limit))))
+            .chain(of_queues.values().flatten().map(|bound| (Some(Class), bound.clone())))
+            .chain(of_server.iter().map(|bound| (None, bound.clone())));
+        let (mut dimensions, mut host_dimensions) = (Vec::new(), Vec::new());
+        let (mut limits_running_jobs, mut limits_idle_jobs) = (false, false);
+        for (holder, bound) in bounds.filter(|(_, bound)| bound.reach != Reach::EachJob) {
+            let note = |list: &mut Vec<Dimensions>| {
+                if !list.contains(&(holder, bound.per)) {
+                    list.push((holder, bound.per));
+                }
+            };
+            note(&mut dimensions);
+            if (bound.reach, bound.measure) == (Reach::Running, Measure::Nodes) {
+                note(&mut host_dimensions);
+            }
+            limits_running_jobs |= bound.reach == Reach::Running;
+            limits_idle_jobs |= bound.reach == Reach::Idle;
+        }
+        Self {
+            policy: view.policy.clone(),
+            limits_running_jobs,
+            limits_idle_jobs,
+            dimensions,
+            host_dimensions,
+            of_queues,
+            of_server,
+            tallies: HashMap::default(),
+            profiles: HashMap::default(),
+            latest: None,
+        }
+    }
+
+    pub fn profile(&mut self, credentials: &Credentials) -> Rc<Profile> {
+        if let Some(latest) = self.latest.as_ref().filter(|it| it.credentials == *credentials) {
+            return latest.clone();
+        }
+        let profile = self.profiles.get(credentials).cloned().unwrap_or_else(|| {
+            let profile = Rc::new(self.work_out(credentials));
+            self.profiles.insert(credentials.clone(), profile.clone());
+            profile
+        });
+        self.latest.insert(profile).clone()
+    }
+
+    fn work_out(&mut self, credentials: &Credentials) -> Profile {
+        let layers = self.policy.credentials.layers(credentials);
+        let mut tallies = SmallVec::<[(Dimensions, usize); 8]>::new();
+        for &(holder, per) in &self.dimensions {
+            let [first, second] = [holder, per].map(|kind| kind.map(|kind| credentials.get(kind)));
+            // A job without an account is in no tally of accounts.
+            if first != Some(None) && second != Some(None) {
+                let next = self.tallies.len();
+                let tally = self.tallies.entry((first.flatten(), second.flatten())).or_insert(next);
+                tallies.push(((holder, per), *tally));
+            }
+        }
+        let (mut starting, mut idle) = (Vec::new(), Vec::new());
+        self.each_bound(credentials, layers, |holder, bound| {
+            let found = tallies.iter().find(|(dimensions, _)| *dimensions == (holder, bound.per));
+            match (bound.reach, found) {
+                _ if bound.hard == Limit::NONE && bound.soft == Limit::NONE => {}
+                (Reach::EachJob, _) => starting.insert(0, Rule { bound, tally: 0, holder }),
+                (Reach::Running, Some(&(_, tally))) => starting.push(Rule { bound, tally, holder }),
+                (Reach::Idle, Some(&(_, tally))) => idle.push(Rule { bound, tally, holder }),
+                (_, None) => {}
+            }
+        });
+        let on_hosts = tallies.iter().filter(|(it, _)| self.host_dimensions.contains(it));
+        Profile {
+            credentials: credentials.clone(),
+            closed_qos: self.closed_qos(credentials, layers),
+            starting,
+            idle,
+            counts_hosts: on_hosts.map(|(_, tally)| *tally).collect(),
+            tallies: tallies.iter().map(|(_, tally)| *tally).collect(),
+        }
+    }
+
+    /// Yields the bounds with their holders, after the overrides and flags of the job's QOS.
+    fn each_bound(
+        &self,
+        credentials: &Credentials,
+        layers: [Layers; 5],
+        mut each: impl FnMut(Option<CredentialKind>, Bound),
+    ) {
+        let qos = layers[Qos as usize].own;
+        let overrides = |of_one_job: bool| {
+            let all = qos.into_iter().flat_map(|qos| qos.overrides.iter().map(Bound::written));
+            all.filter(move |bound| (bound.reach == Reach::EachJob) == of_one_job)
+        };
+        let is_lifted =
+            |it: &Bound| qos.is_some_and(|qos| qos.lifted.contains(&(it.reach, it.measure)));
+
+        for holder in credentials.each().map(|credential| credential.kind()) {
+            let queue = self.of_queues.get(&credentials.class).filter(|_| holder == Class);
+            let mut bounds: SmallVec<[Bound; 8]> = queue.into_iter().flatten().cloned().collect();
+            for settings in layers[holder as usize].iter() {
+                add_new(&mut bounds, settings.limits.concerning(credentials).map(Bound::written));
+            }
+            // An override is meant for the job's owner, not for all that shares a queue with them.
+            add_new(&mut bounds, overrides(false).filter(|_| holder == User));
+            for bound in
+                bounds.into_iter().filter(|it| it.reach == Reach::EachJob || !is_lifted(it))
+            {
+                let replacement = overrides(false)
+                    .find(|it| (it.reach, it.measure) == (bound.reach, bound.measure));
+                each(
+                    Some(holder),
+                    replacement.map(|it| Bound { per: bound.per, ..it }).unwrap_or(bound),
+                );
+            }
+        }
+        let mut system = overrides(true).collect();
+        add_new(&mut system, self.policy.credentials.system.limits.iter().map(Bound::written));
+        let system = system.into_iter().filter(|bound| !is_lifted(bound));
+        system.chain(self.of_server.iter().cloned()).for_each(|bound| each(None, bound));
+    }
+
+    fn closed_qos(&self, credentials: &Credentials, layers: [Layers; 5]) -> Option<Wait> {
+        let (policy, qos) = (&self.policy.credentials, &credentials.qos);
+        let access = policy.qos_access(layers);
+        (!access.permits(qos) && *qos != policy.default_qos(layers)).then(|| Wait::QosClosed {
+            qos: qos.clone(),
+            permitted: access.permitted().into_iter().flatten().collect(),
+            origins: access.origins(),
+        })
+    }
+}
+
+/// Of two bounds that count the same, the first holds.
+fn add_new(bounds: &mut SmallVec<[Bound; 8]>, more: impl Iterator<Item = Bound>) {
+    for bound in more {
+        if !bounds.iter().any(|earlier| earlier.counts_as(&bound)) {
+            bounds.push(bound);
+        }
+    }
+}
