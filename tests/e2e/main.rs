@@ -13,6 +13,7 @@ mod jobs;
 mod maui;
 mod network;
 mod packets;
+mod reservations;
 mod sandbox;
 mod stock;
 mod support;

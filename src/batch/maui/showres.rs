@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::Claim;
 use super::{Asked, Question, check_partition};
-use crate::model::{AclMark, AclTest, HostName, Job, JobState, Timestamp};
+use crate::model::ReservationOrigin::Command;
+use crate::model::{AclMark, AclTest, Credential, HostName, Job, JobState, Timestamp};
 use crate::policy::AdminLevel;
 use crate::sched::{Pass, Reservation};
 use crate::wire::Rejection;
@@ -49,7 +50,10 @@ impl Question for ListReservations {
             .collect();
         let concerns_caller = |reservation: &Reservation| {
             let user = AclTest::User(caller.user.clone());
-            reservation.rules.acl.0.iter().any(|it| it.test == user && it.mark != AclMark::Refused)
+            let rules = &reservation.rules;
+            rules.acl.0.iter().any(|it| it.test == user && it.mark != AclMark::Refused)
+                || rules.owner == Some(Credential::User(caller.user.clone()))
+                || matches!(&reservation.origin, Command { user, .. } if *user == caller.user)
                 || own_waiting.iter().any(|job| pass.is_in_the_way(reservation, job))
         };
         let others = (pass.reservations.iter())

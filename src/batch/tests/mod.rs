@@ -4,3 +4,4 @@ mod control;
 mod enforcement;
 mod gres;
 mod holds;
+mod reservations;

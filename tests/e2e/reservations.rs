@@ -1,0 +1,29 @@
+//! `setres`, `releaseres`, `showbf` and `diagnose -r`.
+
+use crate::support::{Sandbox, assert_contains};
+
+#[test]
+fn a_reservation_keeps_a_job_waiting_until_it_is_released() {
+    let cluster = Sandbox::start("", "n1 np=4\nn2 np=4");
+    let created = cluster.ok("setres -n course -u ann:bob -s +1:00:00 -d 2:00:00 n1 n2");
+    let text = "reservation 'course.0' created on 2 nodes (8 tasks)\nn1:1\nn2:1\n";
+    assert_eq!(created, format!("reservation created\n\n\n{text}\n\n"));
+    assert_contains(&cluster.ok("diagnose -r"), &["    ACL: RES==course= USER==ann+:==bob+ \n"]);
+    assert_contains(&cluster.ok("showbf -u ann"), &["\n  8 procs available with no timelimit\n"]);
+    assert_contains(&cluster.ok("showbf -d 2:00:00"), &["\nno procs available\n"]);
+    assert_contains(&cluster.ok("showbf -v"), &["node n2 is blocked by reservation course.0 in "]);
+
+    let id = cluster.submit("-l walltime=2:00:00", "sleep 600");
+    assert_contains(&cluster.ok("showq -v"), &["reservation course.0 (set by "]);
+    cluster
+        .run("releaseres nosuch.0 course.0")
+        .refused(1, &["cannot locate reservation 'nosuch.0'"]);
+    cluster.wait_for(&id, "R");
+}
+
+#[test]
+fn an_unreadable_time_reserves_nothing() {
+    let cluster = Sandbox::start("", "n1 np=4");
+    cluster.run("setres -s nonsense n1").refused(1, &["'setres' failed", "is not a time"]);
+    assert_contains(&cluster.ok("diagnose -r --json"), &["\"reservations\": []"]);
+}
