@@ -11,7 +11,7 @@ use crate::model::{
     AccountName, Bytes, Comparison, GroupName, QosName, QueueName, Seconds, UserName,
 };
 use crate::policy::reserving;
-use crate::sched::{Obstacle, Seeker};
+use crate::sched::{Blocker, Seeker};
 use crate::syntax::Diagnostic;
 use crate::syntax::values::{self, Word};
 use crate::sys::{accounts, clock};
@@ -154,9 +154,9 @@ fn put_windows(page: &mut Page, windows: &[Window]) {
 }
 
 fn put_limits(page: &mut Page, node: &NodeWindows) {
-    let blocked = |obstacle: &Obstacle, after| match obstacle {
-        Obstacle::Job(id) => format!("is blocked by reservation {id} in {}", duration(after)),
-        Obstacle::Reservation(it) => {
+    let blocked = |blocker: &Blocker, after| match blocker {
+        Blocker::Job(id) => format!("is blocked by reservation {id} in {}", duration(after)),
+        Blocker::Reservation(it) => {
             format!("is blocked by reservation {it} in {}", duration(after))
         }
     };
@@ -166,10 +166,10 @@ fn put_limits(page: &mut Page, node: &NodeWindows) {
         Closed::Busy => "is unavailable (state 'Busy')".into(),
         Closed::Features => "does not meet requirements (Features)".into(),
         Closed::Memory => "does not meet requirements (Memory)".into(),
-        Closed::Reserved(obstacle) => blocked(obstacle, Seconds(0)),
+        Closed::Reserved(blocker) => blocked(blocker, Seconds(0)),
     });
     let open = node.openings.iter().map(|it| match (&it.ended_by, it.duration) {
-        (Some(obstacle), Some(after)) => blocked(obstacle, after),
+        (Some(blocker), Some(after)) => blocked(blocker, after),
         (None, Some(length)) => format!("is available for {}", duration(length)),
         (_, None) => "is available with no timelimit".into(),
     });

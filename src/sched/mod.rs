@@ -53,7 +53,7 @@ pub use priority::{Breakdown, Ranking, WeightedTerm};
 pub use reservation::{Confinement, Reservation};
 pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
-pub use windows::{Obstacle, Opening, Seeker};
+pub use windows::{Blocker, Opening, Seeker};
 
 use crate::model::{Cluster, HostName, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;

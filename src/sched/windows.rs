@@ -31,12 +31,12 @@ pub struct Opening {
     pub memory: Option<Bytes>,
     /// `None` for ever.
     pub duration: Option<Seconds>,
-    pub ended_by: Option<Obstacle>,
+    pub ended_by: Option<Blocker>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Obstacle {
+pub enum Blocker {
     Job(JobId),
     Reservation(ReservationName),
 }
@@ -66,14 +66,14 @@ impl Seeker {
     }
 
     /// A reservation or a planned job that a job over `interval` would meet; the last to begin.
-    fn obstacle(&self, timeline: &Timeline, interval: Interval) -> Option<Obstacle> {
+    fn blocker(&self, timeline: &Timeline, interval: Interval) -> Option<Blocker> {
         let reservations = (timeline.reservations.iter())
             .filter(|(it, _)| self.is_kept_out(it, interval))
-            .map(|(it, _)| (it.interval, Obstacle::Reservation(it.name.clone())));
+            .map(|(it, _)| (it.interval, Blocker::Reservation(it.name.clone())));
         let planned = timeline.bookings.iter().filter(|it| it.layer == Layer::PlannedJobs);
-        let all = reservations.chain(planned.map(|it| (it.interval, Obstacle::Job(it.job.id))));
+        let all = reservations.chain(planned.map(|it| (it.interval, Blocker::Job(it.job.id))));
         let met = all.filter(|(other, _)| other.overlaps(interval));
-        met.max_by_key(|(other, _)| other.start).map(|(_, obstacle)| obstacle)
+        met.max_by_key(|(other, _)| other.start).map(|(_, blocker)| blocker)
     }
 }
 
@@ -101,7 +101,7 @@ impl Pass<'_> {
                 cores: free.times(&core, &Amounts::default()),
                 memory: knows_memory.then_some(Bytes(free.get(Slot::MEMORY))),
                 duration: is_limited.then(|| end.since(now)),
-                ended_by: is_limited.then(|| seeker.obstacle(timeline, longer)).flatten(),
+                ended_by: is_limited.then(|| seeker.blocker(timeline, longer)).flatten(),
             }
         };
         let mut openings: Vec<Opening> = Vec::new();
@@ -113,10 +113,10 @@ impl Pass<'_> {
     }
 
     /// What keeps the seeker from a host's idle cores now.
-    pub fn obstacle_on(&self, host: HostIndex, seeker: &Seeker) -> Option<Obstacle> {
+    pub fn blocker_on(&self, host: HostIndex, seeker: &Seeker) -> Option<Blocker> {
         let now = Interval::starting(self.now, Seconds(1));
         let has_idle_cores = self.board.idle_cores(host) > 0;
-        seeker.obstacle(&self.board.hosts[host.0], now).filter(|_| has_idle_cores)
+        seeker.blocker(&self.board.hosts[host.0], now).filter(|_| has_idle_cores)
     }
 
     /// How many such tasks fit on a host beside running jobs and all reservations.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
-use crate::model::{Bytes, ConfigLine, GresName, HostName, Interval, Job, JobId, Timestamp};
+use crate::model::{Bytes, GresName, HostName, Interval, Job, JobId, ReservationOrigin, Timestamp};
 use crate::sched::{Amounts, Inventory, Pass, Reservation, Resource, Share};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Claim {
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum Holder {
     Job { job: JobId, state: Progress },
-    Reservation { origin: ConfigLine },
+    Reservation { origin: ReservationOrigin },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

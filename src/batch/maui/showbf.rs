@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::setres::{Features, in_words};
 use super::{Asked, Question, check_partition};
 use crate::model::{Bytes, Comparison, HostName, Seconds, Timestamp};
-use crate::sched::{HostIndex, Obstacle, Opening, Pass, Seeker};
+use crate::sched::{Blocker, HostIndex, Opening, Pass, Seeker};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub enum Closed {
     Busy,
     Features,
     Memory,
-    Reserved(Obstacle),
+    Reserved(Blocker),
 }
 
 impl Question for FindWindows {
@@ -91,8 +91,8 @@ impl FindWindows {
             Some(Closed::Memory)
         } else {
             openings = pass.openings_on(host, &self.seeker);
-            let obstacle = || pass.obstacle_on(host, &self.seeker);
-            openings.is_empty().then(|| obstacle().map_or(Closed::Busy, Closed::Reserved))
+            let blocker = || pass.blocker_on(host, &self.seeker);
+            openings.is_empty().then(|| blocker().map_or(Closed::Busy, Closed::Reserved))
         };
         NodeWindows { name: node.name().clone(), openings, closed }
     }
