@@ -14,6 +14,7 @@ mod maui;
 mod network;
 mod packets;
 mod reservations;
+mod ranking;
 mod sandbox;
 mod stock;
 mod support;

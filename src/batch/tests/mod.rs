@@ -2,6 +2,8 @@
 
 mod control;
 mod enforcement;
+mod fairshare;
 mod gres;
 mod holds;
 mod reservations;
+mod priority;

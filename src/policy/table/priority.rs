@@ -134,6 +134,11 @@ pub const PLAIN: &[Row] = &[
         },
     ),
     Row::new(
+        "USESYSTEMQUEUETIME",
+        ["boolean", "none", "Not needed: `JOBPRIOACCRUALPOLICY` says when queue time starts."],
+        |_, entry| values::boolean(entry.value).map(drop),
+    ),
+    Row::new(
         "ENABLENEGJOBPRIORITY",
         ["boolean", "`FALSE`", "Lets a priority fall below 1."],
         |draft, entry| {
