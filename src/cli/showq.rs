@@ -137,7 +137,8 @@ impl Tables<'_> {
             let started = job.started.unwrap_or(self.list.now);
             put!(
                 self.page,
-                "{id:>18}  {:.1}{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} {cores:5} {:>11}  {}",
+                "{id:>18}  {:.1}{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} \
+                 {cores:5} {:>11}  {}",
                 job_state(job.state),
                 if_verbose(&details.priority.to_string()),
                 efficiency(job, details),
@@ -165,7 +166,8 @@ impl Tables<'_> {
             let (ListedJob { id, user, cores, .. }, Details { group, queue, .. }) = (job, details);
             put!(
                 self.page,
-                "{id:>18}{}{:11} {:8.1} {:>2.2} {user:>9} {group:>8} {cores:6}{:>12} {queue:>9}  {}{}",
+                "{id:>18}{}{:11} {:8.1} {:>2.2} {user:>9} {group:>8} {cores:6}{:>12} \
+                 {queue:>9}  {}{}",
                 if details.reserved_start.is_some() { '*' } else { ' ' },
                 details.priority,
                 expansion(job, details.eligible_since, self.list.now),

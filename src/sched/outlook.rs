@@ -44,14 +44,15 @@ impl<'a> Pass<'a> {
     }
 
     /// [`Pass::explain`] for many eligible jobs. Those of one shape share an answer, unless the
-    /// pass has started them or planned for them.
+    /// pass has started them, planned for them or preempted for them.
     pub fn explainer(&self) -> impl FnMut(&'a Arc<Job>) -> Option<Wait> {
         let starting: HashSet<_> = self.plan.starts.iter().map(|start| start.job.id).collect();
+        let preempting: HashSet<_> = self.plan.preemptions.iter().map(|it| it.by).collect();
         let mut by_shape = HashMap::new();
         move |job| {
             if starting.contains(&job.id) {
                 Some(Wait::Starting)
-            } else if self.plan_of(job.id).is_some() {
+            } else if self.plan_of(job.id).is_some() || preempting.contains(&job.id) {
                 self.explain(job)
             } else {
                 let shape = (&job.request, &job.credentials);

@@ -1,0 +1,122 @@
+//! What checkjob prints.
+
+use super::*;
+
+#[test]
+fn checkjob_shows_a_running_job() {
+    let text = shown(&busy(), "checkjob -v 1.head");
+    assert!(text.starts_with("\n\nchecking") && text.ends_with(")\n\n"));
+    assert_snapshot!(text, @r"
+    checking job 1 (RM job '1.head')
+
+    State: Running
+    Creds:  user:alice  group:alice  class:batch  qos:DEFAULT
+    WallTime: 00:02:10 of 1:03:00:00
+    SubmitTime: Mon Jan  5 12:00:00
+      (Time Queued  Total: 00:00:00  Eligible: 00:00:00)
+
+    StartTime: Mon Jan  5 12:00:00
+    Total Tasks: 8
+
+    Req[0]  TaskCount: 8  Partition: DEFAULT
+    Network: [NONE]  Memory >= 0  Disk >= 0  Swap >= 0
+    Opsys: [NONE]  Arch: [NONE]  Features: [NONE]
+    Exec:  ''  ExecSize: 0  ImageSize: 0
+    Dedicated Resources Per Task: PROCS: 1
+    NodeAccess: SHARED
+    TasksPerNode: 8  NodeCount: 1
+    Allocated Nodes:
+    [g1:8]
+    Task Distribution: g1,g1,g1,g1,g1,g1,g1,g1
+
+
+    IWD: [NONE]  Executable:  [NONE]
+    Bypass: 0  StartCount: 1
+    PartitionMask: [ALL]
+    Flags:       RESTARTABLE
+
+    Reservation '1' (-00:02:10 -> 1:02:57:50  Duration: 1:03:00:00)
+    PE:  8.00  StartPriority:  1
+    GRES: gpu@1/node (AUTO, since per task cannot fit): 1 node x 1 = 1 gpu
+    GPUs on g1: 0,1 (1 asked for, 1 came with the whole node)
+    ");
+}
+
+#[test]
+fn checkjob_says_why_a_job_waits() {
+    let bench = busy();
+    let from_standing = |line| shown(&bench, line).split_once("RESTARTABLE").unwrap().1.to_owned();
+    assert_snapshot!(["checkjob 3", "checkjob -v 4", "checkjob 5"].map(from_standing).join("--"), @r"
+    Reservation '3' (1:02:57:50 -> 1:04:57:50  Duration: 2:00:00)
+    PE:  16.00  StartPriority:  2
+    job cannot run in partition DEFAULT (insufficient idle procs available: 7 < 16)
+
+    Waits because it needs 8 cores on a node, the most free on a suitable one is 7; in use by jobs 2, 0, 1; its start is reserved for Tue Jan  6 15:00:00
+
+    --
+
+    PE:  2.00  StartPriority:  2
+    job cannot run in partition DEFAULT (idle procs do not meet requirements : 0 of 2 procs found)
+    idle procs:   7  feasible procs:   0
+
+    Rejection Reasons: [Features     :    2][State        :    1]
+
+    Detailed Node Availability Information:
+
+    c1                       rejected : State
+    g1                       rejected : Features
+    g2                       rejected : Features
+    Waits because it needs 2 cores on a node, the most free on a suitable one is 0; in use by job 0
+
+    --
+
+    PE:  1.00  StartPriority:  2
+    cannot select job 5 for partition DEFAULT (non-idle state 'Hold')
+
+    Waits because it has a user hold, which qrls releases
+    ");
+}
+
+#[test]
+fn checkjob_explains_each_scope() {
+    let maui_cfg = "NODECFG[GLOBAL] GRES=abaqus:5\nNODECFG[DEFAULT] GRES=tape:4\n\
+                    GRESCFG[tape] SCOPE=NODE";
+    let mut bench = Bench::new(NODES, maui_cfg);
+    let requests = [
+        "-l nodes=2:ppn=2 -W x=GRES:gpu@1",
+        "-l nodes=2:ppn=2 -W x=GRES:gpu@3/job",
+        "-l nodes=1:gpus=4+1:gpus=1",
+        "-l procs=3 -W x=GRES:tape@2,abaqus@2",
+        "-l gres=gpu:1:exclusive_process",
+    ];
+    let explained = requests.map(|options| {
+        let job = bench.submit(&format!("-h {options}"));
+        lines(&bench, &format!("checkjob {job}"), &["GRES", "Not in force"])
+    });
+    assert_snapshot!(explained.join("\n"), @r"
+    GRES: gpu@1/task (AUTO, since per task fits): 4 tasks x 1 = 4 gpu
+    GRES: gpu@3/job (as written): 3 gpu in all
+    GRES: gpu@4/node (as written): 1 node x 4 = 4 gpu
+    GRES: gpu@1/node (as written): 1 node x 1 = 1 gpu
+    GRES: tape@2/node (GRESCFG[tape] SCOPE at maui.cfg:3): 2 tape on each node that it gets
+    GRES: abaqus@2/job (floating resources and software count per job): 2 abaqus in all
+    GRES: gpu@1/task (AUTO, since per task fits): 1 task x 1 = 1 gpu
+    Not in force: GPU mode exclusive_process
+    ");
+}
+
+#[test]
+fn checkjob_remembers_a_finished_job() {
+    let mut bench = busy();
+    bench.qmgr("set server keep_completed = 300").unwrap();
+    bench.end(JobId(2), ExitStatus::signalled(9));
+    bench.advance(60);
+    let starts = ["State", "WallTime", "Reservation", "GPUs", "EndTime", "Exit"];
+    assert_snapshot!(lines(&bench, "checkjob 2", &starts), @r"
+    State: Completed
+    WallTime: 00:02:10 of 00:45:00
+    GPUs on g2: 0
+    EndTime: Mon Jan  5 12:02:10
+    Exit status: 265 (killed by signal 9)
+    ");
+}
