@@ -281,3 +281,31 @@ fn stock_moms_report_to_a_restarted_server_ahead_of_their_period() {
     println!("the nodes were back after {:?}", restarted.elapsed());
     assert!(restarted.elapsed() < Duration::from_secs(30));
 }
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn a_stock_mom_suspends_resumes_and_requeues() {
+    let Cluster { lab, root, ann } = cluster(&["node1"], LEAVES_SELECTOR);
+    let node = lab.on("node1");
+    let id = ann.submit("", "echo $$ >>/tmp/runs; exec sleep 600");
+    let run_is = |number: u32, state: &str| {
+        let line = format!("grep {state} /proc/$(sed -n {number}p /tmp/runs)/status");
+        wait_until(&line, || node.run(&line).code == 0);
+    };
+    run_is(1, "sleeping");
+    root.ok(&format!("qsig -s suspend {id}"));
+    ann.wait_for(&id, "S");
+    run_is(1, "stopped");
+    root.ok(&format!("qsig -s resume {id}"));
+    run_is(1, "sleeping");
+    root.ok(&format!("qrerun {id}"));
+    run_is(2, "sleeping");
+    root.ok(&format!("qsig -s suspend {id}"));
+    ann.wait_for(&id, "S");
+    root.ok(&format!("qrerun {id}"));
+    run_is(3, "sleeping");
+    root.ok(&format!("qsig -s suspend {id}"));
+    ann.wait_for(&id, "S");
+    ann.ok(&format!("qdel {id}"));
+    assert_ne!(ann.wait_for(&id, "C")["exit_status"], "0");
+}
