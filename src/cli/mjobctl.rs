@@ -10,12 +10,12 @@ use strum::VariantNames;
 
 use super::maui::format::job_state;
 use super::maui::{Common, Page, put};
-use super::sethold;
+use super::{sethold, setspri};
 use crate::batch::maui::holds::{AdjustHolds, Direction};
 use crate::batch::maui::mjobctl::{
     Action, ControlJobs, Fact, FactValue, JobFact, QueryJobs, Selection,
 };
-use crate::model::Hold;
+use crate::model::{Hold, SystemPriority};
 
 /// Cancel, requeue, suspend, resume, change or query jobs
 #[derive(clap::Args)]
@@ -90,6 +90,10 @@ fn modify(common: &Common, jobs: String, assignment: &str) -> anyhow::Result<Exi
             let (holds, direction) = (holds(value)?, Direction::Set);
             sethold::adjust(common, AdjustHolds { jobs, holds, direction })
         }
+        "sysprio" => {
+            let priority = value.parse().with_context(|| format!("{value:?} is no priority"))?;
+            setspri::set(common, jobs, SystemPriority::Absolute(priority))
+        }
         _ => bail!("{name:?} cannot be changed; write Hold, QOS or SysPrio"),
     }
 }
@@ -113,9 +117,19 @@ fn render(attribute: Fact, facts: &[JobFact]) -> String {
             FactValue::Flag(flag) => flag.to_string().to_uppercase(),
             FactValue::Number(number) => number.to_string(),
             FactValue::Text(text) => escape(text).into_owned(),
+            FactValue::Holds(holds) => holds.iter().map(bit).dedup().sum::<u8>().to_string(),
             FactValue::State { state } => job_state(*state).into(),
         };
         put!(page, r#"<job name="{id}"><attr name="{attribute}">{value}</attr></job>"#);
     }
     page.finish()
+}
+
+/// Maui prints holds as a mask.
+fn bit(hold: &Hold) -> u8 {
+    match hold {
+        Hold::User => 2,
+        Hold::Operator | Hold::System => 4,
+        Hold::Batch | Hold::Stranded => 8,
+    }
 }

@@ -23,6 +23,10 @@ pub struct Args {
 
 pub fn run(Args { relative, priority, jobs, common }: Args) -> anyhow::Result<ExitCode> {
     let kind = if relative { SystemPriority::Relative } else { SystemPriority::Absolute };
-    let adjusted = common.instruct(SetPriority { jobs, priority: kind(priority) })?;
+    set(&common, jobs, kind(priority))
+}
+
+pub fn set(common: &Common, jobs: String, priority: SystemPriority) -> anyhow::Result<ExitCode> {
+    let adjusted = common.instruct(SetPriority { jobs, priority })?;
     common.show(&adjusted, |_| "\njob system priority adjusted\n".into())
 }

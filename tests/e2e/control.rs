@@ -52,6 +52,10 @@ fn a_requeued_job_obeys_its_hold_and_runs_again() {
     cluster.ok(&format!("mjobctl -C {id}"));
     assert_eq!(cluster.wait_for(&id, "H")["Hold_Types"], "s");
     assert_contains(&cluster.ok("showhold; mjobctl -q state ALL"), &[" Batch ", ">BatchHold<"]);
+    assert_contains(
+        &cluster.ok("mjobctl -m SysPrio=5 ALL; mjobctl -q Hold ALL"),
+        &["adjusted", ">8<"],
+    );
     assert_eq!(cluster.ok("releasehold 999 2>errors || echo failed"), "failed\n");
     assert_contains(&cluster.read("errors"), &["cannot locate job '999'"]);
     cluster.ok("releasehold ALL");

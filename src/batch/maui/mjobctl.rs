@@ -1,5 +1,6 @@
 //! `mjobctl` and `canceljob`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Asked, Instruction, Progress, Question, jobs_matching};
 use crate::batch::access::refused;
 use crate::batch::{Batch, Caller};
-use crate::model::{Job, JobAttribute, JobId, JobState, Resumption, Timestamp};
+use crate::model::{Hold, Job, JobAttribute, JobId, JobState, Resumption, Timestamp};
 use crate::policy::AdminLevel;
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
@@ -164,6 +165,7 @@ pub enum FactValue {
     Number(u64),
     Text(String),
     State { state: Progress },
+    Holds(BTreeSet<Hold>),
 }
 
 impl Question for QueryJobs {
@@ -197,7 +199,7 @@ impl Fact {
             Self::AWDuration => number(run.map(|run| run.time_used(until).0)),
             Self::CompletionTime => moment(ended),
             Self::Group => text(Some(&job.credentials.group)),
-            Self::Hold => text(Some(job.holds.iter().join(","))),
+            Self::Hold => FactValue::Holds(job.holds.clone()),
             Self::IsRestartable => FactValue::Flag(job.is_rerunnable()),
             Self::JobID => text(Some(job.id)),
             Self::JobName => text(job.description.get(JobAttribute::Name)),

@@ -125,7 +125,7 @@ fn preemption(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     draft.policy.control.preemption = values::keyword(entry.value, &choices)?;
     if draft.policy.control.preemption == Preemption::Checkpoint {
         entry.changed("a cancelled job ends; Maui held and released it instead");
-        let warning = entry.value.span.warning("Lanai has no mom checkpoint a job");
+        let warning = entry.value.span.warning("jobs are not checkpointed");
         entry.warn(warning.help("a preempted job is requeued, and starts from its beginning"));
     }
     Ok(())

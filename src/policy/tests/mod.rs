@@ -1,5 +1,6 @@
 //! From the text of maui.cfg to the settings and the problems.
 
+mod control;
 mod standing;
 
 use itertools::Itertools;
