@@ -223,7 +223,9 @@ fn a_job_expression_is_anchored_and_an_id_is_never_one() {
     let matches = |maui_cfg, expression| {
         let mut bench = Bench::new("n1", maui_cfg);
         bench.qmgr("set server next_job_number = 9").unwrap();
-        (9..=12).for_each(|_| drop(bench.submit("-h")));
+        for _ in 9..=12 {
+            bench.submit("-h");
+        }
         let jobs = jobs_matching(bench.view(), expression).map_err(|refusal| refusal.code)?;
         Ok(jobs.iter().map(|job| job.id.0).collect::<Vec<_>>())
     };
