@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
 use crate::model::{
-    Allocation, Bytes, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key,
-    Outcome, Run, RunStage, Seconds, Timestamp, Usage,
+    Bytes, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key, Outcome, Run,
+    RunStage, Seconds, Timestamp, Usage,
 };
 use crate::sched::could_ever_run;
 use crate::syntax::quantity;
