@@ -7,3 +7,5 @@ mod gres;
 mod holds;
 mod reservations;
 mod priority;
+mod backfill;
+mod preemption;
