@@ -22,6 +22,7 @@ mod nodes;
 mod options;
 mod plan;
 mod preempt;
+mod reload;
 mod reservations;
 mod resolve;
 mod resources;
@@ -55,6 +56,9 @@ use crate::sched::View;
 pub struct Batch {
     view: View,
     setup: Setup,
+    applied: AppliedFiles,
+    /// The errors that the files had when they were last read.
+    tolerated: Vec<String>,
     meter: fairshare::Meter,
     timers: BTreeSet<(Timestamp, Timer)>,
     /// Jobs so recently forgotten that a mom's status may still list them.
@@ -161,6 +165,7 @@ enum Timer {
     Enforce,
     RefreshRanks,
     CheckNodes,
+    Resume,
     ExpireReservations,
 }
 
@@ -197,6 +202,7 @@ impl Batch {
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
                 Some(Timer::RefreshRanks) => self.refresh_ranks(now),
                 Some(Timer::ExpireReservations) => self.expire_reservations(now),
+                Some(Timer::Resume) => self.set_paused(false),
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}
             }

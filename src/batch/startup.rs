@@ -12,7 +12,7 @@ use super::{Attempt, Batch, Change, Effects, Setup, Timer};
 use crate::model::{Cluster, HostName, JobState, Key, Node, NodeSpec, RunStage, Timestamp, Zone};
 use crate::policy::Policy;
 use crate::sched::View;
-use crate::syntax::{Diagnostic, Source, Span, qmgr};
+use crate::syntax::{Diagnostic, Severity, Source, Span, qmgr};
 use crate::wire::{Code, Manage, Verb};
 
 /// What a new server has before its site's commands.
@@ -32,6 +32,8 @@ pub struct Stored {
 pub struct AppliedFiles {
     nodes: Vec<NodeSpec>,
     qmgr: Option<String>,
+    #[serde(default)]
+    pub(super) amendments: Vec<super::reload::Amendment>,
 }
 
 /// What the site's files say now.
@@ -39,6 +41,30 @@ pub struct Declared {
     pub policy: Policy,
     pub nodes: Vec<NodeSpec>,
     pub qmgr: Option<Vec<(Span, Manage)>>,
+    /// What was found in reading them.
+    pub problems: Vec<Diagnostic>,
+}
+
+impl Declared {
+    /// Those of reading the files, and the commands of the qmgr file that a new server refuses.
+    pub(super) fn errors(&self) -> Vec<Diagnostic> {
+        let mut problems = self.problems.clone();
+        let mut trial = Batch::new(
+            Cluster::new("localhost".into()),
+            Setup::Cluster,
+            Zone::utc(),
+            Timestamp::default(),
+        );
+        trial.apply_nodes_file(&[], &self.nodes);
+        trial.run_builtin(WITHOUT_QMGR_FILE, Timestamp::default(), &mut problems);
+        trial.run_commands(
+            self.qmgr.as_deref().unwrap_or_default(),
+            Timestamp::default(),
+            &mut problems,
+        );
+        problems.retain(|problem| problem.severity == Severity::Error);
+        problems
+    }
 }
 
 impl Batch {
@@ -51,35 +77,55 @@ impl Batch {
         now: Timestamp,
         problems: &mut Vec<Diagnostic>,
     ) -> Self {
-        let mut batch = Self {
-            meter: super::fairshare::Meter::resume(&cluster, now),
-            view: View::new(cluster, declared.policy, zone, now),
-            setup,
-            timers: BTreeSet::from([(now, Timer::CheckNodes), (now, Timer::RefreshRanks)]),
-            departed: BTreeSet::new(),
-            deferred: HashMap::new(),
-            vigil: <_>::default(),
-            reconfigured: true,
-            effects: Effects::default(),
-        };
+        let mut batch = Self::new(cluster, setup, zone, now);
         if applied.is_none() {
             batch.run_builtin(FIRST_SETTINGS, now, problems);
             if declared.qmgr.is_none() {
                 batch.run_builtin(WITHOUT_QMGR_FILE, now, problems);
             }
         }
-        let applied = applied.unwrap_or_default();
-        batch.apply_nodes_file(&applied.nodes, &declared.nodes);
-        let commands = declared.qmgr.unwrap_or_default();
-        let qmgr = commands.first().map(|(span, _)| span.source.text.clone());
-        if qmgr != applied.qmgr {
-            batch.run_commands(&commands, now, problems);
-        }
-        batch.effects.changes.push(Change::Applied(AppliedFiles { nodes: declared.nodes, qmgr }));
+        batch.applied = applied.unwrap_or_default();
+        let errors = declared.errors();
+        batch.apply_files(declared, errors, now, problems);
         batch.effects.changes.push(Change::ServerName(batch.view.cluster.server.clone()));
         batch.take_up_jobs(now);
         batch.expire_reservations(now);
         batch
+    }
+
+    fn new(cluster: Cluster, setup: Setup, zone: Zone, now: Timestamp) -> Self {
+        Self {
+            meter: super::fairshare::Meter::resume(&cluster, now),
+            view: View::new(cluster, Policy::default(), zone, now),
+            setup,
+            applied: AppliedFiles::default(),
+            tolerated: Vec::new(),
+            timers: BTreeSet::from([(now, Timer::CheckNodes), (now, Timer::RefreshRanks)]),
+            departed: BTreeSet::new(),
+            deferred: HashMap::new(),
+            vigil: <_>::default(),
+            reconfigured: true,
+            effects: Effects::default(),
+        }
+    }
+
+    pub(super) fn apply_files(
+        &mut self,
+        declared: Declared,
+        errors: Vec<Diagnostic>,
+        now: Timestamp,
+        problems: &mut Vec<Diagnostic>,
+    ) {
+        self.tolerated = errors.into_iter().map(|error| error.message).collect();
+        self.adopt_policy(declared.policy);
+        let before = std::mem::replace(&mut self.applied.nodes, declared.nodes.clone());
+        self.apply_nodes_file(&before, &declared.nodes);
+        let commands = declared.qmgr.unwrap_or_default();
+        let qmgr = commands.first().map(|(span, _)| span.source.text.clone());
+        if std::mem::replace(&mut self.applied.qmgr, qmgr.clone()) != qmgr {
+            self.run_commands(&commands, now, problems);
+        }
+        self.effects.changes.push(Change::Applied(self.applied.clone()));
     }
 
     fn run_builtin(&mut self, commands: &str, now: Timestamp, problems: &mut Vec<Diagnostic>) {

@@ -31,7 +31,7 @@ pub fn declared(nodes: &str, maui_cfg: &str) -> Declared {
     problems.extend(reading.problems);
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).join("\n");
     assert_eq!(errors, "");
-    Declared { policy: reading.policy, nodes, qmgr: None }
+    Declared { policy: reading.policy, nodes, qmgr: None, problems }
 }
 
 /// `root` owns the server.

@@ -2,23 +2,89 @@
 
 use std::process::ExitCode;
 
-use super::maui::Common;
-use crate::batch::maui::schedctl::Schedctl;
+use anyhow::bail;
 
-/// Pause or resume the scheduler
+use super::maui::{Common, format};
+use super::{changeparam, showconfig};
+use crate::batch::maui::DaemonRequest;
+use crate::batch::maui::schedctl::Schedctl;
+use crate::model::Seconds;
+
+/// Pause, resume, reload or stop the scheduler
 #[derive(clap::Args)]
 pub struct Args {
-    /// Start no more jobs
-    #[arg(short = 's', required_unless_present = "resume", conflicts_with = "resume")]
-    pause: bool,
-    /// Start jobs again
-    #[arg(short = 'r')]
-    resume: bool,
+    #[command(flatten)]
+    action: Action,
     #[command(flatten)]
     common: Common,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.common.instruct(if args.pause { Schedctl::Pause } else { Schedctl::Resume })?;
-    Ok(ExitCode::SUCCESS)
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Action {
+    /// Start no more jobs
+    #[arg(short = 's', num_args = 0..=1, value_name = "ITERATION")]
+    pause: Option<Option<String>>,
+    /// Run one pass, then start no more jobs
+    #[arg(short = 'S', num_args = 0..=1, value_name = "COUNT")]
+    step: Option<Option<String>>,
+    /// Start jobs again, now or after this long
+    #[arg(short = 'r', num_args = 0..=1, value_name = "SECONDS")]
+    resume: Option<Option<u32>>,
+    /// Read the site's files again
+    #[arg(short = 'R')]
+    reload: bool,
+    /// Stop the server
+    #[arg(short = 'k')]
+    stop: bool,
+    /// List the configuration, as showconfig does
+    #[arg(short = 'l')]
+    list: bool,
+    /// Change a parameter, as changeparam does
+    #[arg(short = 'm', value_name = "'NAME VALUE'")]
+    change: Option<String>,
+    /// Print the nodes as a trace for a simulator
+    #[arg(short = 'n')]
+    node_trace: bool,
+    #[arg(short = 'f', short_aliases = ['i', 'j'], num_args = 0..=1, hide = true)]
+    simulation: Option<Option<String>>,
+}
+
+pub fn run(Args { action, common }: Args) -> anyhow::Result<ExitCode> {
+    let switch = |switch: Schedctl, words: &str| {
+        common.show(&common.instruct(switch)?, |it| {
+            format!("scheduling will {words} at iteration {}\n\n", it.iteration)
+        })
+    };
+    match action {
+        Action { pause: Some(_), .. } => switch(Schedctl::Pause, "stop immediately"),
+        Action { step: Some(_), .. } => switch(Schedctl::Step, "stop in 00:00:00"),
+        Action { resume: Some(after), .. } => {
+            let after = Seconds(after.unwrap_or(0).into());
+            let when = if after.0 == 0 {
+                "immediately".into()
+            } else {
+                format!("in {}", format::duration(after))
+            };
+            common.show(&common.instruct(Schedctl::Resume { after })?, |_| {
+                format!("scheduling will resume {when}\n\n")
+            })
+        }
+        Action { reload: true, .. } => changeparam::show(
+            &common,
+            &common.tell_daemon(DaemonRequest::Reload)?,
+            "configuration reloaded\n\n",
+        ),
+        Action { stop: true, .. } => changeparam::show(
+            &common,
+            &common.tell_daemon(DaemonRequest::Stop)?,
+            "scheduler will be shutdown immediately\n\n",
+        ),
+        Action { list: true, .. } => showconfig::list(&common, None, false),
+        Action { change: Some(line), .. } => {
+            changeparam::change(&common, line, "parameters modified\n\n")
+        }
+        Action { node_trace: true, .. } => todo!(),
+        _ => bail!("-f, -i and -j served Maui's simulator and LSF, and have no use here"),
+    }
 }

@@ -12,8 +12,7 @@ use crate::batch::Setup;
 use crate::daemon::{self, Options};
 use crate::model::HostName;
 use crate::net::{self, SERVER_PORT};
-use crate::sandbox;
-use crate::site::{Home, Site, SiteFiles};
+use crate::site::{Home, SiteFiles};
 use crate::syntax::values::host_name;
 
 /// Be the batch server and the scheduler, in the place of pbs_server and maui
@@ -36,25 +35,29 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     output::start_log(Level::INFO);
     let setup = if args.sandbox { Setup::Sandbox } else { Setup::Cluster };
-    let mut site = match (&args.site, setup) {
-        (Some(folder), _) => Site::load(&SiteFiles::in_folder(folder))?,
-        (None, Setup::Sandbox) => Site::default(),
-        (None, Setup::Cluster) => Site::load(&SiteFiles::find()).context(
-            "name a site folder, or set LANAI_HOME or MAUIHOMEDIR to the folder of maui.cfg",
-        )?,
+    let files = match (&args.site, setup) {
+        (Some(folder), _) => Some(SiteFiles::in_folder(folder)),
+        (None, Setup::Sandbox) => None,
+        (None, Setup::Cluster) => Some(SiteFiles::find()),
     };
-    site.problems.drain(..).for_each(|problem| tracing::warn!("{problem}"));
-    if setup == Setup::Sandbox {
-        sandbox::supply_nodes(&mut site);
-    }
-    let own = net::hostname();
-    let configured = site.policy.server_host.clone().filter(|host| host.is_same_host(&own));
-    let name = args.name.or(configured).unwrap_or(own);
-    let site_folder = site.files.first().and_then(|maui_cfg| Some(maui_cfg.parent()?.into()));
-    let options = Options { home: Home::find(), name, listen: args.listen, setup, site_folder };
+    let site_folder = files.as_ref().and_then(|files| Some(files.maui_cfg.parent()?.into()));
+    let mut options = Options {
+        home: Home::find(),
+        name: net::hostname(),
+        listen: args.listen,
+        setup,
+        site_folder,
+        files,
+    };
+    let declared = (options.read_site()).context(
+        "name a site folder, or set LANAI_HOME or MAUIHOMEDIR to the folder of maui.cfg",
+    )?;
+    let configured =
+        declared.policy.server_host.clone().filter(|host| host.is_same_host(&options.name));
+    options.name = args.name.or(configured).unwrap_or(options.name);
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let result = runtime.block_on(daemon::serve(options, site.into_declared()));
+    let result = runtime.block_on(daemon::serve(options, declared));
     runtime.shutdown_background();
     result.map(|()| ExitCode::SUCCESS)
 }

@@ -71,9 +71,9 @@ impl Server {
     }
 
     fn endpoint(&self, node: &Node, port: u16) -> Endpoint {
-        match self.setup {
+        match self.options.setup {
             Setup::Cluster => Endpoint::Tcp(node.name().clone(), port),
-            Setup::Sandbox => Endpoint::Unix(self.home.mom_socket(node.name())),
+            Setup::Sandbox => Endpoint::Unix(self.options.home.mom_socket(node.name())),
         }
     }
 

@@ -7,6 +7,7 @@
 mod courier;
 mod engine;
 mod fairshare;
+mod operation;
 mod queries;
 mod session;
 mod submission;
@@ -26,7 +27,7 @@ use trust::Trust;
 use crate::batch::{Batch, Declared, Setup};
 use crate::model::HostName;
 use crate::net::{Listener, SERVER_PORT};
-use crate::site::{Home, claim_pid_file};
+use crate::site::{Home, Site, SiteFiles, claim_pid_file};
 use crate::store::{Reader, Store};
 use crate::sys::{clock, process};
 
@@ -38,9 +39,19 @@ pub struct Options {
     pub setup: Setup,
     /// The folder of maui.cfg, where its relative paths start.
     pub site_folder: Option<PathBuf>,
+    /// `None` for a sandbox without a site.
+    pub files: Option<SiteFiles>,
 }
 
 impl Options {
+    pub fn read_site(&self) -> anyhow::Result<Declared> {
+        let mut site = self.files.as_ref().map(Site::load).transpose()?.unwrap_or_default();
+        if self.setup == Setup::Sandbox {
+            crate::sandbox::supply_nodes(&mut site);
+        }
+        Ok(site.into_declared())
+    }
+
     /// Where to write what maui.cfg puts at `configured`. A sandbox writes only to its home.
     pub fn output_path(&self, configured: Option<&Path>, default: &str) -> PathBuf {
         match (self.setup, &self.site_folder) {
@@ -55,8 +66,7 @@ struct Server {
     engine: Engine,
     trust: Trust,
     reader: Mutex<Reader>,
-    home: Home,
-    setup: Setup,
+    options: Options,
     /// `host`, or `host:port` off the usual port.
     address: String,
     shutdown: Notify,
@@ -91,7 +101,7 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     if stored.cluster.running().next().is_none() {
         stored.cluster.server = name;
     }
-    let mut problems = Vec::new();
+    let mut problems = declared.problems.clone();
     let mut batch =
         Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
@@ -109,16 +119,17 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let (engine, orders, running) = Engine::start(batch, store);
     tracing::info!("serving as {address}, with the state in {folder}");
     let (trust, shutdown) = (Trust::default(), Notify::new());
-    let server =
-        Arc::new(Server { engine, trust, reader, home: home.clone(), setup, address, shutdown });
+    let server = Arc::new(Server { engine, trust, reader, options, address, shutdown });
     tokio::spawn(courier::run(server.clone(), orders));
     tokio::spawn(usage_files.clone().keep_current(server.clone()));
     for listener in [tcp, unix] {
         tokio::spawn(session::accept_all(server.clone(), listener));
     }
+    let reloading = server.clone();
     tokio::spawn(async move {
         while hang_up.recv().await.is_some() {
-            tracing::warn!("SIGHUP does nothing; restart the server to read its files again");
+            // It logs what came of it.
+            let _ = reloading.reload().await;
         }
     });
     tokio::select! {

@@ -7,10 +7,12 @@ use tokio::task::block_in_place;
 
 use super::submission::Submission;
 use super::{Server, queries};
-use crate::batch::maui::{self, Asked};
+use crate::batch::maui::configuration::Reconfigured;
+use crate::batch::maui::{self, Asked, DaemonRequest};
 use crate::batch::{self, Caller, Obituary};
 use crate::model::HostName;
 use crate::net::{CallError, Connection, Listener, Peer};
+use crate::policy::AdminLevel;
 use crate::sys::clock;
 use crate::wire::{
     Answer, Body, Code, Incoming, JobAction, Manage, ManageAction, Message, NodeMessage,
@@ -112,6 +114,16 @@ impl Session {
                             question.answer(&Asked { view: &view, caller: &caller, now })
                         })?
                     }
+                    maui::Message::Daemon(request) => {
+                        caller.require_admin(AdminLevel::Admin1, &server.engine.view())?;
+                        tracing::info!("{}@{} asks for {request:?}", caller.user, caller.host);
+                        let mut warnings = Vec::new();
+                        match request {
+                            DaemonRequest::Reload => warnings = server.reload().await?,
+                            DaemonRequest::Stop => server.stop_soon(),
+                        }
+                        maui::to_json(Reconfigured { warnings })?
+                    }
                     maui::Message::Instruction(it) => {
                         server
                             .engine
@@ -204,12 +216,7 @@ impl Session {
             Body::Shutdown { .. } => {
                 caller.require(batch::Role::Operator, &engine.view())?;
                 tracing::info!("{}@{} stops the server", caller.user, caller.host);
-                let server = server.clone();
-                // The reply gets a moment to go out first.
-                tokio::spawn(async move {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                    server.shutdown.notify_one();
-                });
+                server.clone().stop_soon();
                 Ok(Answer::Done)
             }
             Body::RunJob { .. } => Err(unsupported("qrun")),

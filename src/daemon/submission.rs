@@ -39,7 +39,8 @@ impl Submission {
     ) -> Result<Answer, Rejection> {
         // Going on to the next job says that the last one was whole.
         self.disconnect(server).await;
-        let others_cannot_run = server.setup == Setup::Sandbox && !Uid::effective().is_root();
+        let others_cannot_run =
+            server.options.setup == Setup::Sandbox && !Uid::effective().is_root();
         if others_cannot_run && caller.standing != Standing::Owner {
             return Err(Code::BAD_USER.because("only a sandbox of root's runs other users' jobs"));
         }

@@ -38,6 +38,7 @@ pub fn read(lines: &[Line], nodes: Option<&[NodeSpec]>) -> Reading {
         }
     }
     let Reader { mut draft, mut notes, .. } = reader;
+    draft.policy.lines = lines.to_vec();
     draft.finish(&mut notes);
     cross_check::run(&mut draft, nodes, &mut notes.problems);
     Reading { policy: draft.policy, problems: notes.problems, changes: notes.changes }

@@ -10,6 +10,8 @@ use crate::model::{ByHost, Bytes, ConfigLine, GresName, HostName, Scope, UserNam
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// What it was read from.
+    pub lines: Vec<crate::syntax::maui_cfg::Line>,
     /// `SERVERHOST`.
     pub server_host: Option<HostName>,
     pub admins: BTreeMap<AdminLevel, Admins>,

@@ -12,5 +12,7 @@ pub struct Memory {
     pub reserved: Vec<JobId>,
     /// The waiting jobs whose queue time does not count, by `JOBPRIOACCRUALPOLICY`.
     pub not_accruing: HashSet<JobId>,
+    /// How many passes there have been.
+    pub passes: u64,
     pub last_job_end: Option<Timestamp>,
 }

@@ -111,6 +111,7 @@ impl<'a> Pass<'a> {
             bypassed,
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             not_accruing: self.not_accruing(&started),
+            passes: before.passes + 1,
             last_job_end: before.last_job_end,
         }
     }

@@ -77,7 +77,12 @@ impl Site {
     }
 
     pub fn into_declared(self) -> Declared {
-        Declared { policy: self.policy, nodes: self.nodes.unwrap_or_default(), qmgr: self.qmgr }
+        Declared {
+            policy: self.policy,
+            nodes: self.nodes.unwrap_or_default(),
+            qmgr: self.qmgr,
+            problems: self.problems,
+        }
     }
 
     /// A site that has only a nodes file.

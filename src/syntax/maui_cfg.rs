@@ -22,7 +22,7 @@ pub struct File {
 }
 
 /// `NAME[index] value`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Line {
     pub indented: bool,
     pub name: Word,

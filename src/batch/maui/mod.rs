@@ -7,6 +7,7 @@
 pub mod checkjob;
 pub mod checknode;
 pub mod claim;
+pub mod configuration;
 pub mod diagnose_reservations;
 mod expression;
 pub mod holds;
@@ -94,6 +95,15 @@ impl Caller {
 pub enum Message {
     Question(AnyQuestion),
     Instruction(AnyInstruction),
+    Daemon(DaemonRequest),
+}
+
+/// What only the daemon can do. The answer is a [`configuration::Reconfigured`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DaemonRequest {
+    Reload,
+    Stop,
 }
 
 impl Message {
@@ -105,7 +115,7 @@ impl Message {
     }
 }
 
-fn to_json(answer: impl Serialize) -> Result<String, Rejection> {
+pub fn to_json(answer: impl Serialize) -> Result<String, Rejection> {
     serde_json::to_string(&answer).map_err(|error| Code::SYSTEM.because(error))
 }
 
@@ -146,6 +156,7 @@ messages! {
     CheckNode(checknode::CheckNode),
     ListReservations(showres::ListReservations),
     ListJobs(showq::ListJobs),
+    ListParameters(configuration::ListParameters),
     EstimateStart(showstart::EstimateStart),
     ListPriorities(priorities::ListPriorities),
     ListShares(shares::ListShares),
@@ -155,6 +166,7 @@ messages! {
 
 messages! {
     AnyInstruction as Instruction, carry_out(batch: &mut Batch, caller: &Caller, now: Timestamp) (batch, caller, now),
+    ChangeParameter(configuration::ChangeParameter),
     RunJob(runjob::RunJob),
     Schedctl(schedctl::Schedctl),
     AdjustHolds(holds::AdjustHolds),

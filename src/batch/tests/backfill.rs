@@ -18,10 +18,16 @@ fn gap(maui_cfg: &str) -> Bench {
 /// Which of the jobs, given as cores and minutes, start in the gap.
 fn backfilled(maui_cfg: &str, jobs: &[(u64, u64)]) -> Vec<(u64, u64)> {
     let mut bench = gap(maui_cfg);
-    let mut submit = |(cores, minutes): &(u64, u64)| bench.submit(&format!("-l procs={cores},walltime={minutes}:00"));
+    let mut submit = |(cores, minutes): &(u64, u64)| {
+        bench.submit(&format!("-l procs={cores},walltime={minutes}:00"))
+    };
     let ids: Vec<JobId> = jobs.iter().map(&mut submit).collect();
     bench.qmgr("set server scheduling = true").unwrap();
-    ids.iter().zip(jobs).filter(|(id, _)| bench.allocation(**id).is_some()).map(|(_, job)| *job).collect()
+    ids.iter()
+        .zip(jobs)
+        .filter(|(id, _)| bench.allocation(**id).is_some())
+        .map(|(_, job)| *job)
+        .collect()
 }
 
 const JOBS: [(u64, u64); 4] = [(2, 50), (5, 10), (4, 30), (4, 20)];
@@ -51,7 +57,10 @@ fn without_backfill_the_reason_names_the_line() {
     let mut bench = gap("BACKFILLPOLICY NONE");
     let small = bench.submit("-l procs=1,walltime=10:00");
     bench.qmgr("set server scheduling = true").unwrap();
-    assert_eq!(bench.why(small), "it would fit, but may not pass job 1: BACKFILLPOLICY is NONE (maui.cfg:1)");
+    assert_eq!(
+        bench.why(small),
+        "it would fit, but may not pass job 1: BACKFILLPOLICY is NONE (maui.cfg:1)"
+    );
 }
 
 #[test]
@@ -65,7 +74,8 @@ fn without_backfill_a_job_that_waits_for_a_dead_node_holds_nobody_up() {
 
 #[test]
 fn chunking_saves_freed_cores_for_a_large_job() {
-    let mut bench = Bench::new("n1 np=8", "BFCHUNKSIZE 4\nBFCHUNKDURATION 00:05:00\nRESERVATIONPOLICY NEVER");
+    let mut bench =
+        Bench::new("n1 np=8", "BFCHUNKSIZE 4\nBFCHUNKDURATION 00:05:00\nRESERVATIONPOLICY NEVER");
     let first = bench.submit("-l procs=2");
     bench.submit("-l procs=6");
     bench.submit("-l procs=4");
@@ -112,7 +122,10 @@ fn under_highest_an_overtaken_job_keeps_its_reservation() {
 
 #[test]
 fn a_reservation_may_have_to_be_earned() {
-    let mut bench = full_node("RESERVATIONTHRESHOLDTYPE QUEUETIME\nRESERVATIONTHRESHOLDVALUE 600", &["-l walltime=60"]);
+    let mut bench = full_node(
+        "RESERVATIONTHRESHOLDTYPE QUEUETIME\nRESERVATIONTHRESHOLDVALUE 600",
+        &["-l walltime=60"],
+    );
     bench.advance(600);
     assert_eq!(reserved(&bench), [0; 0]);
     bench.advance(1);
@@ -134,13 +147,20 @@ fn backfill_does_not_use_up_a_limit_that_the_reserved_job_needs() {
     bench.qsub("bob", "-l procs=4,walltime=1:00:00").unwrap();
     let wide = bench.submit("-l procs=6,walltime=1:00:00");
     let long = bench.submit("-l procs=1,walltime=5:00:00");
-    assert!(bench.why(long).starts_with(&format!("it would delay job {wide}")), "{}", bench.why(long));
+    assert!(
+        bench.why(long).starts_with(&format!("it would delay job {wide}")),
+        "{}",
+        bench.why(long)
+    );
 }
 
 #[test]
 fn queue_time_stands_still_behind_a_hard_limit() {
     for (policy, since) in [("QUEUEPOLICY", START + Seconds(600)), ("ALWAYS", START)] {
-        let mut bench = Bench::new("n1 np=4", &format!("USERCFG[alice] MAXJOB=1\nJOBPRIOACCRUALPOLICY {policy}"));
+        let mut bench = Bench::new(
+            "n1 np=4",
+            &format!("USERCFG[alice] MAXJOB=1\nJOBPRIOACCRUALPOLICY {policy}"),
+        );
         let first = bench.submit("");
         bench.qsub("bob", "-l procs=3").unwrap();
         let second = bench.submit("-l procs=2");
@@ -155,7 +175,9 @@ fn a_job_with_noqueue_starts_or_goes() {
     let mut bench = Bench::new("n1 np=1", "");
     let (first, second) = (bench.submit("-W x=FLAGS:NOQUEUE"), bench.submit("-W x=QUEUEJOB:FALSE"));
     assert_eq!(bench.holding(first), "n1:1");
-    assert!(bench.job(second).comment.as_ref().unwrap().contains("it has NOQUEUE, and it needs 1 core"));
+    assert!(
+        bench.job(second).comment.as_ref().unwrap().contains("it has NOQUEUE, and it needs 1 core")
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
+mod backfill;
 mod control;
 mod enforcement;
 mod fairshare;
@@ -9,3 +10,5 @@ mod reservations;
 mod priority;
 mod backfill;
 mod preemption;
+mod reload;
+mod reservations;

@@ -41,7 +41,8 @@ fn nobody_goes_if_that_would_not_be_enough() {
 
 #[test]
 fn a_job_cannot_make_itself_a_preemptor() {
-    let mut bench = Bench::new("n1 np=1", &format!("{ROLES}USERWEIGHT 1\nUSERCFG[carol] PRIORITY=500"));
+    let mut bench =
+        Bench::new("n1 np=1", &format!("{ROLES}USERWEIGHT 1\nUSERCFG[carol] PRIORITY=500"));
     bench.qsub("bob", "").unwrap();
     bench.qsub("carol", "-W x=FLAGS:PREEMPTOR").unwrap();
     assert_eq!(doomed(&bench), []);
@@ -88,7 +89,10 @@ fn under_backfill_preempt_a_backfilled_job_gives_way() {
 
 #[test]
 fn overcommit_shares_the_cores_of_the_named_node() {
-    let mut bench = Bench::new("n1 np=2", &format!("{ROLES}PREEMPTPOLICY OVERCOMMIT\nCLASSCFG[batch] OCNODE=n1"));
+    let mut bench = Bench::new(
+        "n1 np=2",
+        &format!("{ROLES}PREEMPTPOLICY OVERCOMMIT\nCLASSCFG[batch] OCNODE=n1"),
+    );
     let other = bench.qsub("bob", "-l procs=2").unwrap();
     let urgent = bench.submit("");
     assert_eq!([other, urgent].map(|job| bench.holding(job)), ["n1:2", "n1:1"]);

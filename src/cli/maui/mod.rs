@@ -16,7 +16,8 @@ use serde::de::DeserializeOwned;
 
 use super::client::{Client, ClientError};
 use super::output;
-use crate::batch::maui::{Instruction, Message, Question};
+use crate::batch::maui::configuration::Reconfigured;
+use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
 use crate::wire::{Answer, Body};
 
 #[derive(clap::Args)]
@@ -59,6 +60,10 @@ impl Common {
 
     pub fn instruct<I: Instruction>(&self, instruction: I) -> anyhow::Result<I::Answer> {
         self.send(&instruction.into())
+    }
+
+    pub fn tell_daemon(&self, request: DaemonRequest) -> anyhow::Result<Reconfigured> {
+        self.send(&Message::Daemon(request))
     }
 
     fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {

@@ -168,6 +168,12 @@ impl Section {
         rows.chain(idle)
     }
 
+    /// The names in force whose default is a value, with that value.
+    pub fn defaults(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+        let value = |row: &Row| row.manual[1].strip_prefix('`')?.split('`').next();
+        self.rows.iter().copied().flatten().filter_map(move |row| Some((row.name(), value(row)?)))
+    }
+
     /// Every name and alias, without qualifiers.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.entries().filter_map(|(name, _)| name.split('[').next())
