@@ -6,7 +6,8 @@ use std::process::Stdio;
 use tempfile::TempDir;
 
 use crate::support::{
-    LANAI, Said, Sandbox, Shell, assert_contains, eventually, folder_with, processes_marked,
+    GPU_CLUSTER, LANAI, Said, Sandbox, Shell, assert_contains, eventually, folder_with,
+    processes_marked,
 };
 
 const SITE: [(&str, &str); 2] = [("site/maui.cfg", ""), ("site/nodes", "n1 np=2\nn2 np=2")];
@@ -134,6 +135,16 @@ fn it_listens_on_loopback_only() {
     let mut addresses: Vec<_> = own.map(|fields| fields[1].split(':').next().unwrap()).collect();
     addresses.dedup();
     assert_eq!(addresses, [format!("{:08X}", u32::from_ne_bytes([127, 0, 0, 1]))]);
+}
+
+#[test]
+fn the_tour_shows_who_got_which_gpus_and_leaves_no_files() {
+    let (_folder, shell) = beside(&[]);
+    let tour = shell.with("SITE", GPU_CLUSTER).ok(r#"lanai sandbox "$SITE" -- "$SITE/tour""#);
+    let got = tour.lines().filter_map(|line| line.split_once(" with CUDA_VISIBLE_DEVICES="));
+    assert_eq!(got.map(|(_, devices)| devices).collect::<Vec<_>>(), ["0,1", "0", "1", "0,1"]);
+    assert_contains(&tour, &["3 gpu", "3 Active Jobs", "1 Idle Job"]);
+    assert_eq!(shell.ok("find . -mindepth 1"), "./tmp\n");
 }
 
 #[test]
