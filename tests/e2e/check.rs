@@ -84,7 +84,7 @@ fn included_files_come_last_and_are_found_beside_their_includer() {
         ("maui.cfg", "#INCLUDE d/a.cfg\n#INCLUDE b.cfg\nADMIN1 main\nADMIN2 main\n#INCLUDE gone"),
         ("d/a.cfg", "#INCLUDE b.cfg\nADMIN1 a\nADMIN2 a"),
         ("b.cfg", "ADMIN2 b\nADMIN3 b"),
-        ("d/b.cfg", "ADMIN3 nested\nFSDEPTH 1"),
+        ("d/b.cfg", "ADMIN3 nested\nNO_SUCH_THING 1"),
     ]);
     let admins = "ADMIN1 a\n  ADMIN2 b\n  ADMIN3 nested\n";
     says(
