@@ -86,6 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn modify(common: &Common, jobs: String, assignment: &str) -> anyhow::Result<ExitCode> {
     let (name, value) = assignment.split_once('=').context("write -m ATTRIBUTE=VALUE")?;
     match name.to_lowercase().as_str() {
+        "qos" => super::setqos::change(common, value, jobs),
         "hold" => {
             let (holds, direction) = (holds(value)?, Direction::Set);
             sethold::adjust(common, AdjustHolds { jobs, holds, direction })

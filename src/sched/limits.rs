@@ -16,8 +16,8 @@ use profile::{Directory, Profile, Rule};
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
-use super::{View, Wait, equivalents};
-use crate::model::{Allocation, HostName, HostShare, Job, NodeAccess, Timestamp};
+use super::{Pass, View, Wait, equivalents};
+use crate::model::{Allocation, Credential, HostName, HostShare, Job, NodeAccess, Timestamp};
 use crate::policy::{Measure, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -199,5 +199,14 @@ impl<'a> Throttle<'a> {
             usage[Measure::Nodes as usize] = hosts.iter().filter(turns).count() as u64;
             self.running.change(tally, &usage, operation);
         }
+    }
+}
+
+impl Pass<'_> {
+    /// What counts against a hard limit that the credential has.
+    pub fn usage_of(&self, credential: &Credential, reach: Reach, measure: Measure) -> u64 {
+        let Throttle { directory, running, idle, .. } = &self.throttle;
+        let tallies = if reach == Reach::Idle { &idle[Level::Hard as usize] } else { running };
+        directory.borrow().tally(credential).map_or(0, |tally| tallies.get(tally, measure))
     }
 }

@@ -10,6 +10,7 @@ mod control;
 mod crashes;
 mod gpus;
 mod jobs;
+mod limits;
 mod maui;
 mod network;
 mod packets;

@@ -4,10 +4,12 @@
 //! other. A [`Question`] is answered from the published view; an [`Instruction`] changes the state.
 //! The answers are plain data, and are what `--json` prints.
 
+pub mod blocked;
 pub mod checkjob;
 pub mod checknode;
 pub mod claim;
 pub mod configuration;
+pub mod credentials;
 pub mod diagnose_reservations;
 mod expression;
 pub mod holds;
@@ -17,6 +19,7 @@ mod progress;
 pub mod releaseres;
 pub mod runjob;
 pub mod schedctl;
+pub mod setqos;
 pub mod setres;
 pub mod setspri;
 pub mod shares;
@@ -150,6 +153,8 @@ macro_rules! messages {
 
 messages! {
     AnyQuestion as Question, answer(asked: &Asked) (asked),
+    ListBlocked(blocked::ListBlocked),
+    DescribeCredentials(credentials::DescribeCredentials),
     ListHolds(holds::ListHolds),
     QueryJobs(mjobctl::QueryJobs),
     CheckJob(checkjob::CheckJob),
@@ -169,6 +174,7 @@ messages! {
     ChangeParameter(configuration::ChangeParameter),
     RunJob(runjob::RunJob),
     Schedctl(schedctl::Schedctl),
+    SetQos(setqos::SetQos),
     AdjustHolds(holds::AdjustHolds),
     ControlJobs(mjobctl::ControlJobs),
     SetPriority(setspri::SetPriority),

@@ -2,13 +2,13 @@
 
 mod backfill;
 mod control;
+mod credentials;
 mod enforcement;
 mod fairshare;
 mod gres;
 mod holds;
+mod limits;
 mod reservations;
 mod priority;
-mod backfill;
 mod preemption;
 mod reload;
-mod reservations;

@@ -17,7 +17,10 @@ impl Sheet<'_> {
         let cause = match job.state {
             Progress::Held => "non-idle state 'Hold'",
             Progress::Retrying | Progress::Stranded | Progress::BatchHeld => "job hold active",
-            _ => &reason.text,
+            _ => match &reason.wait {
+                Wait::Limit(it) => &format!("job {} {}", job.id, it.in_maui_words(it.level)),
+                _ => &reason.text,
+            },
         };
         put!(self.page, "cannot select job {} for partition DEFAULT ({cause})", job.id);
         self.page.blank();

@@ -5,19 +5,29 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::model::{ConfigLine, CredentialKind, Credentials};
+use crate::model::{Bytes, ConfigLine, CredentialKind, Credentials};
 
 /// What a limit counts.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumCount, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::EnumCount,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
     Jobs,
-    Cores,
     Nodes,
-    CoreSeconds,
     Equivalents,
+    Cores,
+    CoreSeconds,
     /// In seconds.
     Walltime,
     /// In bytes.
@@ -25,6 +35,11 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// Maui counts memory in megabytes.
+    pub fn in_maui_units(self, amount: u64) -> u64 {
+        if self == Self::Memory { Bytes(amount).mb() } else { amount }
+    }
+
     /// What follows `MAX` in maui.cfg.
     pub fn maui_name(self) -> &'static str {
         match self {
@@ -40,7 +55,7 @@ impl Measure {
 }
 
 /// Which jobs a limit adds up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reach {
     Running,
@@ -49,7 +64,7 @@ pub enum Reach {
 }
 
 /// The second dimension of a limit: the `USER` of `MAXJOB[USER]`, or the `QOS:low`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Per {
     pub kind: CredentialKind,
     pub name: Option<SmolStr>,

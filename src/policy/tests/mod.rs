@@ -1,6 +1,7 @@
 //! From the text of maui.cfg to the settings and the problems.
 
 mod control;
+mod credentials;
 mod standing;
 
 use itertools::Itertools;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::Level;
-use crate::model::{Bytes, ConfigLine, Credential, CredentialKind, Seconds};
+use crate::model::{ConfigLine, Credential, CredentialKind, Seconds};
 use crate::policy::{Measure, Reach};
 use crate::sched::Resource;
 
@@ -70,8 +70,8 @@ impl Breach {
         let holder = self.holder.as_ref().map(|it| format!("{} {}", kind(it), it.name()));
         let (holder, per) =
             (holder.unwrap_or("par ALL".into()), self.per.iter().map(kind).join(""));
-        let [limit, asked, used] = [self.limit(level), self.asked, self.used]
-            .map(|it| if self.measure == Measure::Memory { Bytes(it).mb() } else { it });
+        let [limit, asked, used] =
+            [self.limit(level), self.asked, self.used].map(|it| self.measure.in_maui_units(it));
         let name = self.measure.maui_name();
         format!(
             "violates {reach} {level} MAX{name} limit of {limit} for {holder} {per} (R: {asked}, U: {used})"

@@ -193,6 +193,11 @@ impl Directory {
         self.latest.insert(profile).clone()
     }
 
+    /// That of all jobs of a credential, once one of them has been seen.
+    pub fn tally(&self, credential: &Credential) -> Option<usize> {
+        self.tallies.get(&(Some(credential.clone()), None)).copied()
+    }
+
     fn work_out(&mut self, credentials: &Credentials) -> Profile {
         let layers = self.policy.credentials.layers(credentials);
         let mut tallies = SmallVec::<[(Dimensions, usize); 8]>::new();
