@@ -1,7 +1,9 @@
 //! The one matcher: whether a demand fits what the hosts offer, and where.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+
+use itertools::Itertools;
 
 use super::amounts::Amounts;
 use super::demand::{Demand, PartDemand};
@@ -39,23 +41,33 @@ pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placem
     if !pool.covers(&demand.floating(demand.request.hosts())) {
         return None;
     }
+    let richest_first = |offers: &mut [&Offer]| {
+        if !demand.per_job.is_zero() {
+            offers.sort_by_cached_key(|offer| Reverse(share_of_job_total(demand, offer)));
+        }
+    };
     let mut offers: Vec<&Offer> = offers.iter().collect();
-    if !demand.per_job.is_zero() {
-        offers.sort_by_cached_key(|offer| Reverse(share_of_job_total(demand, offer)));
-    }
+    richest_first(&mut offers);
     attempt(&offers).or_else(|| {
         // The preferred order may give one part a host that another cannot do without, or use
         // more hosts than there are floating units for.
-        let hosts_matter = demand.parts.len() > 1 || !demand.floating(1).is_zero();
-        if !hosts_matter {
+        let order_matters = demand.parts.len() > 1
+            || demand.per_job.iter().count() > 1
+            || !demand.floating(1).is_zero();
+        if !order_matters {
             return None;
         }
-        offers.sort_by_cached_key(|offer| {
-            let host = demand.inventory.host(offer.host);
-            let wanted_by = demand.parts.iter().filter(|p| p.suits(offer.host, host)).count();
-            (wanted_by, Reverse(demand.most_tasks_within(&offer.free)))
-        });
-        attempt(&offers)
+        // Admission offers the hosts by position. Trying its orders means that what it admits starts.
+        offers.sort_by_key(|offer| offer.host);
+        richest_first(&mut offers);
+        attempt(&offers).or_else(|| {
+            offers.sort_by_cached_key(|offer| {
+                let host = demand.inventory.host(offer.host);
+                let wanted_by = demand.parts.iter().filter(|p| p.suits(offer.host, host)).count();
+                (wanted_by, Reverse(demand.most_tasks_within(&offer.free)))
+            });
+            attempt(&offers)
+        })
     })
 }
 
@@ -81,6 +93,19 @@ struct Taken {
     first_part: usize,
     tasks: u64,
     amounts: Amounts,
+}
+
+/// Which offer goes to which of the parts that count hosts.
+struct Seats {
+    owner: Vec<Option<usize>>,
+    /// By part, how many hosts it still lacks.
+    vacant: Vec<u64>,
+    /// The parts that are full, and none of whose hosts could make way.
+    settled: Vec<bool>,
+}
+
+fn carries(demand: &Demand, part: &PartDemand, offer: &Offer) -> bool {
+    part.suits(offer.host, demand.inventory.host(offer.host)) && part.tasks_within(&offer.free) > 0
 }
 
 impl<'a> Attempt<'a> {
@@ -113,50 +138,53 @@ impl<'a> Attempt<'a> {
     }
 
     fn suitable(&self, part: &'a PartDemand) -> impl Iterator<Item = usize> + use<'a> {
-        let inventory = self.demand.inventory;
-        let suits = move |offer: &Offer| {
-            part.suits(offer.host, inventory.host(offer.host)) && part.tasks_within(&offer.free) > 0
-        };
-        self.offers.iter().enumerate().filter(move |(_, offer)| suits(offer)).map(|(at, _)| at)
+        let demand = self.demand;
+        self.offers.iter().positions(move |offer| carries(demand, part, offer))
     }
 
-    /// Gives each part that counts hosts that many of its own. For each offer, the part it went to.
+    /// Gives each part that counts hosts that many of its own: the earliest offers that can serve
+    /// together, which for a per-job count are the richest. For each offer, the part it went to.
     fn assign_whole_hosts(&self) -> Option<Vec<Option<usize>>> {
-        let mut owner = vec![None; self.offers.len()];
-        for (index, part) in self.demand.parts.iter().enumerate() {
-            let mut candidates = self.suitable(part);
-            for _ in 0..part.part.layout.hosts().unwrap_or(0) {
-                match candidates.find(|at| owner[*at].is_none()) {
-                    Some(at) => owner[at] = Some(index),
-                    None => self.take_from_other_parts(index, &mut owner)?,
-                }
-            }
+        let parts = self.demand.parts.iter();
+        let mut seats = Seats {
+            owner: vec![None; self.offers.len()],
+            vacant: parts.map(|part| part.part.layout.hosts().unwrap_or(0)).collect(),
+            settled: vec![false; self.demand.parts.len()],
+        };
+        let mut offers = 0..self.offers.len();
+        while seats.vacant.iter().any(|vacant| *vacant > 0) {
+            self.seat(offers.next()?, &mut seats);
         }
-        Some(owner)
+        Some(seats.owner)
     }
 
-    /// Finds one more host for `needy` by moving other parts along: an augmenting path.
-    fn take_from_other_parts(&self, needy: usize, owner: &mut [Option<usize>]) -> Option<()> {
-        // For each part reached: the part that wants one of its hosts, and that host.
-        let mut wanted: Vec<Option<(usize, usize)>> = vec![None; self.demand.parts.len()];
-        let mut to_visit = VecDeque::from([needy]);
-        while let Some(part) = to_visit.pop_front() {
-            for at in self.suitable(&self.demand.parts[part]) {
-                match owner[at] {
-                    None => {
-                        let moves = std::iter::successors(Some((part, at)), |(p, _)| wanted[*p]);
-                        moves.for_each(|(part, at)| owner[at] = Some(part));
-                        return Some(());
-                    }
-                    Some(other) if other != needy && wanted[other].is_none() => {
-                        wanted[other] = Some((part, at));
-                        to_visit.push_back(other);
-                    }
-                    Some(_) => {}
+    /// Finds `new` a part, moving other hosts from part to part if need be: an augmenting path.
+    fn seat(&self, new: usize, Seats { owner, vacant, settled }: &mut Seats) {
+        let parts = &self.demand.parts;
+        // For each part reached, the host that would join it.
+        let mut joining = BTreeMap::<usize, usize>::new();
+        let mut to_move = VecDeque::from([new]);
+        while let Some(at) = to_move.pop_front() {
+            let open = (0..parts.len()).filter(|part| {
+                !settled[*part]
+                    && !joining.contains_key(part)
+                    && carries(self.demand, &parts[*part], self.offers[at])
+            });
+            let open = open.collect_vec();
+            if let Some(&part) = open.iter().find(|part| vacant[**part] > 0) {
+                vacant[part] -= 1;
+                let mut left = owner[at].replace(part);
+                while let Some(part) = left {
+                    left = owner[joining[&part]].replace(part);
                 }
+                return;
+            }
+            for part in open {
+                joining.insert(part, at);
+                to_move.extend(owner.iter().positions(|owner| *owner == Some(part)));
             }
         }
-        None
+        joining.into_keys().for_each(|part| settled[part] = true);
     }
 
     fn left(&self, at: usize) -> Amounts {
