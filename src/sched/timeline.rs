@@ -119,8 +119,9 @@ impl Timeline {
         let mut free = self.capacity.clone();
         self.active(moment, layer).for_each(|booking| free.subtract(&booking.amounts));
         if self.reservations.iter().any(|(it, _)| it.interval.contains(moment) && keeps_out(it)) {
-            let unused = self.unused_at(moment, layer);
-            unused.iter().filter(|(it, _)| keeps_out(it)).for_each(|(_, rest)| free.subtract(rest));
+            // A job that several admit counts against these, or backfill could delay a planned job.
+            let unused = self.unused_among(moment, layer, keeps_out);
+            unused.iter().for_each(|(_, rest)| free.subtract(rest));
         }
         free
     }
@@ -131,7 +132,17 @@ impl Timeline {
         moment: Timestamp,
         layer: Layer,
     ) -> SmallVec<[(&Reservation, Amounts); 2]> {
-        let active = self.reservations.iter().filter(|(it, _)| it.interval.contains(moment));
+        self.unused_among(moment, layer, |_| true)
+    }
+
+    fn unused_among(
+        &self,
+        moment: Timestamp,
+        layer: Layer,
+        chosen: impl Fn(&Reservation) -> bool,
+    ) -> SmallVec<[(&Reservation, Amounts); 2]> {
+        let active =
+            self.reservations.iter().filter(|(it, _)| it.interval.contains(moment) && chosen(it));
         let mut unused: SmallVec<[_; 2]> = active.map(|(it, all)| (&**it, all.clone())).collect();
         for booking in self.active(moment, layer) {
             let mut outside = booking.amounts.clone();
