@@ -49,11 +49,13 @@ impl Asks {
     }
 
     fn add_resource(&mut self, name: &str, value: &str) -> Result<(), Rejection> {
-        let text = match name {
-            "gpus" | "ngpus" => format!("gpu@{value}"),
-            _ => value.to_owned(),
+        let counted = format!("gpu@{}", request::unquote(value));
+        let words = match name {
+            "gpus" | "ngpus" => request::gres(&counted)
+                .map_err(|_| format!("expected a count, as in {name}=2 or {name}=2/node")),
+            _ => request::gres(value),
         };
-        let words = request::gres(&text).map_err(|reason| bad_resource(name, value, reason))?;
+        let words = words.map_err(|reason| bad_resource(name, value, reason))?;
         let scope = (name == "software").then_some((Scope::Job, ScopeSource::Floating));
         self.add(words, scope, &format!("{name}={value}"));
         Ok(())
@@ -77,6 +79,12 @@ impl Asks {
         }
     }
 
+    /// Drops the names under `GRESCFG[name] IGNORE=TRUE`.
+    pub fn drop_ignored(&mut self, view: &View) {
+        let dropped = self.list.extract_if(.., |ask| is_ignored(&ask.name, view));
+        self.ignored.extend(dropped.map(|ask| format!("resource {}", ask.name)));
+    }
+
     pub fn mention(&self, name: &GresName) -> bool {
         self.list.iter().any(|ask| ask.name == *name)
     }
@@ -87,7 +95,19 @@ impl Asks {
     }
 }
 
+pub fn is_ignored(name: &GresName, view: &View) -> bool {
+    view.policy.gres.get(name).is_some_and(|rule| rule.ignore)
+}
+
 impl Ask {
+    /// Its option, and the scope where the site chose it: the user may not know of that.
+    fn shown(&self, view: &View) -> String {
+        match (self.scope, view.policy.gres.get(&self.name).and_then(|it| it.scope.as_ref())) {
+            (None, Some((scope, line))) => format!("{} (per {scope}, by {line})", self.spelling),
+            _ => self.spelling.clone(),
+        }
+    }
+
     /// What it may mean. AUTO leaves two meanings, the more modest first.
     fn meanings(&self, view: &View) -> Vec<GresNeed> {
         let configured = view.policy.gres.get(&self.name).and_then(|rule| rule.scope.as_ref());
@@ -140,9 +160,12 @@ fn agree(a: &GresNeed, b: &GresNeed, request: &Request) -> bool {
 }
 
 fn disagreement(name: &GresName, first: &str, second: &str) -> Rejection {
-    let detail =
-        format!("{first} and {second} ask for different numbers of {name}; keep one of them");
-    Code::BAD_VALUE.because(detail)
+    Code::BAD_VALUE.because(match first == second {
+        true => format!("{first} gives two different numbers of {name}; keep one of them"),
+        false => {
+            format!("{first} and {second} ask for different numbers of {name}; keep one of them")
+        }
+    })
 }
 
 /// Adds the job's asks to `request`, whose parts are complete, and checks that it could ever run.
@@ -163,7 +186,7 @@ pub fn settle(
                 |(a, b): (&GresNeed, _)| if other.scope.is_some() { b } else { a.clone() };
             meanings = shared.map(exacter).dedup().collect();
             if meanings.is_empty() {
-                return Err(disagreement(&first.name, &first.spelling, &other.spelling));
+                return Err(disagreement(&first.name, &first.shown(view), &other.shown(view)));
             }
         }
         if first.name.is_gpu() && by_part {
@@ -174,7 +197,9 @@ pub fn settle(
                     .all(|p| on_each_host(need, p, &request) == Some(p.gpus_per_host))
             };
             if !meanings.iter().any(as_parts) {
-                return Err(disagreement(&first.name, "gpus= in the nodes", &first.spelling));
+                let counts = request.parts.iter().map(|part| part.gpus_per_host).unique();
+                let parts = counts.map(|count| format!(":gpus={count}")).join("+");
+                return Err(disagreement(&first.name, &parts, &first.shown(view)));
             }
         } else if first.count > 0 {
             let mut meanings = meanings.into_iter();
@@ -206,7 +231,8 @@ fn refusal(shortage: &Shortage, request: &Request, queue: &Queue, view: &View) -
         _ => shortage.resource() == Some(&Resource::Gres(need.name.clone())),
     };
     let need = request.gres.iter().find(short);
-    let arithmetic = need.filter(|need| need.scope == Scope::Task).map(|need| {
+    let per_task = need.filter(|need| need.scope == Scope::Task && request.tasks() > 1);
+    let arithmetic = per_task.map(|need| {
         let most = request.parts.iter().map(|part| part.layout.tasks_per_host()).max().unwrap_or(1);
         let tasks =
             if matches!(shortage, Shortage::OnOneNode { .. }) { most } else { request.tasks() };
@@ -215,7 +241,8 @@ fn refusal(shortage: &Shortage, request: &Request, queue: &Queue, view: &View) -
             (ScopeSource::Configured, Some((_, line))) => format!(" (SCOPE=TASK at {line})"),
             _ => String::new(),
         };
-        format!("with {tasks} tasks x {} {} per task{source}, ", need.count, need.name)
+        let noun = if tasks == 1 { "task" } else { "tasks" };
+        format!("with {tasks} {noun} x {} {} per task{source}, ", need.count, need.name)
     });
     let fix = need.and_then(|need| smaller_ask(need, shortage, request, queue, view));
     let fix = match (fix, shortage) {
@@ -232,7 +259,29 @@ fn refusal(shortage: &Shortage, request: &Request, queue: &Queue, view: &View) -
         _ => String::new(),
     };
     let arithmetic = arithmetic.unwrap_or_default();
-    Code::EXCEEDS_LIMITS.because(format!("{arithmetic}the job {}{fix}", shortage.for_ever()))
+    let among = counted_nodes(shortage, request, queue);
+    let shortage = shortage.for_ever();
+    Code::EXCEEDS_LIMITS.because(format!("{arithmetic}the job {shortage}{among}{fix}"))
+}
+
+/// What narrows the nodes behind a shortage's numbers, since pbsnodes may show larger ones.
+fn counted_nodes(shortage: &Shortage, request: &Request, queue: &Queue) -> String {
+    use Shortage::{Hosts, InAll, OnOneNode, Tasks};
+    let parts = || request.parts.iter();
+    let features = parts().flat_map(|part| &part.features).unique().join(", ");
+    let limits = [
+        parts().any(|it| matches!(it.layout, Layout::Named { .. })).then(|| "that it names".into()),
+        (!queue.hosts().is_empty()).then(|| format!("of queue {}", queue.name)),
+        (!features.is_empty()).then(|| format!("with feature {features}")),
+        parts().any(|it| it.host_cores.is_some()).then(|| "with exactly ppn cores".into()),
+    ];
+    let limits = limits.into_iter().flatten().join(" ");
+    match shortage {
+        OnOneNode { .. } | Hosts { .. } | Tasks { .. } | InAll { .. } if !limits.is_empty() => {
+            format!(" (counting nodes {limits})")
+        }
+        _ => String::new(),
+    }
 }
 
 fn smaller_ask(

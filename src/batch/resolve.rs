@@ -43,7 +43,11 @@ pub fn resolve(
         }
         asks.list.extend(default.list);
     }
-    asks.list.retain(|ask| !view.policy.gres.get(&ask.name).is_some_and(|rule| rule.ignore));
+    asks.drop_ignored(view);
+    if tasks.mentions_gpus() && gres::is_ignored(&GresName::GPU, view) {
+        tasks.forget_gpus();
+        asks.ignored.push(format!("resource {}", GresName::GPU));
+    }
     let known = if asks.list.is_empty() { Vec::new() } else { view.inventory.gres_names() };
     if let Some(ask) = asks.list.iter().find(|ask| ask.count > 0 && !known.contains(&ask.name)) {
         let unknown = Shortage::UnknownResource { name: ask.name.clone(), known };

@@ -20,8 +20,9 @@ impl Resource {
     /// `count` without the resource's name: `8`, `4gb`.
     pub fn figure(&self, count: u64) -> String {
         match self {
+            // To the nearest megabyte: a job's memory loses some bytes when tasks divide it.
             Self::Memory if count >= Bytes::from_mb(1).0 => {
-                Bytes::from_mb(Bytes(count).mb()).to_string()
+                Bytes::from_mb(Bytes(count.saturating_add(1 << 19)).mb()).to_string()
             }
             Self::Memory => Bytes(count).to_string(),
             _ => count.to_string(),

@@ -78,7 +78,11 @@ impl Inquiry<'_> {
                 .iter()
                 .find_map(|host| self.pass.board.host_objection(&self.candidate, *host))
         };
+        let moms = || self.hosts.iter().map(|host| self.pass.view.inventory.host(*host).mom);
         match layer {
+            Layer::Nothing if shortage == Shortage::Together && !moms().all_equal() => {
+                self.unusable_nodes().or_else(objection).or(Some(Wait::MomsDisagree))
+            }
             Layer::Nothing => {
                 self.unusable_nodes().or_else(objection).or(Some(Wait::Impossible { shortage }))
             }
@@ -123,7 +127,9 @@ impl Inquiry<'_> {
         let room = move |host, layer| {
             let free = self.offer(host, layer).free;
             let totals = demand.per_job.iter().map(|(slot, total)| free.get(slot).min(total));
-            (demand.most_tasks_within(&free), totals.collect_vec())
+            // Parts that each still fit may no longer fit together.
+            let shared = (demand.parts.len() > 1).then(|| free.iter().collect_vec());
+            (demand.most_tasks_within(&free), totals.collect_vec(), shared)
         };
         let hosts =
             self.hosts.iter().filter(move |host| room(**host, layer) != room(**host, below));
@@ -154,7 +160,10 @@ impl Inquiry<'_> {
             let held = self.pass.view.inventory.named(&booking.amounts);
             shortage.resource().is_none_or(|short| held.iter().any(|(it, _)| it == short))
         };
-        let holders = self.bookings(Layer::Nothing, Layer::RunningJobs).filter(holds_it);
+        let in_the_way = || self.bookings(Layer::Nothing, Layer::RunningJobs);
+        // The resource may be idle on nodes that have no room for a task.
+        let is_idle = !in_the_way().any(|booking| holds_it(&booking));
+        let holders = in_the_way().filter(|booking| is_idle || holds_it(booking));
         let holders = holders.map(|it| (it.interval.end, it.job.id)).sorted().dedup();
         let holders = holders.map(|(_, job)| job).collect_vec();
         (!holders.is_empty()).then_some(Wait::Busy { holders, shortage })

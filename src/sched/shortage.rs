@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::amounts::{Amounts, Resource};
+use super::amounts::{Amounts, Resource, Slot};
 use super::demand::{Demand, PartDemand};
 use super::inventory::Inventory;
 use super::matcher::{Offer, place};
@@ -47,6 +47,11 @@ pub enum Shortage {
         needed: u64,
         found: u64,
         each: Vec<(Resource, u64)>,
+    },
+    /// The job must be alone, and too few nodes are empty.
+    EmptyHosts {
+        needed: u64,
+        found: u64,
     },
     /// The hosts that the job could get do not have enough between them.
     InAll {
@@ -110,6 +115,12 @@ impl Shortage {
             offers.iter().filter(|it| part.suits(it.host, inventory.host(it.host))).collect();
         if suitable.is_empty() {
             return Some(Self::of_suitable_hosts(inventory, part, offers));
+        }
+        // A job that must be alone is offered no cores on a node that has others.
+        let empty = suitable.iter().filter(|offer| offer.free.get(Slot::CORES) > 0).count();
+        let (needed, found) = (part.part.layout.hosts().unwrap_or(1), empty as u64);
+        if demand.request.access.takes_whole_nodes() && empty < suitable.len() && found < needed {
+            return Some(Self::EmptyHosts { needed, found });
         }
         let share = part.smallest_share();
         // Generic resources come last, and are the likeliest cause.
@@ -183,8 +194,10 @@ impl Shortage {
                 format!("needs {needed} on a node, the largest has {most}")
             }
             Self::Hosts { needed, found, each } => {
+                let found = or_none(*found);
                 format!("needs {} with {}, the cluster has {found}", nodes(*needed), list(each))
             }
+            Self::EmptyHosts { .. } => self.for_now(),
             Self::Tasks { needed, found, each } => {
                 format!("needs {needed} x {}, the cluster has room for {found}", list(each))
             }
@@ -207,13 +220,24 @@ impl Shortage {
                 format!("needs {needed} on a node, the most free on a suitable one is {most}")
             }
             Self::Hosts { needed, found, each } => {
-                format!("needs {} with {} free, finds {found}", nodes(*needed), list(each))
+                format!(
+                    "needs {} with {} free, finds {}",
+                    nodes(*needed),
+                    list(each),
+                    or_none(*found)
+                )
+            }
+            Self::EmptyHosts { needed, found } => {
+                format!("needs {} to itself, finds {}", nodes(*needed), or_none(*found))
             }
             Self::Tasks { needed, found, each } => {
                 format!("needs {needed} x {}, finds room for {found}", list(each))
             }
-            Self::InAll { resource, needed, found }
-            | Self::Floating { resource, needed, found } => {
+            Self::InAll { resource, needed, found } => {
+                let needed = resource.quantity(*needed);
+                format!("needs {needed} in all, finds {found} free where its tasks have room")
+            }
+            Self::Floating { resource, needed, found } => {
                 format!("needs {} in all, finds {found} free", resource.quantity(*needed))
             }
             _ => "needs more than is free for all of its parts at once".into(),
@@ -225,13 +249,17 @@ fn nodes(count: u64) -> String {
     if count == 1 { "a node".into() } else { format!("{count} nodes") }
 }
 
+fn or_none(count: u64) -> String {
+    if count == 0 { "none".into() } else { count.to_string() }
+}
+
 fn list(each: &[(Resource, u64)]) -> String {
     each.iter().map(|(resource, count)| resource.quantity(*count)).join(" and ")
 }
 
 fn choices(what: &str, known: &[impl std::fmt::Display]) -> String {
     match known {
-        [] => format!("the cluster declares no {what}"),
+        [] => format!("there are no {what} to ask for"),
         _ => format!("the known {what} are {}", known.iter().join(", ")),
     }
 }

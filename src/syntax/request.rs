@@ -69,13 +69,16 @@ fn whole<'a, T>(
         Ok((rest, _)) => Failure { rest, expected: None },
         Err(failure) => failure,
     };
-    let place = if rest.is_empty() { "at the end".into() } else { format!("at {rest:?}") };
-    let problem = expected.map_or("cannot go on".into(), |what| format!("expected {what}"));
-    Err(format!("{problem} {place}; write it like {example}"))
+    let problem = match (expected, rest) {
+        (Some(what), "") => format!("expected {what} at the end"),
+        (Some(what), _) => format!("expected {what} at {rest:?}"),
+        (None, _) => format!("{rest:?} cannot be read"),
+    };
+    Err(format!("{problem}; write it like {example}"))
 }
 
 /// Drops quotes around a value: straight, escaped, or typographic as pasted from mail.
-fn unquote(text: &str) -> &str {
+pub fn unquote(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\"'\\“”„‘’«»".contains(c))
 }
 
@@ -131,7 +134,8 @@ pub fn gres(text: &str) -> Result<Vec<GresWord<'_>>, String> {
 /// The keys and values of `-W x=KEY:value;KEY=value`.
 pub fn extensions(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let items = text.split(';').map(unquote).filter(|item| !item.is_empty());
-    items.map(|item| item.split_once([':', '=']).unwrap_or((item, "")))
+    let pairs = items.map(|item| item.split_once([':', '=']).unwrap_or((item, "")));
+    pairs.map(|(key, value)| (unquote(key), unquote(value)))
 }
 
 /// `a:b`, `a,b` or `a&b`.
