@@ -57,16 +57,14 @@ impl Tasks {
         if let (Some(_), Some(select)) = (resources.get("nodes"), resources.get("select")) {
             return Err(bad_resource("select", select, "give either nodes= or select=, not both"));
         }
-        let first = |name| Some((name, resources.get(name)?));
-        if let Some((name, text)) = ["nodes", "select", "host"].into_iter().find_map(first) {
+        let given = |name| Some((name, resources.get(name)?));
+        let counts = given("nodes").or(given("select"));
+        let host_alone = given("host").filter(|_| resources.get("procs").is_none());
+        if let Some((name, text)) = counts.or(host_alone) {
             tasks.add_chunks(text, inventory).map_err(|reason| bad_resource(name, text, reason))?;
         }
-        if let (Some(host), [only]) = (resources.get("host"), tasks.groups.as_mut_slice())
-            && (only.count, &only.counted) == (1, &Counted::Nodes)
-        {
-            only.counted = Counted::Host(host.into());
-        }
-        match resources.number("procs") {
+        let procs = resources.number("procs");
+        match procs {
             Some(0) => return Err(bad_resource("procs", "0", "a job needs at least one core")),
             Some(count) => {
                 tasks.groups.push(Group { counted: Counted::Procs, count, ..<_>::default() })
@@ -76,11 +74,12 @@ impl Tasks {
             }
             None => {}
         }
-        // As in Maui, ncpus beyond several tasks makes that many tasks on one node.
-        let (ncpus, so_far) = (resources.number("ncpus"), tasks.task_count());
-        if so_far > 1 && ncpus > Some(so_far) {
-            tasks.groups.truncate(1);
-            tasks.groups.iter_mut().for_each(|group| (group.count, group.ppn) = (1, ncpus));
+        if let Some(host) = resources.get("host").filter(|_| counts.is_some() || procs.is_some()) {
+            tasks.confine_to(host, inventory).map_err(|why| bad_resource("host", host, why))?;
+        }
+        let so_far = tasks.task_count();
+        if let Some(ncpus) = resources.number("ncpus").filter(|n| so_far > 1 && *n > so_far) {
+            tasks.widen(ncpus).map_err(|why| bad_resource("ncpus", &ncpus.to_string(), why))?;
         }
         for name in ["feature", "neednodes"] {
             // A number in neednodes is a copy of nodes=; a word is a queue's feature.
@@ -91,6 +90,35 @@ impl Tasks {
             }
         }
         Ok(tasks)
+    }
+
+    /// `host=` beside a count of tasks.
+    fn confine_to(&mut self, name: &str, inventory: &Inventory) -> Result<(), &'static str> {
+        let host = Counted::host(name, inventory);
+        match self.groups.as_mut_slice() {
+            [only] if only.counted == Counted::Procs => {
+                (only.counted, only.count, only.ppn) = (host, 1, Some(only.count));
+            }
+            [only]
+                if only.counted == host || (only.count, &only.counted) == (1, &Counted::Nodes) =>
+            {
+                only.counted = host;
+            }
+            _ => return Err("the job asks for other nodes too; name each, as in nodes=n1+n2"),
+        }
+        Ok(())
+    }
+
+    /// As in Maui, `ncpus` beyond several tasks makes that many tasks on one node.
+    fn widen(&mut self, ncpus: u64) -> Result<(), &'static str> {
+        let [only] = self.groups.as_mut_slice() else {
+            return Err("it counts the cores of one node; give each part its own ppn instead");
+        };
+        (only.count, only.ppn) = (1, Some(ncpus));
+        if only.counted == Counted::Procs {
+            only.counted = Counted::Nodes;
+        }
+        Ok(())
     }
 
     fn require(&mut self, feature: &str) {
@@ -122,33 +150,37 @@ impl Tasks {
     fn group(&mut self, chunk: &Chunk, inventory: &Inventory) -> Result<Group, String> {
         let is_feature =
             |word: &str| inventory.hosts().any(|(_, it)| it.features.contains(&word.into()));
-        let node =
-            |word: &str| inventory.find(&word.into()).map(|it| inventory.host(it).name.clone());
-        let host = |word: &str| Counted::Host(node(word).unwrap_or(word.into()));
+        let is_node = |word: &str| inventory.find(&word.into()).is_some();
+        let host = |word: &str| Counted::host(word, inventory);
         let mut group = Group { count: chunk.count.unwrap_or(1), ..Group::default() };
         for (position, &(word, value)) in chunk.words.iter().enumerate() {
             let leads = position == 0 && chunk.count.is_none();
             let failed = |expected| format!("{word} must be {expected}");
-            match (word, value) {
-                ("ppn" | "ncpus", Some(n)) => group.ppn = Some(quantity::count(n).map_err(failed)?),
-                ("gpus" | "ngpus", Some(n)) => {
-                    group.gpus = Some(quantity::count(n).map_err(failed)?)
+            let count = |text| quantity::count(text).map_err(failed);
+            let is_gpu = GresName::from(word).is_gpu();
+            match (word.to_lowercase().as_str(), value) {
+                ("ppn" | "ncpus", Some(n)) => set_once(&mut group.ppn, count(n)?, "cores")?,
+                (_, Some(n)) if is_gpu => set_once(&mut group.gpus, count(n)?, "GPUs")?,
+                ("mem", Some(size)) => {
+                    set_once(&mut group.memory, quantity::size(size).map_err(failed)?, "memory")?
                 }
-                ("mem", Some(size)) => group.memory = Some(quantity::size(size).map_err(failed)?),
                 ("host", Some(name)) if group.count == 1 => group.counted = host(name),
+                ("host", Some(_)) => return Err("a part with host= has a count of 1".into()),
                 ("mpiprocs" | "ompthreads", Some(n)) => self.ignored.push(format!("{word}={n}")),
                 (_, Some(_)) => {
                     return Err(format!(
-                        "{word}= is not known here; ppn, gpus, ncpus, ngpus and mem are"
+                        "{word}= is not known here; ppn, gpus, ncpus, ngpus, mem and host are"
                     ));
                 }
-                _ if leads && (node(word).is_some() || !is_feature(word)) => {
+                _ if leads && (is_node(word) || !is_feature(word)) => group.counted = host(word),
+                // In Torque a node's name is one of its properties.
+                _ if chunk.count == Some(1) && is_node(word) && !is_feature(word) => {
                     group.counted = host(word)
                 }
                 _ if group.gpus.is_some() && is_gpu_mode(word) => {
                     self.ignored.push(format!("GPU mode {word}"));
                 }
-                _ if GresName::from(word).is_gpu() && !is_feature(word) => {
+                _ if is_gpu && !is_feature(word) => {
                     group.gpus.get_or_insert(1);
                 }
                 _ => group.features.push(word.into()),
@@ -207,6 +239,10 @@ impl Tasks {
                 (_, Some(tpn)) if ppn == 1 => {
                     Layout::Spread { hosts: group.count / tpn, tasks_each: tpn }
                 }
+                (_, Some(tpn)) if tpn != ppn => {
+                    let reason = format!("the job also asks for ppn={ppn}; keep one of them");
+                    return Err(bad_resource("tpn", &tpn.to_string(), reason));
+                }
                 (Counted::Nodes, _) if ppn > 1 || matching.exact_node => {
                     Layout::Spread { hosts: group.count, tasks_each: ppn }
                 }
@@ -222,6 +258,22 @@ impl Tasks {
             })
         };
         self.groups.iter().map(part).collect()
+    }
+}
+
+fn set_once<T: PartialEq>(field: &mut Option<T>, value: T, what: &str) -> Result<(), String> {
+    if field.as_ref().is_some_and(|earlier| *earlier != value) {
+        return Err(format!("a part gives two figures for its {what}; keep one of them"));
+    }
+    *field = Some(value);
+    Ok(())
+}
+
+impl Counted {
+    /// By the name that the nodes file has, so that two spellings of one host are equal.
+    fn host(word: &str, inventory: &Inventory) -> Self {
+        let known = inventory.find(&word.into()).map(|index| inventory.host(index).name.clone());
+        Self::Host(known.unwrap_or(word.into()))
     }
 }
 
