@@ -2,11 +2,14 @@
 
 use smol_str::SmolStr;
 
-use super::gres::Asks;
+use super::gres::{Asks, SPELLINGS};
 use super::resources::{self, ResourceList, bad_value};
 use super::submission::checked_text;
-use crate::model::{Key, QueueType, Setting, Settings, Value};
-use crate::syntax::{closest, quantity, request};
+use super::tasks::Tasks;
+use crate::model::{Cluster, Key, QueueType, Seconds, Setting, Settings, Value};
+use crate::policy::Policy;
+use crate::sched::Inventory;
+use crate::syntax::{closest, quantity};
 use crate::wire::{Attribute, Code, Operator, Rejection, list};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,13 +127,14 @@ impl Table {
         let old = position.map(|at| &settings.0[at].value);
         let value = new_value(kind, name, resource, old, change)?;
         let setting = Setting { name: name.into(), resource: resource.map(Into::into), value };
+        let idle_limit = idle_limit(&setting);
         match position {
             Some(at) => settings.0[at] = setting,
             None => settings.0.push(setting),
         }
         settings.0.retain(|setting| setting.value != Value::List(Vec::new()));
         let in_force = name.parse::<Key>().is_ok() || NEEDLESS.split(' ').any(|it| it == name);
-        Ok((!in_force).then_some(name))
+        Ok((!in_force).then_some(name).or(idle_limit))
     }
 }
 
@@ -167,6 +171,7 @@ fn new_value(
                 kind.to_string().to_lowercase().starts_with(&text.to_lowercase())
             };
             let kind = [QueueType::Execution, QueueType::Route].into_iter().find(starts);
+            let kind = kind.filter(|_| !text.is_empty());
             Ok(Value::Text(
                 kind.ok_or_else(|| bad("expected Execution or Route"))?.to_string().into(),
             ))
@@ -179,12 +184,30 @@ fn new_value(
 /// A default that cannot be read is refused here, or it would fail every job of the queue.
 fn resource_value(list: &str, resource: &str, text: &str) -> Result<SmolStr, Rejection> {
     let value = resources::normalize(list, resource, text)?;
-    Asks::read(&ResourceList(vec![(resource.into(), value.clone())]), None)?;
-    if matches!(resource, "nodes" | "select") {
-        request::chunks(text)
-            .map_err(|reason| bad_value(&format!("{list}.{resource}"), text, reason))?;
+    let alone = ResourceList(vec![(resource.into(), value.clone())]);
+    Asks::read(&alone, None)?;
+    if list.parse() == Ok(Key::ResourcesDefault) {
+        // Nodes may be added later, so only the form is judged.
+        Tasks::read(&alone, &Inventory::new(&Cluster::new("".into()), &Policy::default()))?;
+        if alone.duration("walltime") == Some(Seconds(0)) {
+            return Err(bad_value(&format!("{list}.{resource}"), text, "unset it for no limit"));
+        }
     }
     Ok(value)
+}
+
+/// A queue's limits compare one number with the job's value of the same name.
+fn idle_limit(setting: &Setting) -> Option<&'static str> {
+    let (Ok(Key::ResourcesMax | Key::ResourcesMin), Some(resource), Value::Text(value)) =
+        (setting.name.parse(), &setting.resource, &setting.value)
+    else {
+        return None;
+    };
+    match resources::magnitude(resource, value) {
+        _ if SPELLINGS.contains(&resource.as_str()) => Some("a limit on generic resources"),
+        None => Some("a limit that is not a number"),
+        Some(_) => None,
+    }
 }
 
 /// `old` after `=`, `+=` or `-=` with a comma-separated value.

@@ -66,6 +66,10 @@ pub fn attributes_for_mom(
 /// A mom that reads `exec_gpus` overrides this with its own host's share. One that does not gives
 /// all hosts this list, which is why it names no GPU that any of them lacks.
 fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> BString {
+    // A site that declares no GPUs shares them out in its own way.
+    if view.inventory.hosts().all(|(host, _)| view.inventory.gpus(host) == 0) {
+        return variables.into();
+    }
     let mut items = list::split(variables);
     items
         .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));

@@ -55,8 +55,7 @@ impl Batch {
             (ObjectKind::Server, Verb::Set | Verb::Unset) => self.change_server(&changes)?,
             (ObjectKind::Queue, Verb::Create) => self.create_queue(name, &changes, now)?,
             (ObjectKind::Queue, Verb::Delete) => self.delete_queue(&name.as_str().into())?,
-            (ObjectKind::Queue, _) if name.is_empty() => self.change_all_queues(&changes, now)?,
-            (ObjectKind::Queue, _) => self.change_queue(&name.as_str().into(), &changes, now)?,
+            (ObjectKind::Queue, _) => self.change_queues(name, &changes, now)?,
             (ObjectKind::Node, Verb::Create) => self.create_node(name, &changes)?,
             (ObjectKind::Node, Verb::Delete) => self.delete_node(&name.as_str().into())?,
             (ObjectKind::Node, _) => self.change_nodes(name, &changes)?,
@@ -117,36 +116,32 @@ impl Batch {
         Ok(idle)
     }
 
-    fn change_queue(
+    /// An empty `name` is every queue.
+    fn change_queues(
         &mut self,
-        name: &QueueName,
+        name: &str,
         changes: &[Attribute],
         now: Timestamp,
     ) -> Result<Idle, Rejection> {
-        let position = self.queue_position(name)?;
-        let old = &self.view.cluster.queues[position];
-        let (settings, idle) = edited(&attributes::QUEUE, &old.settings, changes)?;
-        let queue = Queue { name: name.clone(), settings, modified: now };
-        if queue.kind() != Some(QueueType::Execution) {
-            self.require_empty(name)?;
+        let (mut queues, mut idle) = (self.view.cluster.queues.clone(), Idle::new());
+        let positions = match name {
+            "" => (0..queues.len()).collect(),
+            _ => vec![self.queue_position(&name.into())?],
+        };
+        for position in positions {
+            let old = &queues[position];
+            let (settings, more) = edited(&attributes::QUEUE, &old.settings, changes)?;
+            let queue = Queue { name: old.name.clone(), settings, modified: now };
+            if queue.kind() != Some(QueueType::Execution) {
+                self.require_empty(&queue.name)?;
+            }
+            self.reconfigured |= queue.hosts() != old.hosts();
+            queues.set(position, Arc::new(queue));
+            idle.extend(more);
         }
-        self.reconfigured |= queue.hosts() != old.hosts();
-        self.view.cluster.queues.set(position, Arc::new(queue));
+        self.view.cluster.queues = queues;
         self.save_queues();
         Ok(idle)
-    }
-
-    fn change_all_queues(
-        &mut self,
-        changes: &[Attribute],
-        now: Timestamp,
-    ) -> Result<Idle, Rejection> {
-        let queues = self.view.cluster.queues.clone();
-        queues
-            .iter()
-            .map(|queue| self.change_queue(&queue.name, changes, now))
-            .flatten_ok()
-            .collect()
     }
 
     fn delete_queue(&mut self, name: &QueueName) -> Result<Idle, Rejection> {

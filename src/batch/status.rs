@@ -237,11 +237,13 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         let mut list = Listing::new(wanted);
         let shares = by_node.get(node.name()).map_or(&[][..], Vec::as_slice);
         let busy: u64 = shares.iter().map(|(_, share)| share.cores.count()).sum();
+        let is_alone = |job| cluster.jobs[job].request.access.takes_whole_nodes();
+        let is_full = busy >= node.spec.cores.into() || shares.iter().any(|it| is_alone(&it.0));
         let states = [
             (node.contact.is_none(), "down"),
             (node.offline, "offline"),
             (node.contact.as_ref().is_some_and(|contact| !contact.strays.is_empty()), "busy"),
-            (busy >= node.spec.cores.into(), "job-exclusive"),
+            (is_full, "job-exclusive"),
         ];
         let state = states.iter().filter(|(holds, _)| *holds).map(|(_, state)| state).join(",");
         let filled = |text: String| Some(text).filter(|text| !text.is_empty());
