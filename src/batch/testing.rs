@@ -20,6 +20,10 @@ pub struct Bench {
     pub orders: Vec<Order>,
     /// Whether a start or a suspension is answered at once. If not, it stays pending.
     pub delivers: bool,
+    /// Every change so far, as the store would get them.
+    pub changes: Vec<Change>,
+    /// The nodes whose moms have stopped reporting.
+    pub silent: Vec<HostName>,
     look_again: Option<Timestamp>,
 }
 
@@ -53,8 +57,30 @@ impl Bench {
     pub fn resume(stored: Stored, declared: Declared, now: Timestamp) -> Self {
         let batch =
             Batch::resume(stored, declared, Setup::Cluster, Zone::utc(), now, &mut Vec::new());
-        let mut bench = Self { batch, now, orders: Vec::new(), delivers: true, look_again: None };
+        let mut bench = Self {
+            batch,
+            now,
+            orders: Vec::new(),
+            delivers: true,
+            changes: Vec::new(),
+            silent: Vec::new(),
+            look_again: None,
+        };
         bench.settle();
+        bench
+    }
+
+    /// The server after a crash and a start with these files. Its moms have reported.
+    pub fn restart(&self, declared: Declared) -> Self {
+        let mut cluster = self.view().cluster.clone();
+        let unheard = |node: &Arc<Node>| Arc::new(Node { contact: None, ..(**node).clone() });
+        cluster.nodes = cluster.nodes.iter().map(unheard).collect();
+        let applied = self.changes.iter().rev().find_map(|change| match change {
+            Change::Applied(files) => Some(files.clone()),
+            _ => None,
+        });
+        let mut bench = Self::resume(Stored { cluster, applied }, declared, self.now);
+        bench.report_all();
         bench
     }
 
@@ -82,6 +108,7 @@ impl Bench {
                 }
             }
             self.orders.extend(effects.orders);
+            self.changes.extend(effects.changes);
             if !effects.wants_pass && !confirmed && self.look_again.is_none_or(|at| at > self.now) {
                 return;
             }
@@ -105,6 +132,9 @@ impl Bench {
     /// Every node reports again as the kind of mom it was.
     pub fn report_all(&mut self) {
         for node in self.view().cluster.nodes.clone() {
+            if self.silent.contains(node.name()) {
+                continue;
+            }
             let is_lanai = node.mom == crate::model::MomKind::Lanai;
             self.report(node.name().as_str(), if is_lanai { &["lanai=1"] } else { &[] });
         }
@@ -131,6 +161,13 @@ impl Bench {
         }
         self.settle();
         Ok(())
+    }
+
+    /// An execution queue that is open, with these settings beside.
+    pub fn add_queue(&mut self, name: &str, settings: &[&str]) {
+        let open = ["queue_type = execution", "enabled = true", "started = true"];
+        let settings = open.iter().chain(settings).map(|it| format!("set queue {name} {it}\n"));
+        self.qmgr(&format!("create queue {name}\n{}", settings.collect::<String>())).unwrap();
     }
 
     /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-N`, `-v` and `-h`. A user's group has the user's name.
@@ -172,6 +209,35 @@ impl Bench {
     #[track_caller]
     pub fn submit(&mut self, options: &str) -> JobId {
         self.qsub("alice", options).unwrap()
+    }
+
+    /// What alice is told of a job that must be refused.
+    #[track_caller]
+    pub fn refusal(&mut self, options: &str) -> String {
+        self.qsub("alice", options).unwrap_err().detail().into()
+    }
+
+    /// What a new job of alice's holds.
+    #[track_caller]
+    pub fn gets(&mut self, options: &str) -> String {
+        let job = self.submit(options);
+        self.holding(job)
+    }
+
+    pub fn qdel(&mut self, user: &str, id: JobId) -> Result<(), Rejection> {
+        let result = self.batch.delete(&caller(user), &id.to_string(), None, self.now);
+        self.settle();
+        result
+    }
+
+    /// A script's good end.
+    pub fn finish(&mut self, id: JobId) {
+        self.end(id, ExitStatus(0));
+    }
+
+    /// qstat's letter for the job, or `-` once it is forgotten.
+    pub fn state(&self, id: JobId) -> char {
+        self.view().cluster.jobs.get(&id).map_or('-', |job| status::state_letter(job))
     }
 
     /// The obituary of a running job.
