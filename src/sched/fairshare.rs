@@ -54,7 +54,8 @@ impl<'a> Shares<'a> {
 
     /// Positive for a credential that has had less than its due.
     pub(super) fn term(&self, credential: &Credential) -> f64 {
-        let Some(target) = self.target(credential).filter(|_| self.total > 0.0) else { return 0.0 };
+        let target = (self.total > 0.0).then(|| self.target(credential));
+        let Some(target) = target.flatten() else { return 0.0 };
         let unit = if self.view.policy.fairshare.by_ratio { target.value } else { 1.0 };
         let due = (target.value - self.percent(credential)) / unit;
         match target.mode {

@@ -24,7 +24,9 @@ pub fn name(start: Timestamp) -> String {
 
 pub fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> UsageWindow {
     let mut window = UsageWindow::default();
-    for line in source.text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+    for line in
+        source.text.split(['\n', '\r']).filter_map(|line| line.split('#').next()).map(str::trim)
+    {
         if !line.is_empty() && read_entry(line, &mut window).is_none() {
             let help = "it is skipped; write user, group, acct, qos, class or sched, a name and \
                         a number";

@@ -1,6 +1,7 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
+mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
@@ -27,3 +28,10 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
+mod preemption;
+mod priority;
+mod reload;
+mod reservations;
+mod node_rules;
+mod placement;
+mod reservations;
