@@ -23,6 +23,7 @@ pub struct FairsharePolicy {
     Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::enum_variant_names, reason = "each names a unit")]
 pub enum UsageMeasure {
     #[strum(serialize = "DEDICATEDPS")]
     CoreSeconds,

@@ -29,10 +29,6 @@ impl<'a> Shares<'a> {
         shares
     }
 
-    pub fn total(&self) -> f64 {
-        self.total
-    }
-
     pub fn usage(&self, credential: &Credential) -> f64 {
         self.usage.get(&(credential.kind(), credential.name())).copied().unwrap_or(0.0)
     }
