@@ -1,18 +1,15 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
-mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
 mod fairshare;
 mod gres;
 mod holds;
-mod limits;
-mod reservations;
-mod priority;
 mod launch;
 mod life;
+mod limits;
 mod matching;
 mod nodes;
 mod preemption;
@@ -28,10 +25,3 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
-mod preemption;
-mod priority;
-mod reload;
-mod reservations;
-mod node_rules;
-mod placement;
-mod reservations;
