@@ -14,5 +14,8 @@ pub struct Memory {
     pub not_accruing: HashSet<JobId>,
     /// How many passes there have been.
     pub passes: u64,
+    /// The waiting jobs for which others are being preempted. They go first, or a victim that
+    /// outranks its reservation's owner would take its place again.
+    pub preempting: HashSet<JobId>,
     pub last_job_end: Option<Timestamp>,
 }

@@ -35,6 +35,9 @@ impl<'a> Pass<'a> {
         let kept = self.keep_reservations();
         let mut progress = Progress::default();
         let mut passed_over = self.eligible.clone();
+        if !self.view.memory.preempting.is_empty() {
+            passed_over.sort_by_key(|job| !self.view.memory.preempting.contains(&job.id));
+        }
         passed_over.retain(|job| {
             if !kept.contains(&job.id) {
                 return !self.serve(job, &mut progress);

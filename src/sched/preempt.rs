@@ -63,6 +63,7 @@ impl<'a> Pass<'a> {
             self.edit_bookings(victim, |booking| booking.interval.end = soon);
             self.plan.preemptions.push(Preempted { victim: victim.id, by: candidate.job.id });
         }
+        self.plan.memory.preempting.insert(candidate.job.id);
         self.reserve(candidate)
     }
 

@@ -108,6 +108,7 @@ impl<'a> Pass<'a> {
             }
         }
         Memory {
+            preempting: self.plan.memory.preempting.clone(),
             bypassed,
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             not_accruing: self.not_accruing(&started),

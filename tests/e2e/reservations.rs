@@ -1,6 +1,11 @@
 //! `setres`, `releaseres`, `showbf` and `diagnose -r`.
 
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, eventually, wait_until};
+
+fn asked(cluster: &Sandbox, question: &str) -> Result<String, String> {
+    let said = cluster.run(question);
+    if said.code == 0 { Ok(said.stdout) } else { Err(said.stderr) }
+}
 
 #[test]
 fn a_reservation_keeps_a_job_waiting_until_it_is_released() {
@@ -8,8 +13,13 @@ fn a_reservation_keeps_a_job_waiting_until_it_is_released() {
     let created = cluster.ok("setres -n course -u ann:bob -s +1:00:00 -d 2:00:00 n1 n2");
     let text = "reservation 'course.0' created on 2 nodes (8 tasks)\nn1:1\nn2:1\n";
     assert_eq!(created, format!("reservation created\n\n\n{text}\n\n"));
-    assert_contains(&cluster.ok("diagnose -r"), &["    ACL: RES==course= USER==ann+:==bob+ \n"]);
-    assert_contains(&cluster.ok("showbf -u ann"), &["\n  8 procs available with no timelimit\n"]);
+    cluster.crash("server.pid");
+    assert_contains(
+        &eventually(|| asked(&cluster, "diagnose -r")),
+        &["    ACL: RES==course= USER==ann+:==bob+ \n"],
+    );
+    let all = "\n  8 procs available with no timelimit\n";
+    wait_until("the nodes are back", || cluster.ok("showbf -u ann").contains(all));
     assert_contains(&cluster.ok("showbf -d 2:00:00"), &["\nno procs available\n"]);
     assert_contains(&cluster.ok("showbf -v"), &["node n2 is blocked by reservation course.0 in "]);
 
