@@ -55,7 +55,14 @@ impl Batch {
         let routing = Routing { view, submitter, group: &group };
         let (queue, resources) =
             routing.follow(entry, submitted.resources.clone(), &mut Vec::new())?;
-        let request = resolve(&resources, &mut submitted.description, queue, view)?;
+        let credentials = Credentials {
+            user: caller.user.clone(),
+            group: group.clone(),
+            account: submitted.account.take(),
+            class: queue.name.clone(),
+            qos: QosName::DEFAULT,
+        };
+        let request = resolve(&resources, &mut submitted.description, &credentials, queue, view)?;
 
         let id = view.cluster.next_job;
         submitted.complete_paths(id, &caller.host);
@@ -63,13 +70,7 @@ impl Batch {
         submitted.description.attributes.shrink_to_fit();
         let job = Job {
             id,
-            credentials: Credentials {
-                user: caller.user.clone(),
-                group: group.clone(),
-                account: submitted.account,
-                class: queue.name.clone(),
-                qos: QosName::DEFAULT,
-            },
+            credentials,
             process_group: None,
             submit_host: caller.host.clone(),
             request: Arc::new(request),

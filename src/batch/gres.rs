@@ -7,6 +7,7 @@ use super::tasks::is_gpu_mode;
 use crate::model::{
     GresName, GresNeed, Layout, Part, Queue, Request, Scope, ScopeSource, SpareGpus,
 };
+use crate::policy::Terms;
 use crate::sched::{Resource, Shortage, View, could_ever_run};
 use crate::syntax::request::{self, GresWord};
 use crate::wire::{Code, Rejection};
@@ -173,6 +174,7 @@ pub fn settle(
     mut request: Request,
     asks: &Asks,
     queue: &Queue,
+    terms: &Terms,
     view: &View,
 ) -> Result<Request, Rejection> {
     let by_part = request.spare_gpus == SpareGpus::Leave;
@@ -211,8 +213,8 @@ pub fn settle(
         request.spare_gpus = SpareGpus::Leave;
     }
 
-    let fits = |request: &Request| could_ever_run(request, queue, &view.inventory);
-    fits(&request).map_err(|shortage| refusal(&shortage, &request, queue, view))?;
+    let fits = |request: &Request| could_ever_run(request, queue, terms, &view.inventory);
+    fits(&request).map_err(|shortage| refusal(&shortage, &request, queue, terms, view))?;
     for (position, larger) in open {
         let modest = std::mem::replace(&mut request.gres[position], larger);
         if fits(&request).is_err() {
@@ -223,7 +225,13 @@ pub fn settle(
 }
 
 /// The shortage with the arithmetic that led to it, and a request that would do.
-fn refusal(shortage: &Shortage, request: &Request, queue: &Queue, view: &View) -> Rejection {
+fn refusal(
+    shortage: &Shortage,
+    request: &Request,
+    queue: &Queue,
+    terms: &Terms,
+    view: &View,
+) -> Rejection {
     let short = |need: &&GresNeed| match shortage {
         Shortage::Hosts { each, .. } | Shortage::Tasks { each, .. } => {
             each.iter().any(|(resource, _)| *resource == Resource::Gres(need.name.clone()))
@@ -244,7 +252,7 @@ fn refusal(shortage: &Shortage, request: &Request, queue: &Queue, view: &View) -
         let noun = if tasks == 1 { "task" } else { "tasks" };
         format!("with {tasks} {noun} x {} {} per task{source}, ", need.count, need.name)
     });
-    let fix = need.and_then(|need| smaller_ask(need, shortage, request, queue, view));
+    let fix = need.and_then(|need| smaller_ask(need, shortage, request, queue, terms, view));
     let fix = match (fix, shortage) {
         (Some(GresNeed { name, count, scope, .. }), _) => format!("; write {name}@{count}/{scope}"),
         (None, Shortage::OnOneNode { resource, most: most @ 1.., .. }) => {
@@ -289,6 +297,7 @@ fn smaller_ask(
     shortage: &Shortage,
     request: &Request,
     queue: &Queue,
+    terms: &Terms,
     view: &View,
 ) -> Option<GresNeed> {
     let (count, scope) = match *shortage {
@@ -299,5 +308,5 @@ fn smaller_ask(
     let smaller = GresNeed { count, scope, ..need.clone() };
     let gres = request.gres.iter().map(|it| if it == need { &smaller } else { it }).cloned();
     let trial = Request { gres: gres.collect(), ..request.clone() };
-    (count > 0 && could_ever_run(&trial, queue, &view.inventory).is_ok()).then_some(smaller)
+    (count > 0 && could_ever_run(&trial, queue, terms, &view.inventory).is_ok()).then_some(smaller)
 }

@@ -269,9 +269,13 @@ impl Batch {
             view.cluster.jobs.values().filter(|it| matches!(it.state, JobState::Queued { .. }))
         {
             let Some(queue) = view.cluster.queue(&job.credentials.class) else { continue };
-            let shortage = verdicts.entry((&job.request, &queue.name)).or_insert_with(|| {
-                could_ever_run(&job.request, queue, &view.inventory).err().map(|it| it.for_ever())
-            });
+            let terms = view.policy.credentials.terms(&job.credentials, &job.request.options);
+            let shortage =
+                verdicts.entry((&job.request, &queue.name, terms.flags)).or_insert_with(|| {
+                    could_ever_run(&job.request, queue, &terms, &view.inventory)
+                        .err()
+                        .map(|it| it.for_ever())
+                });
             if shortage.is_some() != job.holds.contains(&Hold::Stranded) {
                 let comment = shortage.as_ref().map(|shortage| format!("the job {shortage}"));
                 let mut job = Job { comment, modified: now, ..(**job).clone() };

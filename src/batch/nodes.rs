@@ -6,14 +6,37 @@ use itertools::Itertools;
 
 use super::{Attempt, Batch, Change, Errand, Timer};
 use crate::model::{
-    Bytes, Contact, HostName, Job, JobState, Key, MomKind, Node, RunStage, Seconds, Timestamp,
-    Usage,
+    Bytes, Contact, Gauges, HostName, Job, JobState, Key, Load, MomKind, Node, Platform, RunStage,
+    Seconds, Timestamp, Usage,
 };
 use crate::sched::Inventory;
 use crate::syntax::quantity;
 use crate::wire::{Code, JobReport, NodeStatus, Rejection};
 
 const DEFAULT_SILENCE: Seconds = Seconds(150);
+
+/// The free and the whole size in `size=FREE:ALL`.
+fn disk(status: &NodeStatus) -> Option<(Bytes, Bytes)> {
+    let (free, all) = status.get("size")?.split_once(':')?;
+    quantity::size(free).ok().zip(quantity::size(all).ok())
+}
+
+fn gauges(status: &NodeStatus) -> Gauges {
+    Gauges {
+        load: status.get("loadave").and_then(|load| load.parse().ok()).map(Load::new),
+        free_swap: status.get("availmem").and_then(|size| quantity::size(size).ok()),
+        free_disk: disk(status).map(|(free, _)| free),
+    }
+}
+
+fn platform(status: &NodeStatus, known: Platform) -> Platform {
+    Platform {
+        swap: status.get("totmem").and_then(|size| quantity::size(size).ok()).or(known.swap),
+        disk: disk(status).map(|(_, all)| all),
+        arch: status.get("arch").map(Into::into),
+        opsys: status.get("opsys").map(Into::into),
+    }
+}
 
 impl Batch {
     /// Takes the status of a node whose mom the daemon has recognized.
@@ -36,7 +59,18 @@ impl Batch {
         let strays =
             jobs.keys().filter(|id| !cluster.job_id(id).is_some_and(known)).cloned().collect();
         let was_usable = node.is_usable();
-        node.contact = Some(Contact { heard: now, status: pairs, strays });
+        let (gauges, earlier) = (gauges(status), node.contact.take());
+        let (mut uptime, mut busy_time) = <(Seconds, Seconds)>::default();
+        if let (Some(earlier), Some(host)) = (&earlier, self.view.inventory.find(name)) {
+            self.effects.wants_pass |= self.view.gauges_open(host, earlier, &gauges);
+            let passed = now.since(earlier.heard).0;
+            uptime = Seconds(earlier.uptime.0 + passed);
+            busy_time = Seconds(earlier.busy_time.0 + if jobs.is_empty() { 0 } else { passed });
+        }
+        let error = status.get("message").filter(|it| it.starts_with("ERROR")).map(Into::into);
+        node.contact =
+            Some(Contact { heard: now, status: pairs, strays, gauges, error, uptime, busy_time });
+        node.platform = platform(status, node.platform);
         self.effects.wants_pass |= node.is_usable() != was_usable;
         let memory = status.get("physmem").and_then(|size| quantity::size(size).ok());
         node.memory = memory.or(node.memory);
@@ -107,7 +141,8 @@ impl Batch {
         let Some(index) = self.view.inventory.find(node.name()) else { return };
         let node = Arc::new(node);
         let old = self.view.cluster.nodes.set(index.0, node.clone());
-        let resized = (&old.spec, old.memory, old.mom) != (&node.spec, node.memory, node.mom);
+        let resized = (&old.spec, old.memory, &old.platform, old.mom)
+            != (&node.spec, node.memory, &node.platform, node.mom);
         if resized || (old.offline, &old.note) != (node.offline, &node.note) {
             self.effects.changes.push(Change::Node(node));
             self.effects.wants_pass = true;

@@ -7,7 +7,8 @@ use super::options::Asked;
 use super::resources::{self, Reader, ResourceList, bad_resource};
 use super::tasks::Tasks;
 use crate::model::{
-    Description, GresName, JobAttribute, Key, NodeAccess, Queue, Request, Seconds, SpareGpus,
+    Credentials, Description, GresName, JobAttribute, Key, NodeAccess, Queue, Request, Seconds,
+    SpareGpus,
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
@@ -17,6 +18,7 @@ use crate::wire::{Code, Rejection};
 pub fn resolve(
     own: &ResourceList,
     description: &mut Description,
+    credentials: &Credentials,
     queue: &Queue,
     view: &View,
 ) -> Result<Request, Rejection> {
@@ -58,11 +60,15 @@ pub fn resolve(
         || asks.list.iter().any(|ask| ask.count > 0 && !view.inventory.is_floating(&ask.name));
     let matching = view.policy.node_match;
     let matching = NodeMatch { exact_node: matching.exact_node || node_local, ..matching };
-    let asked = Asked::read(&resources, description);
+    let mut asked = Asked::read(&resources, description)?;
+    if let Some(count) = asked.tasks_per_node {
+        resources.set("tpn", count.to_string().into());
+    }
+    let parts = asked.shape(tasks.parts(&resources, matching)?, &resources, &view.inventory);
     let mut ignored = [tasks.ignored.clone(), asks.ignored.clone(), asked.ignored].concat();
     let request = Request {
         parts: super::credentials::with_class_features(
-            tasks.parts(&resources, matching)?,
+            parts,
             &queue.name,
             &view.policy.credentials,
         ),
@@ -72,7 +78,9 @@ pub fn resolve(
         options: asked.options,
         spare_gpus: if tasks.mentions_gpus() { SpareGpus::Leave } else { SpareGpus::Take },
     };
-    let request = gres::settle(request, &asks, queue, view)?;
+    let (policy, options) = (&view.policy.credentials, &request.options);
+    let terms = policy.terms(&policy.complete(credentials.clone(), options.qos.as_ref()), options);
+    let request = gres::settle(request, &asks, queue, &terms, view)?;
 
     let unread = resources.0.iter().filter(|(name, _)| resources::reader(name) == Reader::Nobody);
     ignored.extend(unread.map(|(name, value)| format!("{name}={value}")));

@@ -33,14 +33,15 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (
         Kind::Text,
         Reader::Server,
-        "select host neednodes feature gres gpus ngpus software naccesspolicy advres flags jobflags qos queuejob",
+        "select host neednodes feature gres gpus ngpus software naccesspolicy advres flags jobflags qos queuejob \
+         arch ddisk dmem hostlist nallocpolicy nodeset opsys os partition pref",
     ),
     (
         Kind::Text,
         Reader::Nobody,
-        "arch cpuclock ddisk deadline depend dmem epilogue gattr geometry gmetric \
-         hostlist image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
-         nallocpolicy nodeset opsys os other partition place pref prologue reqattr \
+        "cpuclock deadline depend epilogue gattr geometry gmetric \
+         image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
+         other place prologue reqattr \
          retrycc retrycount rmtype sid signal size spriority stagein taskdistpolicy template \
          termtime tid trig trl var wcrequeue",
     ),

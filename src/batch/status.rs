@@ -240,7 +240,7 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         let is_alone = |job| cluster.jobs[job].request.access.takes_whole_nodes();
         let is_full = busy >= node.spec.cores.into() || shares.iter().any(|it| is_alone(&it.0));
         let states = [
-            (node.contact.is_none(), "down"),
+            (node.is_down(), "down"),
             (node.offline, "offline"),
             (node.contact.as_ref().is_some_and(|contact| !contact.strays.is_empty()), "busy"),
             (is_full, "job-exclusive"),

@@ -73,6 +73,11 @@ impl GresName {
     }
 }
 
+impl PartitionName {
+    /// The partition of a node that is given none.
+    pub const DEFAULT: Self = Self(SmolStr::new_inline("DEFAULT"));
+}
+
 impl QosName {
     /// The QOS of a job that asks for none.
     pub const DEFAULT: Self = Self(SmolStr::new_inline("DEFAULT"));

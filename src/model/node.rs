@@ -1,8 +1,11 @@
 //! A compute node: what the site declares and what its mom reports.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
 
-use super::{Bytes, Feature, HostName, Timestamp};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Bytes, Feature, HostName, Seconds, Timestamp};
 
 /// A line of Torque's nodes file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,10 +56,63 @@ pub struct Node {
     pub note: Option<String>,
     /// As last reported, and remembered while the node is down.
     pub memory: Option<Bytes>,
+    #[serde(default)]
+    pub platform: Platform,
     pub mom: MomKind,
     /// `None` while the node is down.
     #[serde(skip)]
     pub contact: Option<Contact>,
+}
+
+/// What a mom tells that rarely changes. It is remembered while the node is down.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Platform {
+    /// Memory and swap space together.
+    pub swap: Option<Bytes>,
+    pub disk: Option<Bytes>,
+    pub arch: Option<SmolStr>,
+    pub opsys: Option<SmolStr>,
+}
+
+/// What a mom measures. It limits nothing by a figure that it leaves out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauges {
+    pub load: Option<Load>,
+    pub free_swap: Option<Bytes>,
+    pub free_disk: Option<Bytes>,
+}
+
+/// A load average, to two decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Load(u32);
+
+impl Load {
+    pub fn new(value: f64) -> Self {
+        Self((value * 100.0).round() as u32)
+    }
+
+    pub fn value(self) -> f64 {
+        f64::from(self.0) / 100.0
+    }
+}
+
+impl From<f64> for Load {
+    fn from(value: f64) -> Self {
+        Self::new(value)
+    }
+}
+
+impl From<Load> for f64 {
+    fn from(load: Load) -> Self {
+        load.value()
+    }
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.2}", self.value()))
+    }
 }
 
 /// The latest word from a mom.
@@ -67,6 +123,12 @@ pub struct Contact {
     pub status: Vec<(String, String)>,
     /// Its jobs that this server does not know, and whose cores and GPUs it cannot count.
     pub strays: Vec<String>,
+    pub gauges: Gauges,
+    /// A health check's `message=ERROR...`, which makes the node count as down.
+    pub error: Option<String>,
+    /// For how long it has been heard without a break, and for how much of that it had jobs.
+    pub uptime: Seconds,
+    pub busy_time: Seconds,
 }
 
 impl Node {
@@ -76,6 +138,7 @@ impl Node {
             offline: false,
             note: None,
             memory: None,
+            platform: Platform::default(),
             mom: MomKind::default(),
             contact: None,
         }
@@ -85,8 +148,17 @@ impl Node {
         &self.spec.name
     }
 
+    pub fn is_down(&self) -> bool {
+        self.contact.as_ref().is_none_or(|contact| contact.error.is_some())
+    }
+
+    /// The part of its uptime in which it had jobs.
+    pub fn busy_share(&self) -> f64 {
+        self.contact.as_ref().map_or(0.0, |it| it.busy_time.0 as f64 / it.uptime.0.max(1) as f64)
+    }
+
     /// Whether jobs may start on it.
     pub fn is_usable(&self) -> bool {
-        !self.offline && self.contact.as_ref().is_some_and(|contact| contact.strays.is_empty())
+        !self.offline && !self.is_down() && self.contact.iter().all(|it| it.strays.is_empty())
     }
 }

@@ -2,8 +2,11 @@
 
 use enumset::{EnumSet, EnumSetType};
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
-use super::{QosName, ReservationName};
+use super::{
+    Bytes, Feature, HostName, NodeAllocation, NodeSets, PartitionName, QosName, ReservationName,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -12,6 +15,20 @@ pub struct Options {
     pub qos: Option<QosName>,
     /// The one reservation that [`JobFlag::AdvRes`] confines the job to.
     pub reservation: Option<ReservationName>,
+    /// The partitions, and the hosts in order of preference, that it keeps to; none for all.
+    pub partitions: Vec<PartitionName>,
+    pub hosts: Vec<HostName>,
+    pub allocation: Option<NodeAllocation>,
+    pub node_sets: Option<NodeSets>,
+    /// The features that give a node the `PREF` of `PRIORITYF`.
+    pub preferred: Vec<Feature>,
+    /// The least and the most memory that the hosts of its first part may have.
+    pub first_host_megabytes: Option<(u64, u64)>,
+    pub arch: Option<SmolStr>,
+    pub opsys: Option<SmolStr>,
+    /// Virtual memory, which Maui calls swap.
+    pub swap_per_task: Bytes,
+    pub disk_per_task: Bytes,
 }
 
 /// From the job itself, from `JOBFLAGS` or from `QFLAGS`.

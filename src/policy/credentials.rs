@@ -115,6 +115,9 @@ pub struct Terms {
     pub partitions: Option<BTreeSet<PartitionName>>,
     /// `PDEF`: the partition to try first.
     pub default_partition: Option<PartitionName>,
+    /// `NODEACCESSPOLICY` and `MAXPROCPERNODE` of its class.
+    pub access: NodeAccess,
+    pub class_cores_per_node: Option<super::Set<u64>>,
 }
 
 /// The settings of one of a job's credentials, and those of its kind's `DEFAULT`.
@@ -177,7 +180,11 @@ impl CredentialPolicy {
         let system = Some(&self.system.partitions).filter(|list| list.origin.is_some());
         let mut defaults = lists.into_iter().chain([system]).filter_map(|it| it?.default.as_ref());
         let reservation = flagged().find_map(|settings| settings.reservation.as_ref());
+        let class = || layers[CredentialKind::Class as usize].iter();
+        let per_node = class().find_map(|settings| settings.max_procs_per_node.clone());
         Terms {
+            access: class().find_map(|settings| settings.node_access).unwrap_or_default(),
+            class_cores_per_node: per_node.map(|(value, origin)| super::Set { value, origin }),
             flags: flagged().fold(options.flags, |flags, settings| flags | settings.flags),
             reservation: reservation.or(options.reservation.as_ref()).cloned(),
             partitions: access.permitted(),

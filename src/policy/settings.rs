@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ControlPolicy, CredentialPolicy, FairsharePolicy, PlacementPolicy, PriorityPolicy,
-    RecordsPolicy, Standing, WhoReserves,
+    ControlPolicy, CredentialPolicy, FairsharePolicy, NodeSettings, PlacementPolicy,
+    PriorityPolicy, RecordsPolicy, Standing, WhoReserves,
 };
-use crate::model::{ByHost, Bytes, ConfigLine, GresName, HostName, Scope, UserName};
+use crate::model::{ByHost, ConfigLine, GresName, HostName, Scope, UserName};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -51,13 +51,6 @@ pub enum Admins {
     Users(Vec<UserName>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct NodeSettings {
-    pub gres: BTreeMap<GresName, GresCount>,
-    /// `CFGMEM`, which holds until the mom reports a size.
-    pub memory: Option<Bytes>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GresCount {
     pub count: u64,
@@ -91,12 +84,6 @@ impl Policy {
     /// A node's own settings, and DEFAULT's where it has none.
     pub fn node(&self, name: &HostName) -> NodeSettings {
         let default = &self.default_node;
-        match self.nodes.find(name) {
-            None => default.clone(),
-            Some(own) => NodeSettings {
-                gres: if own.gres.is_empty() { &default.gres } else { &own.gres }.clone(),
-                memory: own.memory.or(default.memory),
-            },
-        }
+        self.nodes.find(name).map_or_else(|| default.clone(), |own| own.or(default))
     }
 }

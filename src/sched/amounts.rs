@@ -12,6 +12,9 @@ use crate::model::{Bytes, GresName};
 pub enum Resource {
     Cores,
     Memory,
+    /// Virtual memory.
+    Swap,
+    Disk,
     #[serde(untagged)]
     Gres(GresName),
 }
@@ -21,10 +24,10 @@ impl Resource {
     pub fn figure(&self, count: u64) -> String {
         match self {
             // To the nearest megabyte: a job's memory loses some bytes when tasks divide it.
-            Self::Memory if count >= Bytes::from_mb(1).0 => {
+            Self::Memory | Self::Swap | Self::Disk if count >= Bytes::from_mb(1).0 => {
                 Bytes::from_mb(Bytes(count.saturating_add(1 << 19)).mb()).to_string()
             }
-            Self::Memory => Bytes(count).to_string(),
+            Self::Memory | Self::Swap | Self::Disk => Bytes(count).to_string(),
             _ => count.to_string(),
         }
     }
@@ -33,7 +36,7 @@ impl Resource {
     pub fn quantity(&self, count: u64) -> String {
         match self {
             Self::Cores if count == 1 => "1 core".into(),
-            Self::Memory => format!("{} of memory", self.figure(count)),
+            Self::Memory | Self::Swap | Self::Disk => format!("{} of {self}", self.figure(count)),
             _ => format!("{count} {self}"),
         }
     }
@@ -44,6 +47,8 @@ impl fmt::Display for Resource {
         match self {
             Self::Cores => f.pad("cores"),
             Self::Memory => f.pad("memory"),
+            Self::Swap => f.pad("virtual memory"),
+            Self::Disk => f.pad("disk"),
             Self::Gres(name) => name.fmt(f),
         }
     }
@@ -57,11 +62,13 @@ impl Slot {
     pub const CORES: Self = Self(0);
     pub const MEMORY: Self = Self(1);
     pub const GPU: Self = Self(2);
+    pub const SWAP: Self = Self(3);
+    pub const DISK: Self = Self(4);
 }
 
 /// Slots beyond the end are zero. Arithmetic saturates.
 #[derive(Clone, Debug, Default)]
-pub struct Amounts(SmallVec<[u64; 4]>);
+pub struct Amounts(SmallVec<[u64; 6]>);
 
 impl Amounts {
     pub fn get(&self, slot: Slot) -> u64 {

@@ -1,21 +1,26 @@
 //! The timelines of all nodes, and the questions that a pass asks of them.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::amounts::{Amounts, Slot};
 use super::demand::Demand;
-use super::matcher::{Offer, Placement, place};
+use super::groups::{Tally, place_inside, shortage_inside};
+use super::matcher::{Offer, Placement, Share};
+use super::objection::Objection;
 use super::timeline::{Booking, Layer, Timeline};
-use super::{HostIndex, Reservation, Shortage, View, Wait};
-use crate::model::{Affinity, Interval, Job, Timestamp};
+use super::{HostIndex, Reservation, Shortage, View};
+use crate::model::{Contact, Interval, Job, NodeAccess, Timestamp};
 use crate::policy::Terms;
 
 pub struct Board<'a> {
-    view: &'a View,
-    now: Timestamp,
+    pub(super) view: &'a View,
+    pub(super) now: Timestamp,
+    /// By host.
+    pub(super) contacts: Vec<Option<&'a Contact>>,
+    /// Spares the other jobs a look at their neighbours while it is false.
+    pub(super) has_single_user_jobs: bool,
     pub hosts: Vec<Timeline>,
     pub pool: Timeline,
     /// The nodes that are neither down nor offline.
@@ -47,7 +52,16 @@ impl<'a> Board<'a> {
         }
         let usable = view.cluster.nodes.iter().positions(|node| node.is_usable());
         let pool = Timeline::new(inventory.floating.clone());
-        Self { view, now, hosts, pool, usable: usable.map(HostIndex).collect() }
+        let contacts = view.cluster.nodes.iter().map(|node| node.contact.as_ref()).collect();
+        Self {
+            view,
+            now,
+            contacts,
+            has_single_user_jobs: false,
+            hosts,
+            pool,
+            usable: usable.map(HostIndex).collect(),
+        }
     }
 
     pub fn book(
@@ -60,8 +74,14 @@ impl<'a> Board<'a> {
     ) {
         let booking =
             |amounts| Booking { job: job.clone(), terms: terms.clone(), layer, interval, amounts };
+        let (access, options) =
+            (self.view.inventory.access(&job.request, terms), &job.request.options);
+        self.has_single_user_jobs |= access == NodeAccess::SingleUser;
         for share in &on.shares {
-            let amounts = share.amounts.clone().with(Slot::CORES, self.cores_held(job, share));
+            let amounts = (share.amounts.clone())
+                .with(Slot::CORES, self.cores_under(access, share))
+                .with(Slot::SWAP, options.swap_per_task.0.saturating_mul(share.tasks))
+                .with(Slot::DISK, options.disk_per_task.0.saturating_mul(share.tasks));
             self.hosts[share.host.0].bookings.push(booking(amounts));
         }
         if !on.floating.is_zero() {
@@ -74,10 +94,16 @@ impl<'a> Board<'a> {
     }
 
     /// A job that must be alone holds the cores that it does not use, too.
-    pub fn cores_held(&self, job: &Job, share: &super::matcher::Share) -> u64 {
-        match job.request.access.takes_whole_nodes() {
-            false => share.amounts.get(Slot::CORES),
-            true => self.cores(share.host),
+    pub fn cores_held(&self, job: &Job, share: &Share) -> u64 {
+        let terms = self.view.policy.credentials.terms(&job.credentials, &job.request.options);
+        self.cores_under(self.view.inventory.access(&job.request, &terms), share)
+    }
+
+    /// A suspended job uses no cores, and then holds none.
+    fn cores_under(&self, access: NodeAccess, share: &Share) -> u64 {
+        match share.amounts.get(Slot::CORES) {
+            1.. if access.takes_whole_nodes() => self.cores(share.host),
+            used => used,
         }
     }
 
@@ -87,7 +113,19 @@ impl<'a> Board<'a> {
 
     pub fn offer(&self, it: &Candidate, host: HostIndex, start: Timestamp, layer: Layer) -> Offer {
         let free = self.hosts[host.0].free(it.interval(start), it.job, &it.terms, layer);
-        Offer { host, free: it.demand.usable(host, free) }
+        let mut free = it.demand.usable(host, free);
+        if free.get(Slot::CORES) > 0 {
+            self.ceilings(
+                it,
+                host,
+                start,
+                layer,
+                &mut |slot, most: u64, _: &dyn Fn() -> Objection| {
+                    free.set(slot, most.min(free.get(slot)));
+                },
+            );
+        }
+        Offer { host, free }
     }
 
     pub fn pool_offer(&self, it: &Candidate, start: Timestamp, layer: Layer) -> Amounts {
@@ -119,13 +157,9 @@ impl<'a> Board<'a> {
     ) -> Result<Placement, Shortage> {
         self.place_on(it, hosts, start, layer).ok_or_else(|| {
             let offers = hosts.iter().map(|host| self.offer(it, *host, start, layer)).collect_vec();
-            Shortage::find(&it.demand, &offers, &self.pool_offer(it, start, layer))
+            let pool = self.pool_offer(it, start, layer);
+            shortage_inside(&it.demand.fences, &it.demand, &offers, &pool)
         })
-    }
-
-    /// The node limit, access policy or load that now keeps the job off a host that has room.
-    pub fn host_objection(&self, _it: &Candidate, _host: HostIndex) -> Option<Wait> {
-        None
     }
 
     fn place_on(
@@ -146,56 +180,32 @@ impl<'a> Board<'a> {
             return None;
         }
         offers.sort_by_cached_key(|offer| self.preference(it, offer, start));
-
-        // The two kinds of mom cannot run one job together.
-        let pool = self.pool_offer(it, start, layer);
-        let mom = |offer: &Offer| self.view.inventory.host(offer.host).mom;
-        let preferred = mom(offers.first()?);
-        let (first, second): (Vec<_>, Vec<_>) =
-            offers.into_iter().partition(|o| mom(o) == preferred);
-        place(&it.demand, &first, &pool).or_else(|| place(&it.demand, &second, &pool))
-    }
-
-    /// Lower is better.
-    fn preference(&self, it: &Candidate, offer: &Offer, start: Timestamp) -> impl Ord + use<> {
-        let affinity =
-            match self.hosts[offer.host.0].affinity(it.interval(start), it.job, &it.terms) {
-                Some(Affinity::Positive) => 0,
-                Some(Affinity::Neutral) => 1,
-                None => 2,
-                Some(Affinity::Negative) => 3,
-            };
-        // A later start takes the nodes that are busy until then, and leaves the idle for backfill.
-        let idle = if start > self.now { self.idle_cores(offer.host) } else { 0 };
-        // GPU jobs fill partly used nodes; the others stay off GPU nodes.
-        let gpus = match it.job.request.wants_gpus() {
-            true => offer.free.get(Slot::GPU),
-            false => self.view.inventory.gpus(offer.host),
-        };
-        (affinity, idle, gpus, Reverse(offer.host))
+        place_inside(&it.demand.fences, &it.demand, &offers, &self.pool_offer(it, start, layer))
     }
 
     /// The first moment from `from` on at which the job fits, and where.
     pub fn earliest(&self, it: &Candidate, from: Timestamp) -> Option<(Timestamp, Placement)> {
         let hosts = self.suitable(it, &self.usable);
         let of_hosts = hosts.iter().flat_map(|host| {
-            self.hosts[host.0].openings().chain([from]).map(|moment| (moment, Some(*host)))
+            self.hosts[host.0]
+                .openings()
+                .chain([self.gauges_expire(*host), from])
+                .map(|moment| (moment, Some(*host)))
         });
         let openings = of_hosts.chain(self.pool.openings().map(|moment| (moment, None)));
-        let openings: Vec<_> = openings.filter(|(at, _)| *at >= from).sorted_unstable().collect();
+        let openings: Vec<_> =
+            openings.filter(|(at, _)| *at >= from).sorted_unstable().dedup().collect();
 
         // A host's room grows only at its own openings, so this sum is never too small. It spares
         // the matcher nearly all of the moments.
-        let mut room = vec![0; self.hosts.len()];
-        let mut total = 0_u128;
+        let mut room = Tally::new(&it.demand, self.hosts.len());
         openings.chunk_by(|a, b| a.0 == b.0).find_map(|opening| {
             let start = opening.first()?.0;
             for host in opening.iter().filter_map(|(_, host)| *host) {
                 let free = self.offer(it, host, start, Layer::PlannedJobs).free;
-                let tasks = u128::from(it.demand.most_tasks_within(&free));
-                total = total + tasks - std::mem::replace(&mut room[host.0], tasks);
+                room.set(host, it.demand.most_tasks_within(&free));
             }
-            if total < u128::from(it.job.request.tasks()) {
+            if !room.may_suffice() {
                 return None;
             }
             Some((start, self.place(it, &hosts, start)?))

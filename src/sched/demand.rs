@@ -1,11 +1,17 @@
 //! A request in the inventory's terms.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use smallvec::SmallVec;
 
 use super::Shortage;
 use super::amounts::{Amounts, Slot};
+use super::groups::Fence;
 use super::inventory::{Host, HostIndex, Inventory};
-use crate::model::{GresNeed, Layout, NodeAccess, Part, Queue, Request, Scope};
+use crate::model::{
+    Bytes, GresNeed, JobFlag, Layout, NodeAccess, Part, PartitionName, Queue, Request, Scope,
+};
+use crate::policy::Terms;
 
 pub struct Demand<'a> {
     pub request: &'a Request,
@@ -16,6 +22,12 @@ pub struct Demand<'a> {
     floating: Vec<(Slot, &'a GresNeed)>,
     /// The hosts of the job's queue; `None` for all.
     queue_hosts: Option<HashSet<HostIndex>>,
+    /// Its `HOSTLIST`, with each host's place in it.
+    listed_hosts: HashMap<HostIndex, usize>,
+    /// Those that it asks for and may use; `None` for all.
+    partitions: Option<Vec<&'a PartitionName>>,
+    pub access: NodeAccess,
+    pub fences: SmallVec<[Fence; 4]>,
 }
 
 pub struct PartDemand<'a> {
@@ -24,6 +36,8 @@ pub struct PartDemand<'a> {
     /// Needed once on each host: the job's per-node counts and the part's own GPUs.
     pub per_host: Amounts,
     pub named_host: Option<HostIndex>,
+    /// The least and the most memory of its hosts.
+    pub host_megabytes: Option<(u64, u64)>,
 }
 
 impl PartDemand<'_> {
@@ -48,6 +62,9 @@ impl PartDemand<'_> {
     pub fn suits(&self, index: HostIndex, host: &Host) -> bool {
         self.named_host.is_none_or(|named| named == index)
             && self.part.host_cores.is_none_or(|cores| cores == host.capacity.get(Slot::CORES))
+            && self.host_megabytes.is_none_or(|(least, most)| {
+                host.known(Slot::MEMORY).is_none_or(|it| (least..=most).contains(&Bytes(it).mb()))
+            })
             && self.part.features.iter().all(|feature| host.features.contains(feature))
     }
 }
@@ -56,6 +73,7 @@ impl<'a> Demand<'a> {
     pub fn new(
         request: &'a Request,
         queue: &Queue,
+        terms: &Terms,
         inventory: &'a Inventory,
     ) -> Result<Self, Shortage> {
         let [mut per_task, mut per_host, mut per_job] = <[Amounts; 3]>::default();
@@ -72,11 +90,15 @@ impl<'a> Demand<'a> {
                 Scope::Job => per_job.set(slot, need.count),
             }
         }
-        let part_demand = |part: &'a Part| {
+        let (options, heeds_hosts) =
+            (&request.options, !terms.flags.contains(JobFlag::IgnHostList));
+        per_task.set(Slot::SWAP, options.swap_per_task.0);
+        per_task.set(Slot::DISK, options.disk_per_task.0);
+        let find =
+            |host| inventory.find(host).ok_or_else(|| Shortage::UnknownHost { host: host.clone() });
+        let part_demand = |(position, part): (usize, &'a Part)| {
             let named_host = match &part.layout {
-                Layout::Named { host, .. } => {
-                    Some(inventory.find(host).ok_or(Shortage::UnknownHost { host: host.clone() })?)
-                }
+                Layout::Named { host, .. } if heeds_hosts => Some(find(host)?),
                 _ => None,
             };
             let gpus = per_host.get(Slot::GPU).max(part.gpus_per_host);
@@ -84,17 +106,47 @@ impl<'a> Demand<'a> {
                 .with(Slot::CORES, part.cores_per_task)
                 .with(Slot::MEMORY, part.memory_per_task.0);
             let per_host = per_host.clone().with(Slot::GPU, gpus);
-            Ok(PartDemand { part, per_task, per_host, named_host })
+            let host_megabytes = options.first_host_megabytes.filter(|_| position == 0);
+            Ok(PartDemand { part, per_task, per_host, named_host, host_megabytes })
         };
-        let parts = request.parts.iter().map(part_demand).collect::<Result<_, _>>()?;
+        let parts = request.parts.iter().enumerate().map(part_demand).collect::<Result<_, _>>()?;
         let queue_hosts = (!queue.hosts().is_empty()).then(|| {
             queue.hosts().iter().filter_map(|name| inventory.find(&name.as_str().into())).collect()
         });
-        Ok(Self { request, inventory, parts, per_job, floating, queue_hosts })
+        let listed = options.hosts.iter().enumerate().rev().filter(|_| heeds_hosts);
+        let listed_hosts =
+            listed.map(|(at, host)| Ok((find(host)?, at))).collect::<Result<_, _>>()?;
+        Ok(Self {
+            request,
+            inventory,
+            parts,
+            per_job,
+            floating,
+            queue_hosts,
+            listed_hosts,
+            partitions: partitions(&options.partitions, terms, inventory)?,
+            access: inventory.access(request, terms),
+            fences: inventory.fences(request, terms),
+        })
     }
 
     pub fn queue_allows(&self, host: HostIndex) -> bool {
         self.queue_hosts.as_ref().is_none_or(|hosts| hosts.contains(&host))
+    }
+
+    /// Whether its queue, its partitions, its host list, `arch` and `opsys` all let it use the host.
+    pub fn allows(&self, index: HostIndex) -> bool {
+        let (host, options) = (self.inventory.host(index), &self.request.options);
+        let agree = |asked: &Option<_>, told| asked.as_ref().zip(told).is_none_or(|(a, b)| a == b);
+        self.queue_allows(index)
+            && self.partitions.as_ref().is_none_or(|open| open.contains(&&host.partition))
+            && (self.listed_hosts.is_empty() || self.listed_hosts.contains_key(&index))
+            && agree(&options.arch, host.arch.as_ref())
+            && agree(&options.opsys, host.opsys.as_ref())
+    }
+
+    pub fn place_in_host_list(&self, host: HostIndex) -> usize {
+        self.listed_hosts.get(&host).copied().unwrap_or(0)
     }
 
     /// Whether the host, when empty, could carry some part of the job.
@@ -102,16 +154,14 @@ impl<'a> Demand<'a> {
         let host = self.inventory.host(index);
         let carries =
             |part: &PartDemand| part.suits(index, host) && part.tasks_within(&host.capacity) > 0;
-        self.queue_allows(index) && self.parts.iter().any(carries)
+        self.allows(index) && self.parts.iter().any(carries)
     }
 
     /// What the job can use of `free`: nothing, if it must be alone and the host is not empty.
     pub fn usable(&self, index: HostIndex, free: Amounts) -> Amounts {
         let cores = self.inventory.host(index).capacity.get(Slot::CORES);
-        match self.request.access {
-            NodeAccess::SingleJob if free.get(Slot::CORES) < cores => free.with(Slot::CORES, 0),
-            _ => free,
-        }
+        let shared = self.access.takes_whole_nodes() && free.get(Slot::CORES) < cores;
+        if shared { free.with(Slot::CORES, 0) } else { free }
     }
 
     /// No placement puts more tasks than this on a host with `free`.
@@ -129,4 +179,20 @@ impl<'a> Demand<'a> {
         let totals = self.floating.iter();
         totals.map(|(slot, need)| (*slot, need.count.saturating_mul(times(need.scope)))).collect()
     }
+}
+
+fn partitions<'a>(
+    asked: &[PartitionName],
+    terms: &Terms,
+    inventory: &'a Inventory,
+) -> Result<Option<Vec<&'a PartitionName>>, Shortage> {
+    let known = &inventory.partitions;
+    if let Some(name) = asked.first().filter(|_| !asked.iter().any(|it| known.contains(it))) {
+        return Err(Shortage::UnknownPartition { name: name.clone(), known: known.clone() });
+    }
+    let usable = known.iter().filter(|name| {
+        (asked.is_empty() || asked.contains(name))
+            && terms.partitions.as_ref().is_none_or(|open| open.contains(name))
+    });
+    Ok((!asked.is_empty() || terms.partitions.is_some()).then(|| usable.collect()))
 }

@@ -9,6 +9,8 @@ use crate::model::{Part, Request};
 pub struct Totals {
     cores: f64,
     memory: f64,
+    swap: f64,
+    disk: f64,
     /// Those of the largest node.
     pub most_cores: u64,
 }
@@ -24,6 +26,8 @@ impl Totals {
         Self {
             cores: total(Slot::CORES),
             memory: total(Slot::MEMORY),
+            swap: total(Slot::SWAP),
+            disk: total(Slot::DISK),
             most_cores: most_cores.unwrap_or(0),
         }
     }
@@ -36,9 +40,11 @@ impl Totals {
 
 pub fn equivalents(request: &Request, inventory: &Inventory) -> f64 {
     let totals = inventory.totals;
+    let swap = totals.worth(request.options.swap_per_task.0, totals.swap);
+    let space = swap.max(totals.worth(request.options.disk_per_task.0, totals.disk));
     let of_part = |part: &Part| {
         let memory = totals.worth(part.memory_per_task.0, totals.memory);
-        part.layout.tasks() as f64 * memory.max(part.cores_per_task as f64)
+        part.layout.tasks() as f64 * memory.max(space).max(part.cores_per_task as f64)
     };
     request.parts.iter().map(of_part).sum()
 }

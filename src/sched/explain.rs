@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::board::Candidate;
 use super::matcher::Offer;
 use super::reservation::lack_of_room;
+use super::shortage::fits_when_empty;
 use super::timeline::{Booking, Layer, Timeline};
 use super::wait::NoBackfill;
 use super::{HostIndex, Level, Pass, Shortage, Wait, could_ever_run};
@@ -54,8 +55,12 @@ impl<'a> Pass<'a> {
 
     pub(super) fn impossible(&self, job: &Job) -> Option<Wait> {
         let queue = self.view.cluster.queue(&job.credentials.class)?;
-        let shortage = could_ever_run(&job.request, queue, &self.view.inventory).err()?;
-        Some(Wait::Impossible { shortage })
+        let (terms, inventory) = (self.terms(job), &self.view.inventory);
+        fits_when_empty(&job.request, queue, &terms, inventory).err()?;
+        Some(match could_ever_run(&job.request, queue, &terms, inventory) {
+            Ok(()) => Wait::Barred { bar: inventory.closed_partitions(&terms) },
+            Err(shortage) => Wait::Impossible { shortage },
+        })
     }
 }
 

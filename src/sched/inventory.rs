@@ -2,21 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
+
 use super::amounts::{Amounts, Resource, Slot};
-use crate::model::{Cluster, Feature, GresName, HostName, HostShare, MomKind, Node};
-use crate::policy::{Policy, Standing};
+use super::divisions::Divisions;
+pub use super::host::Host;
+use crate::model::{Cluster, GresName, HostName, HostShare, Node, PartitionName};
+use crate::policy::{PlacementPolicy, Policy, Standing};
 
 /// A node's position, both in the inventory and in [`Cluster::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostIndex(pub usize);
-
-#[derive(Debug)]
-pub struct Host {
-    pub name: HostName,
-    pub features: Vec<Feature>,
-    pub capacity: Amounts,
-    pub mom: MomKind,
-}
 
 #[derive(Debug)]
 pub struct Inventory {
@@ -26,6 +22,10 @@ pub struct Inventory {
     /// By short name in lower case.
     by_name: HashMap<String, Vec<HostIndex>>,
     pub(super) totals: super::equivalents::Totals,
+    /// Those with nodes, in the order in which jobs try them.
+    pub partitions: Vec<PartitionName>,
+    pub(super) divisions: Divisions,
+    pub(super) policy: PlacementPolicy,
     pub(super) floating: Amounts,
     floating_names: BTreeSet<GresName>,
     /// For each standing reservation, the hosts that it may take.
@@ -35,10 +35,19 @@ pub struct Inventory {
 impl Inventory {
     pub fn new(cluster: &Cluster, policy: &Policy) -> Self {
         let mut inventory = Self {
-            resources: vec![Resource::Cores, Resource::Memory, Resource::Gres(GresName::GPU)],
+            resources: vec![
+                Resource::Cores,
+                Resource::Memory,
+                Resource::Gres(GresName::GPU),
+                Resource::Swap,
+                Resource::Disk,
+            ],
             hosts: Vec::new(),
             by_name: HashMap::new(),
             totals: Default::default(),
+            partitions: Vec::new(),
+            divisions: Divisions::default(),
+            policy: policy.placement.clone(),
             floating: Amounts::default(),
             floating_names: policy.floating.keys().cloned().collect(),
             standing_hosts: Vec::new(),
@@ -46,6 +55,7 @@ impl Inventory {
         for node in &cluster.nodes {
             inventory.add_host(node, policy);
         }
+        inventory.arrange_hosts();
         inventory.totals = super::equivalents::Totals::of(&inventory);
         for (name, pool) in &policy.floating {
             let slot = inventory.add_resource(name);
@@ -64,23 +74,24 @@ impl Inventory {
 
     fn add_host(&mut self, node: &Node, policy: &Policy) {
         let settings = policy.node(node.name());
-        // A node that has never told its memory must not make admission refuse a job.
-        let memory = node.memory.or(settings.memory).map_or(u64::MAX, |memory| memory.0);
-        let mut capacity: Amounts = settings
-            .gres
-            .iter()
-            .map(|(name, gres)| (self.add_resource(name), gres.count))
-            .collect();
-        capacity.set(Slot::CORES, node.spec.cores.into());
-        capacity.set(Slot::MEMORY, memory);
-        let gpus =
-            [node.spec.gpus.map(u64::from), settings.gres.get(&GresName::GPU).map(|g| g.count)];
-        capacity.set(Slot::GPU, gpus.into_iter().flatten().min().unwrap_or(0));
-
+        let gres =
+            settings.gres.iter().map(|(name, it)| (self.add_resource(name), it.count)).collect();
         let key = node.name().short().to_lowercase();
         self.by_name.entry(key).or_default().push(HostIndex(self.hosts.len()));
-        let features = node.spec.features.clone();
-        self.hosts.push(Host { name: node.name().clone(), features, capacity, mom: node.mom });
+        self.hosts.push(Host::new(node, settings, gres, &policy.placement));
+    }
+
+    fn arrange_hosts(&mut self) {
+        let racked = (0..self.hosts.len()).sorted_by_cached_key(|at| self.hosts[*at].rack_key());
+        racked.enumerate().for_each(|(order, at)| self.hosts[at].rack_order = order);
+        let mention =
+            |name: &PartitionName| self.policy.partitions.iter().position(|it| it == name);
+        let partitions = self.hosts.iter().map(|host| &host.partition).unique();
+        let order = |name: &PartitionName| {
+            (*name != PartitionName::DEFAULT, mention(name).unwrap_or(usize::MAX))
+        };
+        self.partitions = partitions.sorted_by_key(|name| order(name)).cloned().collect();
+        self.divisions = Divisions::of(self);
     }
 
     fn hosts_of(&self, standing: &Standing) -> Vec<HostIndex> {

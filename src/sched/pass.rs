@@ -155,8 +155,9 @@ impl<'a> Pass<'a> {
         'a: 'j,
     {
         let queue = self.view.cluster.queue(&job.credentials.class)?;
-        let demand = Demand::new(&job.request, queue, &self.view.inventory).ok()?;
-        Some(Candidate { job, terms: self.terms(job), demand })
+        let terms = self.terms(job);
+        let demand = Demand::new(&job.request, queue, &terms, &self.view.inventory).ok()?;
+        Some(Candidate { job, terms, demand })
     }
 
     pub(super) fn is_starting(&self, job: JobId) -> bool {

@@ -226,8 +226,8 @@ impl<'a> Ranking<'a> {
                 .sum(),
             Term::Cores => request.cores() as f64,
             Term::Memory => over_tasks(|part| part.memory_per_task.mb()),
-            Term::Swap => megabytes(job, "pvmem", Some("vmem")),
-            Term::Disk => megabytes(job, "file", None),
+            Term::Swap => request.options.swap_per_task.mb() as f64 * request.tasks() as f64,
+            Term::Disk => request.options.disk_per_task.mb() as f64 * request.tasks() as f64,
             Term::CoreSeconds => request.cores() as f64 * walltime,
             Term::Equivalents => equivalents(request, &self.view.inventory),
             Term::UserCores => profile.load.cores as f64,
@@ -306,13 +306,4 @@ fn weighted_terms(view: &View) -> Vec<(Component, Vec<Term>)> {
         (policy.component(component).weight != 0 && !terms.is_empty()).then_some((component, terms))
     });
     weighted.collect()
-}
-
-/// The job's total of a resource that it may ask for by the task or as a whole.
-fn megabytes(job: &Job, per_task: &str, whole: Option<&str>) -> f64 {
-    let size = |name| {
-        let text = job.description.resource(name);
-        text.and_then(|it| crate::syntax::quantity::size(it).ok()).map_or(0.0, |it| it.mb() as f64)
-    };
-    (size(per_task) * job.request.tasks() as f64).max(whole.map_or(0.0, size))
 }

@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::amounts::{Amounts, Resource, Slot};
 use super::demand::{Demand, PartDemand};
+use super::groups::{Rule, place_inside, shortage_inside};
 use super::inventory::Inventory;
-use super::matcher::{Offer, place};
-use crate::model::{Feature, GresName, HostName, Layout, Queue, Request};
+use super::matcher::Offer;
+use crate::model::{Feature, GresName, HostName, Layout, Options, PartitionName, Queue, Request};
+use crate::policy::Terms;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "lacks")]
@@ -20,6 +23,21 @@ pub enum Shortage {
     },
     UnknownHost {
         host: HostName,
+    },
+    UnknownPartition {
+        name: PartitionName,
+        known: Vec<PartitionName>,
+    },
+    /// It would fit, but not inside any one group. `group` comes closest.
+    InGroup {
+        rule: Rule,
+        group: Option<SmolStr>,
+        shortage: Box<Shortage>,
+    },
+    /// Among the nodes that the job's own `options` leave it.
+    AmongChosen {
+        options: Vec<String>,
+        shortage: Box<Shortage>,
     },
     /// The host is not one of the queue's, or lacks a feature.
     UnsuitableHost {
@@ -68,20 +86,55 @@ pub enum Shortage {
     Together,
 }
 
-/// Whether `request` fits the empty cluster with every node up.
+/// Whether `request` fits the empty cluster with every node up. A site may open a partition to
+/// the job or change a mom, so neither counts.
 pub fn could_ever_run(
     request: &Request,
     queue: &Queue,
+    terms: &Terms,
     inventory: &Inventory,
 ) -> Result<(), Shortage> {
-    let demand = Demand::new(request, queue, inventory)?;
-    let hosts = inventory.hosts().filter(|(index, _)| demand.queue_allows(*index));
+    fits_when_empty(request, queue, &Terms { partitions: None, ..terms.clone() }, inventory)
+}
+
+/// As [`could_ever_run`], in the partitions that are open to the job.
+pub(super) fn fits_when_empty(
+    request: &Request,
+    queue: &Queue,
+    terms: &Terms,
+    inventory: &Inventory,
+) -> Result<(), Shortage> {
+    let mut demand = Demand::new(request, queue, terms, inventory)?;
+    demand.fences.retain(|fence| !matches!(fence.division.rule, None | Some(Rule::KindOfMom)));
+    let hosts = inventory.hosts().filter(|(index, _)| demand.allows(*index));
     let offers: Vec<_> =
         hosts.map(|(host, it)| Offer { host, free: it.capacity.clone() }).collect();
-    match place(&demand, &offers, &inventory.floating) {
-        Some(_) => Ok(()),
-        None => Err(Shortage::find(&demand, &offers, &inventory.floating)),
+    if place_inside(&demand.fences, &demand, &offers, &inventory.floating).is_some() {
+        return Ok(());
     }
+    let shortage = shortage_inside(&demand.fences, &demand, &offers, &inventory.floating);
+    let options = narrowing(&request.options);
+    if options.is_empty() || matches!(shortage, Shortage::Floating { .. }) {
+        return Err(shortage);
+    }
+    Err(Shortage::AmongChosen { options, shortage: Box::new(shortage) })
+}
+
+/// The options by which a job rules out nodes, in the words of `-l`.
+fn narrowing(options: &Options) -> Vec<String> {
+    let memory = options.first_host_megabytes.map(|bounds| match bounds {
+        (least, u64::MAX) => format!("at least {least}mb"),
+        (least, most) => format!("{least}mb to {most}mb"),
+    });
+    let values = [
+        ("partition", options.partitions.iter().join(":")),
+        ("hostlist", options.hosts.iter().join("+")),
+        ("arch", options.arch.iter().join("")),
+        ("opsys", options.opsys.iter().join("")),
+        ("MMEM", memory.unwrap_or_default()),
+    ];
+    let given = values.into_iter().filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| format!("{name}={value}")).collect()
 }
 
 impl Shortage {
@@ -150,6 +203,7 @@ impl Shortage {
         let wanted = part.part.features.clone();
         let featured = hosts().any(|host| wanted.iter().all(|it| host.features.contains(it)));
         match (&part.part.layout, part.part.host_cores) {
+            _ if featured && part.host_megabytes.is_some() => Self::AnyNode,
             (Layout::Named { host, .. }, _) => Self::UnsuitableHost { host: host.clone() },
             (_, Some(cores)) if featured => Self::HostOfSize { cores },
             _ => {
@@ -165,6 +219,9 @@ impl Shortage {
             Self::OnOneNode { resource, .. }
             | Self::InAll { resource, .. }
             | Self::Floating { resource, .. } => Some(resource),
+            Self::InGroup { shortage, .. } | Self::AmongChosen { shortage, .. } => {
+                shortage.resource()
+            }
             _ => None,
         }
     }
@@ -178,6 +235,18 @@ impl Shortage {
             }
             Self::UnknownHost { host } => {
                 format!("needs node {host}, which does not exist; pbsnodes lists the nodes")
+            }
+            Self::UnknownPartition { name, known } => {
+                format!(
+                    "needs partition {name}, which has no node; {}",
+                    choices("partitions", known)
+                )
+            }
+            Self::InGroup { rule, group, shortage } => {
+                shortage.for_ever() + &rule.describe(group.as_deref())
+            }
+            Self::AmongChosen { options, shortage } => {
+                format!("{} (counting nodes that suit {})", shortage.for_ever(), options.join(", "))
             }
             Self::UnsuitableHost { host } => {
                 format!("needs node {host}, which lacks a feature or is not for its queue")
@@ -239,6 +308,9 @@ impl Shortage {
             }
             Self::Floating { resource, needed, found } => {
                 format!("needs {} in all, finds {found} free", resource.quantity(*needed))
+            }
+            Self::InGroup { rule, group, shortage } => {
+                shortage.for_now() + &rule.describe(group.as_deref())
             }
             _ => "needs more than is free for all of its parts at once".into(),
         }

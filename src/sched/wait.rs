@@ -82,6 +82,14 @@ pub enum Wait {
     Preempting {
         victims: Vec<JobId>,
     },
+    /// A node has room, and does not take the job.
+    Node {
+        node: HostName,
+        objection: super::Objection,
+    },
+    Barred {
+        bar: super::Bar,
+    },
     /// The free nodes have moms of both kinds, or stock moms that would misread its GPU numbers.
     MomsDisagree,
 }
@@ -177,6 +185,8 @@ impl Wait {
             Self::Preempting { victims } => {
                 format!("it starts once it has preempted {}", some_of(victims))
             }
+            Self::Node { node, objection } => format!("node {node} {objection}"),
+            Self::Barred { bar } => bar.to_string(),
             Self::MomsDisagree => "the free nodes cannot share one job: their moms are of \
                 different kinds, or would misread its GPU numbers"
                 .into(),

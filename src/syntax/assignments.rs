@@ -23,7 +23,7 @@ struct Item {
 
 /// The value of `-l`.
 pub fn resources(text: &[u8]) -> Result<Vec<(String, BString)>, String> {
-    let takes_commas = |name: &str| ["gres", "software", EXTENSIONS].contains(&name);
+    let takes_commas = |name: &str| ["gres", "software", "hostlist", EXTENSIONS].contains(&name);
     named_values(text, takes_commas, None)
 }
 

@@ -13,6 +13,7 @@ pub mod fairshare_file;
 pub mod maui_cfg;
 pub mod mom_config;
 pub mod nodes;
+pub mod priority_formula;
 pub mod qmgr;
 pub mod quantity;
 pub mod request;

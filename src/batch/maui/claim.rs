@@ -50,6 +50,7 @@ impl Resources {
             match resource {
                 Resource::Cores => resources.cores = count,
                 Resource::Memory => resources.memory = Bytes(count),
+                Resource::Swap | Resource::Disk => {}
                 Resource::Gres(name) => drop(resources.gres.insert(name, count)),
             }
         }

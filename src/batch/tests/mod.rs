@@ -25,3 +25,5 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
+mod node_rules;
+mod placement;

@@ -83,6 +83,8 @@ fn rejection(obstacle: &Obstacle) -> (u8, &str) {
         Obstacle::Queue => (1, "Class"),
         Obstacle::Lacks(Resource::Cores) => (2, "CPU"),
         Obstacle::Lacks(Resource::Memory) => (3, "Memory"),
+        Obstacle::Lacks(Resource::Swap) => (3, "Swap"),
+        Obstacle::Lacks(Resource::Disk) => (3, "Disk"),
         Obstacle::Unavailable => (4, "State"),
         Obstacle::Reserved => (5, "ReserveTime"),
         Obstacle::HostList => (6, "HostList"),

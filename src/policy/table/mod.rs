@@ -10,6 +10,7 @@ mod document;
 mod fairshare;
 mod gres;
 mod idle;
+mod nodes;
 mod operation;
 mod placement;
 mod plain;
@@ -226,7 +227,7 @@ pub static SECTIONS: [Section; 14] = {
             ..Section::new(
                 "NODECFG",
                 Some("node"),
-                &[gres::NODECFG, placement::NODECFG],
+                &[gres::NODECFG, nodes::NODECFG],
                 &[idle::NODECFG],
             )
         },

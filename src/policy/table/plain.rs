@@ -27,14 +27,6 @@ pub const PLAIN: &[Row] = &[
         |draft, entry| admins(draft, entry, AdminLevel::Admin3),
     ),
     Row::new(
-        "ENABLEMULTIREQJOBS",
-        ["only `TRUE`", "`TRUE`", "A job may have several parts, as in `nodes=1:big+4`."],
-        |_, entry| {
-            values::boolean(entry.value)?;
-            entry.only(&values::TRUE, "Lanai always takes jobs of several parts")
-        },
-    ),
-    Row::new(
         "JOBNODEMATCHPOLICY",
         [
             "`EXACTNODE`, `EXACTPROC` or both",
@@ -43,11 +35,6 @@ pub const PLAIN: &[Row] = &[
              exactly M cores.",
         ],
         node_match,
-    ),
-    Row::new(
-        "NODEACCESSPOLICY",
-        ["only `SHARED`", "`SHARED`", "Any jobs may share a node."],
-        |_, entry| entry.only(&["SHARED"], "Lanai lets any jobs share a node"),
     ),
     Row::new(
         "RMPOLLINTERVAL",

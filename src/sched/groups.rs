@@ -1,0 +1,220 @@
+//! Groups of hosts that a job must stay inside: partitions, node sets and kinds of mom.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::amounts::{Amounts, Slot};
+use super::demand::Demand;
+use super::matcher::{Offer, Placement, place};
+use super::{HostIndex, Shortage};
+use crate::model::ConfigLine;
+
+/// One way to divide the hosts. Groups may overlap, and a host may be in none.
+#[derive(Debug)]
+pub struct Division {
+    /// Why a job must stay inside a group; `None` where it only prefers to.
+    pub rule: Option<Rule>,
+    pub choice: Choice,
+    pub names: Vec<SmolStr>,
+    groups_of_host: Vec<SmallVec<[usize; 2]>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    Partition,
+    NodeSet(ConfigLine),
+    KindOfMom,
+    SingleNode(ConfigLine),
+}
+
+/// Which of the groups that have room is tried first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Listed,
+    FewestFreeCores,
+    MostFreeCores,
+    OfBestHost,
+}
+
+/// A division as it applies to one job.
+pub struct Fence {
+    pub division: Arc<Division>,
+    /// The group to try before all others.
+    pub home: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Room {
+    tasks: u64,
+    cores: u64,
+    best_offer: Option<usize>,
+}
+
+impl Rule {
+    /// What follows a shortage that was counted inside `group`.
+    pub fn describe(&self, group: Option<&str>) -> String {
+        let within = |what| group.map(|name| format!(" {what} {name}")).unwrap_or_default();
+        match self {
+            Self::Partition => format!("{}, and a job stays in one", within("in partition")),
+            Self::NodeSet(line) if group.is_none() => {
+                format!(" in any node set (NODESETDELAY at {line})")
+            }
+            Self::NodeSet(line) => format!(
+                "{}, and a job stays in one (NODESETDELAY at {line})",
+                within("in node set")
+            ),
+            Self::KindOfMom => {
+                format!("{} moms, and the two kinds cannot share a job", within("with"))
+            }
+            Self::SingleNode(line) => format!(
+                "{}, and a job stays on one node (ENABLEMULTINODEJOBS at {line})",
+                within("on")
+            ),
+        }
+    }
+}
+
+impl Division {
+    pub fn new(
+        rule: Option<Rule>,
+        choice: Choice,
+        hosts: usize,
+        groups: impl IntoIterator<Item = (SmolStr, Vec<HostIndex>)>,
+    ) -> Self {
+        let mut groups_of_host = vec![SmallVec::new(); hosts];
+        let mut names = Vec::new();
+        for (name, members) in groups {
+            members.iter().for_each(|host| groups_of_host[host.0].push(names.len()));
+            names.push(name);
+        }
+        Self { rule, choice, names, groups_of_host }
+    }
+
+    /// `None` for a division that confines nobody, since one group has every host.
+    pub fn if_it_divides(self) -> Option<Arc<Self>> {
+        let first = self.groups_of_host.first()?;
+        let whole = first.len() == 1 && self.groups_of_host.iter().all(|groups| groups == first);
+        (!whole).then(|| Arc::new(self))
+    }
+
+    pub fn groups_of(&self, host: HostIndex) -> &[usize] {
+        &self.groups_of_host[host.0]
+    }
+
+    fn rooms(&self, demand: &Demand, offers: &[Offer]) -> Vec<Room> {
+        let mut rooms = vec![Room::default(); self.names.len()];
+        for (at, offer) in offers.iter().enumerate() {
+            let tasks = demand.most_tasks_within(&offer.free);
+            for group in self.groups_of(offer.host) {
+                let room = &mut rooms[*group];
+                room.tasks = room.tasks.saturating_add(tasks);
+                room.cores += offer.free.get(Slot::CORES);
+                room.best_offer.get_or_insert(at);
+            }
+        }
+        rooms
+    }
+
+    fn inside(&self, group: usize, offers: &[Offer]) -> Vec<Offer> {
+        offers.iter().filter(|offer| self.groups_of(offer.host).contains(&group)).cloned().collect()
+    }
+}
+
+impl Fence {
+    /// The groups that may hold the job, the best first.
+    fn candidates(&self, demand: &Demand, offers: &[Offer]) -> impl Iterator<Item = usize> + use<> {
+        let rooms = self.division.rooms(demand, offers);
+        let needed = demand.request.tasks();
+        rooms.iter().positions(|room| room.tasks >= needed).sorted_by_key(|group| {
+            let room = rooms[*group];
+            let rank = match self.division.choice {
+                Choice::Listed => 0,
+                Choice::FewestFreeCores => room.cores,
+                Choice::MostFreeCores => u64::MAX - room.cores,
+                Choice::OfBestHost => room.best_offer.unwrap_or(0) as u64,
+            };
+            (Some(*group) != self.home, rank)
+        })
+    }
+}
+
+/// As [`place`], inside one group of each fence.
+pub fn place_inside(
+    fences: &[Fence],
+    demand: &Demand,
+    offers: &[Offer],
+    pool: &Amounts,
+) -> Option<Placement> {
+    let Some((fence, inner)) = fences.split_first() else { return place(demand, offers, pool) };
+    let in_group = |group| place_inside(inner, demand, &fence.division.inside(group, offers), pool);
+    let anywhere = || place_inside(inner, demand, offers, pool);
+    let inside = fence.candidates(demand, offers).find_map(in_group);
+    inside.or_else(|| fence.division.rule.is_none().then(anywhere)?)
+}
+
+/// Why [`place_inside`] failed, with the figures of the group that comes closest.
+pub fn shortage_inside(
+    fences: &[Fence],
+    demand: &Demand,
+    offers: &[Offer],
+    pool: &Amounts,
+) -> Shortage {
+    let fenced = fences.split_first().filter(|_| place(demand, offers, pool).is_some());
+    let Some((Fence { division, .. }, inner)) = fenced else {
+        return Shortage::find(demand, offers, pool);
+    };
+    let rule = division.rule.clone();
+    let Some(rule) = rule.filter(|_| place_inside(inner, demand, offers, pool).is_some()) else {
+        return shortage_inside(inner, demand, offers, pool);
+    };
+    let rooms = division.rooms(demand, offers);
+    let offered = (0..rooms.len()).filter(|group| rooms[*group].best_offer.is_some());
+    let best = offered.min_by_key(|group| Reverse(rooms[*group].tasks));
+    let inside = best.map(|group| division.inside(group, offers)).unwrap_or_default();
+    Shortage::InGroup {
+        rule,
+        group: best.map(|group| division.names[group].clone()),
+        shortage: Box::new(shortage_inside(inner, demand, &inside, pool)),
+    }
+}
+
+/// A running count of the tasks that the hosts have room for, in all and in each group.
+pub struct Tally<'a> {
+    needed: u128,
+    of_host: Vec<u128>,
+    total: u128,
+    divisions: Vec<(&'a Division, Vec<u128>)>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(demand: &'a Demand, hosts: usize) -> Self {
+        let binding = demand.fences.iter().map(|it| &*it.division).filter(|it| it.rule.is_some());
+        Self {
+            needed: demand.request.tasks().into(),
+            of_host: vec![0; hosts],
+            total: 0,
+            divisions: binding.map(|it| (it, vec![0; it.names.len()])).collect(),
+        }
+    }
+
+    pub fn set(&mut self, host: HostIndex, tasks: u64) {
+        let before = std::mem::replace(&mut self.of_host[host.0], tasks.into());
+        let update = |sum: &mut u128| *sum = *sum + u128::from(tasks) - before;
+        update(&mut self.total);
+        for (division, sums) in &mut self.divisions {
+            division.groups_of(host).iter().for_each(|group| update(&mut sums[*group]));
+        }
+    }
+
+    /// False only where no placement can exist.
+    pub fn may_suffice(&self) -> bool {
+        self.total >= self.needed
+            && self.divisions.iter().all(|(_, sums)| sums.iter().any(|sum| *sum >= self.needed))
+    }
+}

@@ -1,0 +1,174 @@
+//! Access policies and per-node limits, as ceilings on what a host offers one job.
+
+use super::amounts::{Amounts, Slot};
+use super::board::{Board, Candidate};
+use super::objection::{NodeLimit, Objection};
+use super::timeline::{Booking, Layer};
+use super::{HostIndex, Wait};
+use crate::model::{Interval, NodeAccess, Timestamp};
+use crate::policy::{NodeShare, Set};
+
+/// Is told each ceiling: the resource, the most that the job may have, and how to say why.
+pub trait Ceilings: FnMut(Slot, u64, &dyn Fn() -> Objection) {}
+
+impl<F: FnMut(Slot, u64, &dyn Fn() -> Objection)> Ceilings for F {}
+
+impl Board<'_> {
+    /// The node limit, access policy or load that now keeps the job off a host that has room.
+    pub fn host_objection(&self, it: &Candidate, host: HostIndex) -> Option<Wait> {
+        let (interval, layer) = (it.interval(self.now), Layer::RunningJobs);
+        let free = self.hosts[host.0].free(interval, it.job, &it.terms, layer);
+        let room = |free: &Amounts| it.demand.most_tasks_within(free);
+        let (mut least, mut found) = (room(&free), None);
+        self.ceilings(it, host, self.now, layer, &mut |slot, most, why: &dyn Fn() -> Objection| {
+            let left = room(&free.clone().with(slot, most.min(free.get(slot))));
+            if left < least {
+                (least, found) = (left, Some(why()));
+            }
+        });
+        let objection = found.or_else(|| self.holder_of_whole_node(host))?;
+        Some(Wait::Node { node: self.view.inventory.host(host).name.clone(), objection })
+    }
+
+    /// A job that holds more cores than it uses, since it must be alone.
+    fn holder_of_whole_node(&self, host: HostIndex) -> Option<Objection> {
+        let name = &self.view.inventory.host(host).name;
+        self.running_on(host).find_map(|booking| {
+            let used = booking.job.running()?.allocation.share_on(name)?.cores.count();
+            let policy = self.access_of(booking);
+            (used < booking.amounts.get(Slot::CORES)).then(|| self.kept_apart(policy, booking))
+        })
+    }
+
+    pub(super) fn ceilings(
+        &self,
+        it: &Candidate,
+        host: HostIndex,
+        start: Timestamp,
+        layer: Layer,
+        tell: &mut impl Ceilings,
+    ) {
+        if layer == Layer::Nothing {
+            return;
+        }
+        let others = Neighbours {
+            bookings: &self.hosts[host.0].bookings,
+            interval: it.interval(start),
+            layer,
+        };
+        if it.demand.access > NodeAccess::Shared || self.has_single_user_jobs {
+            self.access_ceiling(it, &others, tell);
+        }
+        self.limit_ceilings(it, host, &others, tell);
+        self.gauge_ceilings(host, start, tell);
+    }
+
+    fn access_of(&self, booking: &Booking) -> NodeAccess {
+        self.view.inventory.access(&booking.job.request, &booking.terms)
+    }
+
+    fn kept_apart(&self, policy: NodeAccess, from: &Booking) -> Objection {
+        let general = self.view.inventory.policy.access.as_ref().filter(|it| it.value == policy);
+        Objection::Access {
+            policy,
+            job: from.job.id,
+            user: from.job.credentials.user.clone(),
+            origin: general.map(|it| it.origin.clone()),
+        }
+    }
+
+    fn access_ceiling(&self, it: &Candidate, others: &Neighbours, tell: &mut impl Ceilings) {
+        for other in others.all() {
+            let policy = it.demand.access.max(self.access_of(other));
+            let stranger = || other.job.credentials.user != it.job.credentials.user;
+            if policy.takes_whole_nodes() || policy == NodeAccess::SingleUser && stranger() {
+                return tell(Slot::CORES, 0, &|| self.kept_apart(policy, other));
+            }
+        }
+    }
+
+    fn limit_ceilings(
+        &self,
+        it: &Candidate,
+        index: HostIndex,
+        others: &Neighbours,
+        tell: &mut impl Ceilings,
+    ) {
+        use NodeLimit::*;
+        let host = self.view.inventory.host(index);
+        let (limits, own) = (&host.limits, &it.job.credentials);
+        let counted = [
+            (Jobs, limits.jobs.as_ref()),
+            (JobsPerUser, limits.jobs_per_user.as_ref()),
+            (CoresPerUser, limits.cores_per_user.as_ref()),
+            (CoresPerClass, limits.cores_per_class.get(&own.class)),
+            (ClassCoresPerNode, it.terms.class_cores_per_node.as_ref()),
+        ];
+        for (limit, set) in counted {
+            let Some(Set { value: most, origin }) = set else { continue };
+            let used = others.peak(|other| {
+                let (theirs, cores) = (&other.job.credentials, other.amounts.get(Slot::CORES));
+                match limit {
+                    Jobs => 1,
+                    JobsPerUser => u64::from(theirs.user == own.user),
+                    CoresPerUser => cores * u64::from(theirs.user == own.user),
+                    _ => cores * u64::from(theirs.class == own.class),
+                }
+            });
+            let cores = match limit {
+                Jobs | JobsPerUser if used < *most => continue,
+                _ => most.saturating_sub(used),
+            };
+            let why = || Objection::Limit { limit, most: *most, used, origin: origin.clone() };
+            tell(Slot::CORES, cores, &why);
+        }
+        if let Some(Set { value, origin }) = &limits.share_per_job
+            && !it.demand.access.takes_whole_nodes()
+        {
+            let most = cores_within(*value, it, &host.capacity);
+            let why =
+                || Objection::Limit { limit: SharePerJob, most, used: 0, origin: origin.clone() };
+            tell(Slot::CORES, most, &why);
+        }
+    }
+}
+
+/// How many cores make `share`, where each brings its part of the task's memory, swap and disk.
+fn cores_within(share: NodeShare, it: &Candidate, capacity: &Amounts) -> u64 {
+    let fraction = match share {
+        NodeShare::Fraction(fraction) => fraction,
+        NodeShare::Cores(cores) => cores / capacity.get(Slot::CORES) as f64,
+    };
+    let of_each_core = it.demand.parts.iter().flat_map(|part| {
+        let cores = part.part.cores_per_task as f64;
+        [Slot::CORES, Slot::MEMORY, Slot::SWAP, Slot::DISK]
+            .map(|slot| part.per_task.get(slot) as f64 / capacity.get(slot) as f64 / cores)
+    });
+    const ROUNDING: f64 = 1e-9;
+    (fraction / of_each_core.fold(0.0, f64::max) + ROUNDING) as u64
+}
+
+/// The jobs that one job would meet on a host.
+struct Neighbours<'a> {
+    bookings: &'a [Booking],
+    interval: Interval,
+    layer: Layer,
+}
+
+impl Neighbours<'_> {
+    /// A suspended job holds no cores, and is nobody's neighbour.
+    fn all(&self) -> impl Iterator<Item = &Booking> {
+        self.bookings.iter().filter(|it| {
+            it.layer <= self.layer
+                && it.interval.overlaps(self.interval)
+                && it.amounts.get(Slot::CORES) > 0
+        })
+    }
+
+    /// The most that they weigh together at any one moment.
+    fn peak(&self, weight: impl Fn(&Booking) -> u64) -> u64 {
+        let later = self.all().map(|it| it.interval.start).filter(|at| *at > self.interval.start);
+        let at = |moment| self.all().filter(|it| it.interval.contains(moment)).map(&weight).sum();
+        later.chain([self.interval.start]).map(at).max().unwrap_or(0)
+    }
+}
