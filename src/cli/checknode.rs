@@ -84,9 +84,11 @@ impl Args {
             or_none(&readings.os),
             or_none(&readings.arch)
         );
-        put!(page, "Speed:      1.00  Load:      {:6.3}", readings.load.unwrap_or(0.0));
+        put!(page, "Speed:    {:6.2}  Load:      {:6.3}", node.speed, readings.load.unwrap_or(0.0));
         if self.verbose {
-            page.line("Location:   Partition: DEFAULT  Frame/Slot:  NA");
+            let place = node.frame.as_ref().zip(node.slot);
+            let place = place.map_or("NA".into(), |(frame, slot)| format!("{frame}/{slot}"));
+            put!(page, "Location:   Partition: {}  Frame/Slot:  {place}", node.partition);
         }
         page.line("Network:    [DEFAULT]");
         put!(page, "Features:   {}", bracketed(&node.features));

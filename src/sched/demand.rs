@@ -134,12 +134,16 @@ impl<'a> Demand<'a> {
         self.queue_hosts.as_ref().is_none_or(|hosts| hosts.contains(&host))
     }
 
+    pub fn partition_allows(&self, host: &Host) -> bool {
+        self.partitions.as_ref().is_none_or(|open| open.contains(&&host.partition))
+    }
+
     /// Whether its queue, its partitions, its host list, `arch` and `opsys` all let it use the host.
     pub fn allows(&self, index: HostIndex) -> bool {
         let (host, options) = (self.inventory.host(index), &self.request.options);
         let agree = |asked: &Option<_>, told| asked.as_ref().zip(told).is_none_or(|(a, b)| a == b);
         self.queue_allows(index)
-            && self.partitions.as_ref().is_none_or(|open| open.contains(&&host.partition))
+            && self.partition_allows(host)
             && (self.listed_hosts.is_empty() || self.listed_hosts.contains_key(&index))
             && agree(&options.arch, host.arch.as_ref())
             && agree(&options.opsys, host.opsys.as_ref())

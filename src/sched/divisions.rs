@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::groups::{Choice, Division, Fence, Rule};
 use super::objection::Bar;
-use super::{Inventory, View, Wait};
+use super::{HostIndex, Inventory, View, Wait};
 use crate::model::{
-    Credentials, Job, JobFlag, Layout, MomKind, NodeAccess, NodeSets, PartitionName, Request,
+    HostName, Job, JobFlag, Layout, MomKind, NodeAccess, NodeSets, PartitionName, Request,
 };
 use crate::policy::Terms;
 
@@ -75,50 +74,52 @@ impl Inventory {
         general.max(request.access).max(terms.access).max(dedicated.unwrap_or_default())
     }
 
-    /// The partitions with nodes that a job on these terms may use.
-    fn open_partitions<'a>(&'a self, terms: &'a Terms) -> impl Iterator<Item = &'a PartitionName> {
-        let open = |name: &&_| terms.partitions.as_ref().is_none_or(|open| open.contains(*name));
-        self.partitions.iter().filter(open)
+    /// `ENABLEMULTIREQJOBS FALSE`.
+    pub(super) fn bar_on_parts(&self, request: &Request) -> Option<Wait> {
+        let origin = self.policy.single_part.as_ref()?;
+        let counted = request.parts.iter().filter(|it| !matches!(it.layout, Layout::Named { .. }));
+        let parts = counted.count();
+        (parts > 1)
+            .then(|| Wait::Barred { bar: Bar::SeveralParts { parts, origin: origin.clone() } })
     }
 
     pub(super) fn closed_partitions(&self, terms: &Terms) -> Bar {
-        Bar::Partitions { open: self.open_partitions(terms).cloned().collect() }
+        let is_open = |name: &&_| terms.partitions.as_ref().is_none_or(|open| open.contains(*name));
+        Bar::Partitions { open: self.partitions.iter().filter(is_open).cloned().collect() }
     }
 }
 
-/// Finds what keeps a job from every node whatever its size. Cheap enough to ask of each job.
-pub struct Bars<'a> {
-    view: &'a View,
-    /// `None` where no `PLIST` is written.
-    terms: Option<HashMap<&'a Credentials, Terms>>,
-}
-
-impl<'a> Bars<'a> {
-    pub fn new(view: &'a View) -> Self {
-        let policy = &view.policy.credentials;
-        let lists = policy.named.values().chain(policy.defaults.values()).map(|it| &it.partitions);
-        let written = lists.chain([&policy.system.partitions]).any(|list| list.names.is_some());
-        Self { view, terms: written.then(HashMap::default) }
+/// For the commands that can be asked about one partition. `None` is all of them.
+impl View {
+    pub fn host_is_in(&self, host: HostIndex, partition: Option<&PartitionName>) -> bool {
+        partition.is_none_or(|it| *it == self.inventory.host(host).partition)
     }
 
-    pub fn check(&mut self, job: &'a Job) -> Option<Wait> {
-        let bar = self.several_parts(&job.request).or_else(|| self.no_partition(job))?;
-        Some(Wait::Barred { bar })
+    pub fn node_is_in(&self, node: &HostName, partition: Option<&PartitionName>) -> bool {
+        partition.is_none()
+            || self.inventory.find(node).is_some_and(|it| self.host_is_in(it, partition))
     }
 
-    fn several_parts(&self, request: &Request) -> Option<Bar> {
-        let origin = self.view.policy.placement.single_part.as_ref()?;
-        let counted = request.parts.iter().filter(|it| !matches!(it.layout, Layout::Named { .. }));
-        let parts = counted.count();
-        (parts > 1).then(|| Bar::SeveralParts { parts, origin: origin.clone() })
+    /// Where a job ran or runs, or must run since there is no choice. Otherwise `ALL`.
+    pub fn partition_of(&self, job: &Job) -> PartitionName {
+        let host = job.last_run().and_then(|run| self.inventory.find(run.allocation.first_host()?));
+        let only = || self.inventory.partitions.iter().exactly_one().ok();
+        let known = host.map(|it| &self.inventory.host(it).partition).or_else(only);
+        known.cloned().unwrap_or("ALL".into())
     }
 
-    fn no_partition(&mut self, job: &'a Job) -> Option<Bar> {
-        let (View { policy, inventory, .. }, options) = (self.view, &job.request.options);
-        let work_out = || policy.credentials.terms(&job.credentials, options);
-        let terms = &*self.terms.as_mut()?.entry(&job.credentials).or_insert_with(work_out);
-        let wanted = |name| options.partitions.is_empty() || options.partitions.contains(name);
-        let closed = terms.partitions.is_some() && !inventory.open_partitions(terms).any(wanted);
-        closed.then(|| inventory.closed_partitions(terms))
+    /// Whether the job runs there or, while it waits, may.
+    pub fn job_is_in(&self, job: &Job, partition: Option<&PartitionName>) -> bool {
+        let (Some(name), options) = (partition, &job.request.options) else { return true };
+        if let Some(run) = job.running() {
+            return run
+                .allocation
+                .hosts
+                .iter()
+                .any(|share| self.node_is_in(&share.node, partition));
+        }
+        let open = self.policy.credentials.terms(&job.credentials, options).partitions;
+        open.is_none_or(|open| open.contains(name))
+            && (options.partitions.is_empty() || options.partitions.contains(name))
     }
 }

@@ -44,7 +44,7 @@ mod windows;
 
 use std::sync::Arc;
 
-pub use amounts::{Amounts, Resource};
+pub use amounts::{Amounts, Resource, Slot};
 pub use devices::has_prefix_clash;
 pub use equivalents::equivalents;
 pub use fairshare::{Shares, usage_rate};

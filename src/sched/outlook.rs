@@ -31,6 +31,7 @@ pub enum Obstacle {
     Queue,
     /// The job names other nodes.
     HostList,
+    Partition,
     Features,
     Lacks(Resource),
     /// It is down, offline or full.
@@ -95,6 +96,13 @@ impl<'a> Pass<'a> {
             || demand.parts.iter().filter(|it| it.named_host.is_none_or(|h| h == index));
         if !demand.queue_allows(index) {
             return Err(Obstacle::Queue);
+        }
+        if !demand.partition_allows(host) {
+            return Err(Obstacle::Partition);
+        }
+        if !demand.allows(index) {
+            let any_host = it.job.request.options.hosts.is_empty();
+            return Err(if any_host { Obstacle::Features } else { Obstacle::HostList });
         }
         wanted_here().next().ok_or(Obstacle::HostList)?;
         let part = wanted_here().find(|part| part.suits(index, host)).ok_or(Obstacle::Features)?;

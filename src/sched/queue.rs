@@ -41,7 +41,6 @@ impl<'a> Pass<'a> {
     pub(super) fn rank(&mut self, mut queued: Vec<&'a Arc<Job>>) {
         queued.retain(|job| job.holds.is_empty() && self.set_aside(job).is_none());
         let ranked = queued.into_iter().map(|job| (self.ranking.place(job), job));
-        let mut bars = super::divisions::Bars::new(self.view);
         for (place, job) in ranked.sorted_unstable_by(|a, b| a.0.cmp(&b.0)) {
             if let Some(wait) = self
                 .ranking
@@ -49,7 +48,7 @@ impl<'a> Pass<'a> {
                 .or_else(|| {
                     super::reservation::objection(&self.reservations, job, &self.terms(job))
                 })
-                .or_else(|| bars.check(job))
+                .or_else(|| self.view.inventory.bar_on_parts(&job.request))
                 .or_else(|| self.limit(job, Level::Hard))
             {
                 self.barred.insert(job.id, wait);

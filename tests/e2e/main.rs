@@ -13,6 +13,7 @@ mod jobs;
 mod limits;
 mod maui;
 mod network;
+mod nodes;
 mod packets;
 mod ranking;
 mod reservations;

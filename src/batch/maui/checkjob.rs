@@ -7,8 +7,8 @@ use super::claim::Claim;
 use super::{Asked, Progress, Question, Reason};
 use crate::model::{
     AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GresName, GresNeed, GroupName,
-    HostName, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess, Part, QosName,
-    QueueName, Scope, ScopeSource, Seconds, Timestamp, Usage, UserName,
+    HostName, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess, Part, PartitionName,
+    QosName, QueueName, Scope, ScopeSource, Seconds, Timestamp, Usage, UserName,
 };
 use crate::policy::AdminLevel;
 use crate::sched::{NodeChance, Pass, View, equivalents};
@@ -45,6 +45,8 @@ pub struct JobReport {
     /// `None` while it is blocked.
     pub eligible_since: Option<Timestamp>,
     pub started: Option<Timestamp>,
+    /// That of its first node, or the cluster's only one. Otherwise `ALL`.
+    pub partition: PartitionName,
     pub ended: Option<Timestamp>,
     /// How much of its walltime it has used. Suspensions do not count.
     pub time_used: Seconds,
@@ -136,6 +138,7 @@ impl Question for CheckJob {
             submitted: job.submitted,
             eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
             started: run.map(|run| run.started),
+            partition: view.partition_of(job),
             ended: outcome.map(|outcome| outcome.ended),
             time_used: run.map_or(Seconds(0), |run| run.time_used(until)),
             exit_status: outcome.map(|outcome| outcome.exit_status),

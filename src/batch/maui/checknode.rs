@@ -9,12 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::claim::{Claim, Resources};
 use super::{Asked, Question};
 use crate::model::{
-    Bytes, ConfigLine, Feature, GresName, HostName, HostShare, Job, JobId, Node, Queue, QueueName,
-    Timestamp, UserName,
+    Bytes, ConfigLine, Feature, GresName, HostName, HostShare, Job, JobId, Node, PartitionName,
+    Queue, QueueName, Timestamp, UserName,
 };
 use crate::policy::AdminLevel;
 use crate::sched::{Amounts, HostIndex, Pass, View};
-use crate::syntax::quantity;
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,6 +28,10 @@ pub struct NodeReport {
     pub state: NodeState,
     pub note: Option<String>,
     pub features: Vec<Feature>,
+    pub partition: PartitionName,
+    pub frame: Option<String>,
+    pub slot: Option<u64>,
+    pub speed: f64,
     /// Its memory is 0 while nobody has told it.
     pub configured: Resources,
     pub in_use: Resources,
@@ -115,7 +118,7 @@ pub struct Excess {
 }
 
 /// A running job with its share of the node.
-type Tenant<'a> = (&'a Arc<Job>, &'a HostShare);
+pub(super) type Tenant<'a> = (&'a Arc<Job>, &'a HostShare);
 
 impl Question for CheckNode {
     type Answer = NodeReport;
@@ -149,9 +152,13 @@ impl Question for CheckNode {
         Ok(NodeReport {
             now,
             name: node.name().clone(),
-            state: state(node, in_use.cores),
+            state: state(node, in_use.cores, configured.cores),
             note: node.note.clone(),
             features: inventory.host(index).features.clone(),
+            partition: inventory.host(index).partition.clone(),
+            frame: inventory.host(index).frame.as_deref().map(Into::into),
+            slot: inventory.host(index).slot,
+            speed: inventory.host(index).speed,
             configured,
             in_use,
             readings: readings(node),
@@ -167,35 +174,33 @@ impl Question for CheckNode {
 }
 
 /// A suspended job keeps all but its cores.
-fn cores_in_use((job, share): &Tenant) -> u64 {
+pub(super) fn cores_in_use((job, share): &Tenant) -> u64 {
     job.running().filter(|run| run.suspended.is_none()).map_or(0, |_| share.cores.count())
 }
 
-fn state(node: &Node, cores_in_use: u64) -> NodeState {
+pub(super) fn state(node: &Node, cores_in_use: u64, all: u64) -> NodeState {
     match cores_in_use {
-        _ if node.contact.is_none() => NodeState::Down,
+        _ if node.is_down() => NodeState::Down,
         _ if node.offline => NodeState::Offline,
         0 => NodeState::Idle,
-        cores if cores < node.spec.cores.into() => NodeState::PartlyUsed,
+        cores if cores < all => NodeState::PartlyUsed,
         _ => NodeState::Full,
     }
 }
 
 fn readings(node: &Node) -> Option<Readings> {
-    let status = &node.contact.as_ref()?.status;
-    let text = |wanted| status.iter().find(|(key, _)| key == wanted).map(|(_, value)| value);
-    let size = |key| quantity::size(text(key)?).ok();
+    let (gauges, platform) = (node.contact.as_ref()?.gauges, &node.platform);
     Some(Readings {
-        os: text("opsys").cloned(),
-        arch: text("arch").cloned(),
-        load: text("loadave").and_then(|load| load.parse().ok()),
-        virtual_memory: size("totmem"),
-        free_virtual_memory: size("availmem"),
+        os: platform.opsys.as_deref().map(Into::into),
+        arch: platform.arch.as_deref().map(Into::into),
+        load: gauges.load.map(Into::into),
+        virtual_memory: platform.swap,
+        free_virtual_memory: gauges.free_swap,
     })
 }
 
 /// The queues whose jobs may run on the node.
-fn queues(view: &View, node: &Node, tenants: &[Tenant]) -> Vec<QueueUse> {
+pub(super) fn queues(view: &View, node: &Node, tenants: &[Tenant]) -> Vec<QueueUse> {
     let reaches_node = |queue: &&Arc<Queue>| {
         let hosts = queue.hosts();
         hosts.is_empty() || hosts.iter().any(|host| node.name().is_same_host(&host.as_str().into()))

@@ -14,6 +14,7 @@ pub mod diagnose_reservations;
 mod expression;
 pub mod holds;
 pub mod mjobctl;
+pub mod nodes;
 pub mod priorities;
 mod progress;
 pub mod releaseres;
@@ -35,7 +36,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::refused;
 use super::{Batch, Caller};
-use crate::model::Timestamp;
+use crate::model::{PartitionName, Timestamp};
 use crate::policy::AdminLevel;
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
@@ -72,13 +73,17 @@ impl Asked<'_> {
     }
 }
 
-/// All nodes are in the partition `DEFAULT`.
-fn check_partition(name: Option<&str>) -> Result<(), Rejection> {
-    match name {
-        None | Some("ALL" | "DEFAULT") => Ok(()),
-        Some(name) => Err(Code::BAD_VALUE
-            .because(format!("cannot locate partition '{name}'; all nodes are in DEFAULT"))),
-    }
+/// The partition that a command's option names; `None` for all.
+fn check_partition<'a>(
+    name: Option<&str>,
+    view: &'a View,
+) -> Result<Option<&'a PartitionName>, Rejection> {
+    let Some(name) = name.filter(|name| *name != "ALL") else { return Ok(None) };
+    let known = &view.inventory.partitions;
+    known.iter().find(|it| it.as_str() == name).map(Some).ok_or_else(|| {
+        let known = itertools::join(known, ", ");
+        Code::BAD_VALUE.because(format!("cannot locate partition '{name}'; there are {known}"))
+    })
 }
 
 impl Caller {
@@ -159,6 +164,8 @@ messages! {
     QueryJobs(mjobctl::QueryJobs),
     CheckJob(checkjob::CheckJob),
     CheckNode(checknode::CheckNode),
+    ListNodes(nodes::ListNodes),
+    ShowState(nodes::ShowState),
     ListReservations(showres::ListReservations),
     ListJobs(showq::ListJobs),
     ListParameters(configuration::ListParameters),

@@ -49,12 +49,13 @@ impl Question for ListPriorities {
 
     fn answer(self, &Asked { view, caller, now }: &Asked) -> Result<Priorities, Rejection> {
         caller.require_admin(AdminLevel::Admin3, view)?;
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
         let pass = Pass::run(view, now);
         let mut jobs = match &self.jobs {
             Some(expression) => jobs_matching(view, expression)?,
             None => pass.eligible.clone(),
         };
+        jobs.retain(|job| view.job_is_in(job, partition));
         jobs.sort_by_cached_key(|job| pass.ranking.place(job));
         let ranked = jobs.iter().map(|job| RankedJob {
             id: job.id,

@@ -53,7 +53,10 @@ impl Instruction for RunJob {
                 .ok_or_else(|| Code::UNKNOWN_NODE.because(format!("cannot locate node '{name}'")))
         };
         let nodes: Vec<_> = self.nodes.iter().map(find).try_collect()?;
-        let allowed = |host| nodes.is_empty() || nodes.contains(&host);
+        let partition =
+            super::check_partition(self.partition.as_ref().map(PartitionName::as_str), &view)?;
+        let allowed =
+            |host| (nodes.is_empty() || nodes.contains(&host)) && view.host_is_in(host, partition);
         match Pass::survey(&view, now).force(job, self.disregard, allowed) {
             Ok(start) => {
                 batch.outdate_passes();

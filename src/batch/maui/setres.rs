@@ -10,7 +10,7 @@ use crate::batch::access::refused;
 use crate::batch::{Batch, Caller};
 use crate::model::{
     AclTest, Administrative, Credential, CredentialKind, Feature, HostName, Interval,
-    ReservationFlag, ReservationName, ReservationRules, Timestamp,
+    PartitionName, ReservationFlag, ReservationName, ReservationRules, Timestamp,
 };
 use crate::policy::{AdminLevel, HostPattern, WhoReserves, reserving};
 use crate::sched::{HostIndex, Pass, View, task_on};
@@ -77,11 +77,11 @@ impl Instruction for Box<SetReservation> {
         if !is_admin && self.charge.is_some() {
             return Err(refused("only ADMIN2 may name with -A who answers for a reservation"));
         }
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
 
         let mut warnings = Vec::new();
         let wish = self.read(view, now, &mut warnings).map_err(|it| bad(in_words(&it)))?;
-        let tasks = wish.find_tasks(view, now)?;
+        let tasks = wish.find_tasks(view, partition, now)?;
         let taken = view.cluster.reservations.administrative.iter();
         let last = taken.filter(|it| it.base == wish.base).map(|it| it.serial).max();
         let cores = |(host, tasks): &(HostIndex, u64)| {
@@ -310,10 +310,16 @@ fn node_sets(text: &str) -> Result<Vec<Features>, Diagnostic> {
 type Tasks = Vec<(HostIndex, u64)>;
 
 impl Wish {
-    fn find_tasks(&self, view: &View, now: Timestamp) -> Result<Tasks, Rejection> {
+    fn find_tasks(
+        &self,
+        view: &View,
+        partition: Option<&PartitionName>,
+        now: Timestamp,
+    ) -> Result<Tasks, Rejection> {
         let sets = self.sets.iter().map(|set| {
             let hosts = view.inventory.hosts().filter(|(index, host)| {
-                self.features.are_among(&host.features)
+                view.host_is_in(*index, partition)
+                    && self.features.are_among(&host.features)
                     && set.are_among(&host.features)
                     && host.capacity.covers(&task_on(view, &self.rules.task, *index))
             });

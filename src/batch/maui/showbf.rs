@@ -61,11 +61,12 @@ impl Question for FindWindows {
     type Answer = Windows;
 
     fn answer(self, &Asked { view, now, .. }: &Asked) -> Result<Windows, Rejection> {
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
         let features = Features::read(self.features.as_deref())
             .map_err(|problem| Code::BAD_VALUE.because(in_words(&problem)))?;
         let pass = Pass::run(view, now);
-        let nodes = view.inventory.hosts().map(|(host, _)| self.on_node(&pass, host, &features));
+        let hosts = view.inventory.hosts().filter(|(host, _)| view.host_is_in(*host, partition));
+        let nodes = hosts.map(|(host, _)| self.on_node(&pass, host, &features));
         let nodes: Vec<_> = nodes.collect();
         Ok(Windows { now, windows: self.windows(nodes.iter()), nodes })
     }
@@ -85,7 +86,7 @@ impl FindWindows {
         let mut openings = Vec::new();
         let closed = if !node.is_usable() {
             Some(if node.offline { Closed::Offline } else { Closed::Down })
-        } else if !features.are_among(&node.spec.features) {
+        } else if !features.are_among(&pass.view.inventory.host(host).features) {
             Some(Closed::Features)
         } else if !self.node_memory.is_none_or(has_memory) {
             Some(Closed::Memory)

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Asked, Progress, Question, Reason, check_partition};
 use crate::model::{
-    GroupName, HostName, Job, JobId, JobState, QosName, QueueName, Seconds, Timestamp, Usage,
-    UserName,
+    GroupName, HostName, Job, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
+    Timestamp, Usage, UserName,
 };
 use crate::policy::AdminLevel;
-use crate::sched::{Pass, View, Wait};
+use crate::sched::{Pass, Slot, View, Wait};
 use crate::wire::Rejection;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct JobList {
     pub blocked: Vec<ListedJob>,
 }
 
-/// Over the whole cluster, whichever jobs are listed.
+/// Over the whole cluster or partition, whichever jobs are listed.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Occupancy {
     pub up: u64,
@@ -86,7 +86,7 @@ impl Question for ListJobs {
         if matches!(self.only, Some(Section::Running | Section::Eligible)) {
             asked.require(AdminLevel::Admin3, "not authorized to run this command")?;
         }
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
 
         let pass = Pass::run(view, now);
         let is_admin = caller.is_admin(AdminLevel::Admin3, view);
@@ -104,20 +104,24 @@ impl Question for ListJobs {
         };
 
         let running = (view.cluster.running())
-            .filter(|(job, _)| self.wants(Section::Running, job))
+            .filter(|(job, _)| self.wants(Section::Running, job) && view.job_is_in(job, partition))
             .sorted_by_key(|(job, run)| (run.suspended.is_some(), job.deadline(run, now)))
             .map(|(job, _)| listed(job, None));
         let mut explain = pass.explainer();
         let eligible = (pass.eligible.iter())
-            .filter(|job| self.wants(Section::Eligible, job))
+            .filter(|job| self.wants(Section::Eligible, job) && view.job_is_in(job, partition))
             .map(|job| listed(job, self.explain.then(|| explain(job)).flatten()));
         let in_the_pass: HashSet<_> = pass.eligible.iter().map(|job| job.id).collect();
         let blocked = (view.cluster.jobs.values())
             .filter(|job| !matches!(job.state, JobState::Running(_) | JobState::Complete(_)))
-            .filter(|job| !in_the_pass.contains(&job.id) && self.wants(Section::Blocked, job))
+            .filter(|job| {
+                !in_the_pass.contains(&job.id)
+                    && self.wants(Section::Blocked, job)
+                    && view.job_is_in(job, partition)
+            })
             .map(|job| listed(job, pass.explain(job)));
 
-        let (cores, nodes) = occupancy(view);
+        let (cores, nodes) = occupancy(view, partition);
         Ok(JobList {
             now,
             cores,
@@ -150,7 +154,7 @@ fn details(job: &Job, pass: &Pass) -> Details {
 }
 
 /// Of cores and of nodes. An offline node counts as up until its last job has ended.
-fn occupancy(view: &View) -> (Occupancy, Occupancy) {
+fn occupancy(view: &View, partition: Option<&PartitionName>) -> (Occupancy, Occupancy) {
     let mut held = vec![0; view.cluster.nodes.len()];
     let working = view.cluster.running().filter(|(_, run)| run.suspended.is_none());
     for share in working.flat_map(|(_, run)| &run.allocation.hosts) {
@@ -159,10 +163,13 @@ fn occupancy(view: &View) -> (Occupancy, Occupancy) {
         }
     }
     let (mut cores, mut nodes) = <(Occupancy, Occupancy)>::default();
-    for (node, held) in view.cluster.nodes.iter().zip(held) {
-        if node.contact.is_some() && (!node.offline || held > 0) {
-            cores.up += u64::from(node.spec.cores);
-            cores.in_use += held.min(node.spec.cores.into());
+    for ((node, held), (index, host)) in
+        view.cluster.nodes.iter().zip(held).zip(view.inventory.hosts())
+    {
+        if !node.is_down() && (!node.offline || held > 0) && view.host_is_in(index, partition) {
+            let all = host.capacity.get(Slot::CORES);
+            cores.up += all;
+            cores.in_use += held.min(all);
             nodes.up += 1;
             nodes.in_use += u64::from(held > 0);
         }

@@ -35,7 +35,7 @@ impl Question for ListReservations {
     type Answer = ReservationList;
 
     fn answer(self, &Asked { view, caller, now }: &Asked) -> Result<Self::Answer, Rejection> {
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
         let (pass, cluster) = (Pass::run(view, now), &view.cluster);
         let name = self.name.as_deref();
 
@@ -61,10 +61,13 @@ impl Question for ListReservations {
             .filter(|it| sees_all || concerns_caller(it))
             .map(|it| Claim::of_reservation(it, &view.inventory));
 
+        let is_inside = |claim: &Claim| {
+            partition.is_none() || claim.nodes.iter().any(|it| view.node_is_in(&it.node, partition))
+        };
         Ok(ReservationList {
             now,
             nodes: cluster.nodes.iter().map(|node| node.name().clone()).collect(),
-            reservations: of_jobs.chain(others).collect(),
+            reservations: of_jobs.chain(others).filter(is_inside).collect(),
         })
     }
 }

@@ -49,7 +49,8 @@ impl Question for EstimateStart {
             walltime: job.request.walltime,
             start,
             certain: start <= now || pass.plan_of(job.id).is_some(),
-            partition: host.map_or("DEFAULT".into(), |_host| "DEFAULT".into()),
+            partition: host
+                .map_or(PartitionName::DEFAULT, |it| view.inventory.host(it).partition.clone()),
         })
     }
 }

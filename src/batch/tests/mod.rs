@@ -1,6 +1,7 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
+mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
@@ -27,3 +28,8 @@ mod top_job;
 mod waits;
 mod node_rules;
 mod placement;
+mod preemption;
+mod priority;
+mod reload;
+mod reservations;
+mod reservations;

@@ -24,7 +24,8 @@ impl Sheet<'_> {
 
     fn part(&mut self, index: usize, part: &PartReport) {
         let &PartReport { tasks, cores_per_task: cores, memory_per_task: memory, .. } = part;
-        let partition = if self.job.started.is_some() { "DEFAULT" } else { "ALL" };
+        let partition =
+            if self.job.started.is_some() { self.job.partition.as_str() } else { "ALL" };
         self.page.blank();
         put!(self.page, "Req[{index}]  TaskCount: {tasks}  Partition: {partition}");
         put!(self.page, "Network: {NONE}  Memory >= {}  Disk >= 0  Swap >= 0", size(memory));

@@ -22,7 +22,7 @@ impl Sheet<'_> {
                 _ => &reason.text,
             },
         };
-        put!(self.page, "cannot select job {} for partition DEFAULT ({cause})", job.id);
+        put!(self.page, "cannot select job {} for partition {} ({cause})", job.id, job.partition);
         self.page.blank();
     }
 
@@ -34,11 +34,12 @@ impl Sheet<'_> {
         let per_task = parts.first().map_or(1, |part| part.cores_per_task);
         let found: u64 = chances.iter().map(|chance| chance.tasks * per_task).sum();
 
-        let cannot = "job cannot run in partition DEFAULT";
+        let partition = &self.job.partition;
+        let cannot = format!("job cannot run in partition {partition}");
         if reason.wait == Wait::Starting {
             // The pass has already taken its cores.
             let figures = format!("{} procs available.  {needed} procs required", idle + needed);
-            return put!(self.page, "job can run in partition DEFAULT ({figures})");
+            return put!(self.page, "job can run in partition {partition} ({figures})");
         } else if idle < needed {
             put!(self.page, "{cannot} (insufficient idle procs available: {idle} < {needed})");
         } else if found < needed {
@@ -80,6 +81,7 @@ impl Sheet<'_> {
 fn rejection(obstacle: &Obstacle) -> (u8, &str) {
     match obstacle {
         Obstacle::Features => (0, "Features"),
+        Obstacle::Partition => (1, "Partition"),
         Obstacle::Queue => (1, "Class"),
         Obstacle::Lacks(Resource::Cores) => (2, "CPU"),
         Obstacle::Lacks(Resource::Memory) => (3, "Memory"),
