@@ -9,7 +9,7 @@ use super::access::{Caller, refused};
 use super::holds;
 use super::manage::unknown_node;
 use crate::model::{Job, JobAttribute, JobState, Node, Queue, Run, Settings, Timestamp};
-use crate::sched::{HostIndex, View};
+use crate::sched::{HostIndex, Slot, View};
 use crate::wire::{Attribute, Code, Object, ObjectKind, Rejection, TORQUE_VERSION, hosts};
 
 /// Torque's letter for the job's state.
@@ -237,8 +237,9 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         let mut list = Listing::new(wanted);
         let shares = by_node.get(node.name()).map_or(&[][..], Vec::as_slice);
         let busy: u64 = shares.iter().map(|(_, share)| share.cores.count()).sum();
-        let is_alone = |job| cluster.jobs[job].request.access.takes_whole_nodes();
-        let is_full = busy >= node.spec.cores.into() || shares.iter().any(|it| is_alone(&it.0));
+        let is_alone = |job| view.access(&cluster.jobs[job]).takes_whole_nodes();
+        let is_full = busy >= view.inventory.host(HostIndex(index)).capacity.get(Slot::CORES)
+            || shares.iter().any(|it| is_alone(&it.0));
         let states = [
             (node.is_down(), "down"),
             (node.offline, "offline"),

@@ -95,8 +95,7 @@ impl<'a> Board<'a> {
 
     /// A job that must be alone holds the cores that it does not use, too.
     pub fn cores_held(&self, job: &Job, share: &Share) -> u64 {
-        let terms = self.view.policy.credentials.terms(&job.credentials, &job.request.options);
-        self.cores_under(self.view.inventory.access(&job.request, &terms), share)
+        self.cores_under(self.view.access(job), share)
     }
 
     /// A suspended job uses no cores, and then holds none.

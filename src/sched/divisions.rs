@@ -89,8 +89,13 @@ impl Inventory {
     }
 }
 
-/// For the commands that can be asked about one partition. `None` is all of them.
 impl View {
+    pub fn access(&self, job: &Job) -> NodeAccess {
+        let terms = self.policy.credentials.terms(&job.credentials, &job.request.options);
+        self.inventory.access(&job.request, &terms)
+    }
+
+    /// Here and below, no `partition` stands for all.
     pub fn host_is_in(&self, host: HostIndex, partition: Option<&PartitionName>) -> bool {
         partition.is_none_or(|it| *it == self.inventory.host(host).partition)
     }

@@ -1,7 +1,7 @@
 //! What past usage means for a credential: its share, its term in the priority, and its cap.
 
 use super::{View, Wait, equivalents};
-use crate::model::{Credential, CredentialKind, Credentials, Job, NodeAccess, Timestamp};
+use crate::model::{Credential, CredentialKind, Credentials, Job, Timestamp};
 use crate::policy::{FairshareMode, FairshareTarget, UsageMeasure};
 use foldhash::HashMap;
 
@@ -108,7 +108,7 @@ impl FairshareTarget {
 pub fn usage_rate(job: &Job, view: &View) -> f64 {
     let (policy, request) = (&view.policy.fairshare, &job.request);
     let held = job.running().map(|run| &run.allocation.hosts);
-    if policy.counts_whole_nodes && request.access == NodeAccess::SingleJob {
+    if policy.counts_whole_nodes && view.access(job).takes_whole_nodes() {
         return held.map_or(request.hosts() as f64, |hosts| hosts.len() as f64);
     }
     let cores = held.map_or(request.cores(), |hosts| hosts.iter().map(|it| it.cores.count()).sum());

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
 use super::{Pass, View, Wait, equivalents};
-use crate::model::{Allocation, Credential, HostName, HostShare, Job, NodeAccess, Timestamp};
+use crate::model::{Allocation, Credential, HostName, HostShare, Job, Timestamp};
 use crate::policy::{Measure, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -160,8 +160,8 @@ impl<'a> Throttle<'a> {
 
     /// What each second of the job counts for in core-seconds.
     fn width(&self, job: &Job, cores: u64, hosts: u64) -> u64 {
-        let alone = job.request.access == NodeAccess::SingleJob;
-        if alone && self.view.policy.fairshare.counts_whole_nodes { hosts } else { cores }
+        let alone = || self.view.access(job).takes_whole_nodes();
+        if self.view.policy.fairshare.counts_whole_nodes && alone() { hosts } else { cores }
     }
 
     fn count(

@@ -172,7 +172,7 @@ impl Shortage {
         // A job that must be alone is offered no cores on a node that has others.
         let empty = suitable.iter().filter(|offer| offer.free.get(Slot::CORES) > 0).count();
         let (needed, found) = (part.part.layout.hosts().unwrap_or(1), empty as u64);
-        if demand.request.access.takes_whole_nodes() && empty < suitable.len() && found < needed {
+        if demand.access.takes_whole_nodes() && empty < suitable.len() && found < needed {
             return Some(Self::EmptyHosts { needed, found });
         }
         let share = part.smallest_share();

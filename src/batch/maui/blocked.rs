@@ -31,18 +31,13 @@ impl Question for ListBlocked {
 
     fn answer(self, Asked { view, caller, now }: &Asked) -> Result<Vec<BlockedJob>, Rejection> {
         caller.require_admin(AdminLevel::Admin3, view)?;
-        check_partition(self.partition.as_deref())?;
+        let partition = check_partition(self.partition.as_deref(), view)?;
         let mut jobs = match &self.jobs {
             Some(expression) => jobs_matching(view, expression)?,
             None => view.cluster.jobs.values().collect(),
         };
         jobs.retain(|job| matches!(job.state, JobState::Queued { .. } | JobState::Arriving));
-        if let Some(partition) = self.partition.as_deref().filter(|name| *name != "ALL") {
-            jobs.retain(|job| {
-                let terms = view.policy.credentials.terms(&job.credentials, &job.request.options);
-                terms.partitions.is_none_or(|open| open.contains(&partition.into()))
-            });
-        }
+        jobs.retain(|job| view.job_is_in(job, partition));
         let pass = Pass::run(view, *now);
         let counts = |wait: &Wait| match wait {
             Wait::Limit(breach) => {

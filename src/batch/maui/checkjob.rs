@@ -132,7 +132,7 @@ impl Question for CheckJob {
             walltime: job.request.walltime,
             parts: job.request.parts.iter().map(part).collect(),
             gres: gres(job, view),
-            node_access: job.request.access,
+            node_access: view.access(job),
             flags: flags(job, view),
             ignored: job.description.ignored.iter().map(ToString::to_string).collect(),
             submitted: job.submitted,

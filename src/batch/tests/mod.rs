@@ -1,7 +1,6 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
-mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
@@ -12,7 +11,9 @@ mod launch;
 mod life;
 mod limits;
 mod matching;
+mod node_rules;
 mod nodes;
+mod placement;
 mod preemption;
 mod priority;
 mod properties;
@@ -26,10 +27,3 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
-mod node_rules;
-mod placement;
-mod preemption;
-mod priority;
-mod reload;
-mod reservations;
-mod reservations;
