@@ -53,7 +53,7 @@ Generic resources
 
 Standing reservations
   keep (maui.cfg:4): Mon Tue, from 22:00:00 to 06:00:00 on the next day
-    holds 2 tasks of 1 core and gpu:1
+    holds up to 2 tasks of 1 core and gpu:1, on each of its nodes
     nodes: g1 g2 g3
     admits queue gpu, jobs that overlap it at most 00:30:00
 

@@ -25,9 +25,10 @@ fn a_reservation_keeps_a_job_waiting_until_it_is_released() {
 
     let id = cluster.submit("-l walltime=2:00:00", "sleep 600");
     assert_contains(&cluster.ok("showq -v"), &["reservation course.0 (set by "]);
-    cluster
-        .run("releaseres nosuch.0 course.0")
-        .refused(1, &["cannot locate reservation 'nosuch.0'"]);
+    let released = cluster.run("releaseres nosuch.0 course.0");
+    assert_eq!(released.code, 1);
+    assert_contains(&released.stdout, &["released User reservation 'course.0'"]);
+    assert_contains(&released.stderr, &["cannot locate reservation 'nosuch.0'"]);
     cluster.wait_for(&id, "R");
 }
 
