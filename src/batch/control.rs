@@ -67,6 +67,7 @@ impl Batch {
                 let id = self.view.cluster.full_id(job.id);
                 self.order(node, Errand::Stop { job: id, force: Force::Kill });
             }
+            self.note_purge(job, now);
             self.forget(job.id, now);
             self.effects.wants_pass = true;
             return Ok(());

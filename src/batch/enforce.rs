@@ -84,6 +84,8 @@ impl Batch {
         let mut next = now + PERIOD;
         for (job, run) in cluster.running().filter(|(_, run)| !run.is_ending()) {
             if let Some(why) = self.lost_node(run, now) {
+                let (id, user) = (job.id, &job.credentials.user);
+                self.alert(format!("JOBCORRUPTION:  job '{id}' (user {user}) is cancelled: {why}"));
                 self.cancel_for(job.id, why, now);
             } else if run.suspended.is_none() {
                 let due = job.deadline(run, now) + self.grace(job) + Seconds(1);
@@ -126,6 +128,10 @@ impl Batch {
             (true, Preemption::Suspend) => Sanction::Suspend,
             (true, Preemption::Requeue | Preemption::Checkpoint) => Sanction::Requeue,
         };
+        self.alert(format!(
+            "JOBWCVIOLATION:  job '{}' has exceeded its wallclock limit: {why}",
+            job.id
+        ));
         self.punish(job.id, sanction, why, now);
     }
 
@@ -157,6 +163,9 @@ impl Batch {
             is_due.then_some((limit.sanction, why))
         });
         if let Some((sanction, why)) = verdicts.collect_vec().into_iter().next() {
+            self.alert(format!(
+                "JOBRESVIOLATION:  job '{id}' has exceeded a resource limit: {why}"
+            ));
             self.punish(id, sanction, why, now);
         }
     }

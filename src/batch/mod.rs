@@ -11,6 +11,7 @@ mod control;
 mod credentials;
 mod defer;
 mod enforce;
+mod events;
 mod fairshare;
 mod gres;
 mod holds;
@@ -28,6 +29,7 @@ mod resolve;
 mod resources;
 mod select;
 mod startup;
+mod statistics;
 pub mod status;
 mod submission;
 mod tasks;
@@ -35,6 +37,7 @@ mod tasks;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+pub mod workload;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -43,6 +46,7 @@ pub use access::{Caller, Role, Standing, host_matches};
 pub use admission::{Admitted, Submitter};
 use bstr::BString;
 pub use control::signal_target;
+pub use events::{Event, Step};
 use imbl::Vector;
 pub use launch::attributes_for_mom;
 pub use life::{Delivery, Obituary};
@@ -66,6 +70,7 @@ pub struct Batch {
     /// Where and when the start of a deferred job failed.
     deferred: HashMap<JobId, (HostName, Timestamp)>,
     vigil: enforce::Vigil,
+    census: statistics::Census,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
     reconfigured: bool,
     effects: Effects,
@@ -82,6 +87,8 @@ pub enum Setup {
 pub struct Effects {
     pub changes: Vec<Change>,
     pub orders: Vec<Order>,
+    /// To be told of once the changes are durable.
+    pub events: Vec<Event>,
     /// Something happened that may let a job start.
     pub wants_pass: bool,
 }
@@ -98,6 +105,8 @@ pub enum Change {
     Usage(Timestamp, Arc<crate::model::UsageWindow>),
     DropUsage(Timestamp),
     Charged(Option<Arc<crate::model::Charged>>),
+    Statistic(Box<crate::model::StatisticsRow>),
+    DropStatistics,
     ServerName(HostName),
     NextJob(JobId),
     Settings(Arc<Settings>),
@@ -163,6 +172,7 @@ enum Timer {
     Inquire(Attempt),
     Pursue(Attempt),
     Enforce,
+    Sample,
     RefreshRanks,
     CheckNodes,
     Resume,
@@ -178,11 +188,14 @@ impl Batch {
     pub fn take_effects(&mut self, now: Timestamp) -> Effects {
         if std::mem::take(&mut self.reconfigured) {
             self.take_inventory();
+            self.touch_all_nodes();
             self.review_qos(now);
             self.hold_stranded_jobs(now);
             self.effects.wants_pass = true;
         }
         self.charge_usage(now);
+        self.note_reservations(now);
+        self.keep_statistics(now);
         std::mem::take(&mut self.effects)
     }
 
@@ -199,6 +212,7 @@ impl Batch {
                 Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),
                 Some(Timer::Inquire(attempt)) => self.inquire(attempt),
                 Some(Timer::Enforce) => self.enforce(now),
+                Some(Timer::Sample) => self.take_sample(now),
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
                 Some(Timer::RefreshRanks) => self.refresh_ranks(now),
                 Some(Timer::ExpireReservations) => self.expire_reservations(now),
@@ -211,7 +225,9 @@ impl Batch {
 
     fn save(&mut self, job: Job) {
         let job = Arc::new(job);
-        self.view.cluster.jobs.insert(job.id, job.clone());
+        if let Some(before) = self.view.cluster.jobs.insert(job.id, job.clone()) {
+            self.note_steps(&before, &job);
+        }
         self.effects.changes.push(Change::Job(job));
     }
 

@@ -139,6 +139,7 @@ impl Batch {
     /// Replaces a node, and stores it if more than its contact has changed.
     pub(super) fn put_node(&mut self, node: Node) {
         let Some(index) = self.view.inventory.find(node.name()) else { return };
+        self.census.touched.insert(node.name().clone());
         let node = Arc::new(node);
         let old = self.view.cluster.nodes.set(index.0, node.clone());
         let resized = (&old.spec, old.memory, &old.platform, old.mom)

@@ -78,6 +78,7 @@ impl Batch {
         problems: &mut Vec<Diagnostic>,
     ) -> Self {
         let mut batch = Self::new(cluster, setup, zone, now);
+        batch.resume_statistics(now);
         if applied.is_none() {
             batch.run_builtin(FIRST_SETTINGS, now, problems);
             if declared.qmgr.is_none() {
@@ -104,6 +105,7 @@ impl Batch {
             departed: BTreeSet::new(),
             deferred: HashMap::new(),
             vigil: <_>::default(),
+            census: <_>::default(),
             reconfigured: true,
             effects: Effects::default(),
         }

@@ -18,6 +18,7 @@ pub struct Bench {
     pub now: Timestamp,
     /// Every order so far.
     pub orders: Vec<Order>,
+    pub events: Vec<Event>,
     /// Whether a start or a suspension is answered at once. If not, it stays pending.
     pub delivers: bool,
     /// Every change so far, as the store would get them.
@@ -61,6 +62,7 @@ impl Bench {
             batch,
             now,
             orders: Vec::new(),
+            events: Vec::new(),
             delivers: true,
             changes: Vec::new(),
             silent: Vec::new(),
@@ -107,6 +109,7 @@ impl Bench {
                     confirmed = true;
                 }
             }
+            self.events.extend(effects.events);
             self.orders.extend(effects.orders);
             self.changes.extend(effects.changes);
             if !effects.wants_pass && !confirmed && self.look_again.is_none_or(|at| at > self.now) {

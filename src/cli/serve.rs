@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use tracing::Level;
 
-use super::output;
 use crate::batch::Setup;
 use crate::daemon::{self, Options};
 use crate::model::HostName;
@@ -33,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    output::start_log(Level::INFO);
+    daemon::log::start();
     let setup = if args.sandbox { Setup::Sandbox } else { Setup::Cluster };
     let files = match (&args.site, setup) {
         (Some(folder), _) => Some(SiteFiles::in_folder(folder)),

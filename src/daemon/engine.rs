@@ -9,7 +9,8 @@ use anyhow::{Context, anyhow};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
-use crate::batch::{Batch, Change, Order};
+use super::recorder::Recorder;
+use crate::batch::{self, Batch, Change, Order};
 use crate::model::Timestamp;
 use crate::sched::{Pass, Plan, View};
 use crate::store::Store;
@@ -35,6 +36,7 @@ struct Group {
     view: View,
     replies: Vec<Reply>,
     orders: Vec<Order>,
+    events: Vec<batch::Event>,
 }
 
 impl Engine {
@@ -42,12 +44,14 @@ impl Engine {
     pub fn start(
         batch: Batch,
         store: Store,
+        recorder: Recorder,
     ) -> (Self, mpsc::UnboundedReceiver<Order>, impl Future<Output = anyhow::Error>) {
         let (events, inbox) = mpsc::unbounded_channel();
         let (orders, outbox) = mpsc::unbounded_channel();
         let (publisher, view) = watch::channel(batch.view().clone());
         let (groups, to_commit) = blocking::channel();
-        let committing = spawn_blocking(move || commit_all(store, &to_commit, &publisher, &orders));
+        let committing =
+            spawn_blocking(move || commit_all(store, &to_commit, &publisher, &orders, recorder));
         let owning = tokio::spawn(own(batch, inbox, groups));
         let running = async {
             let ended =
@@ -113,8 +117,13 @@ async fn own(
             wants_pass = false;
         }
         // If the store has failed, its thread tells why.
-        let _ =
-            groups.send(Group { changes: effects.changes, view, replies, orders: effects.orders });
+        let _ = groups.send(Group {
+            changes: effects.changes,
+            view,
+            replies,
+            orders: effects.orders,
+            events: effects.events,
+        });
 
         let alarm = batch.next_timer().into_iter().chain(look_again).min();
         let sleep = alarm.map_or(LONGEST_SLEEP, |at| clock::until(at).min(LONGEST_SLEEP));
@@ -137,12 +146,14 @@ fn commit_all(
     groups: &blocking::Receiver<Group>,
     publisher: &watch::Sender<View>,
     orders: &mpsc::UnboundedSender<Order>,
+    mut recorder: Recorder,
 ) -> anyhow::Result<()> {
     while let Ok(first) = groups.recv() {
         let together: Vec<Group> = [first].into_iter().chain(groups.try_iter()).collect();
         (store.commit(together.iter().flat_map(|group| &group.changes)))
             .context("cannot write the store; all that was acknowledged is in it, so make room and start again")?;
         for group in together {
+            recorder.hear(&group.view, group.events);
             publisher.send_replace(group.view);
             group.replies.into_iter().for_each(|reply| reply());
             group.orders.into_iter().try_for_each(|order| orders.send(order))?;

@@ -7,8 +7,11 @@
 mod courier;
 mod engine;
 mod fairshare;
+pub mod log;
 mod operation;
+mod program;
 mod queries;
+mod recorder;
 mod session;
 mod submission;
 mod trust;
@@ -104,6 +107,7 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let mut problems = declared.problems.clone();
     let mut batch =
         Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
+    log::follow(&batch.view().policy.records.log, &options);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
     let usage_files = fairshare::UsageFiles::read(options.clone(), &mut batch);
 
@@ -116,7 +120,8 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let unix = Listener::unix(&home.server_socket())
         .with_context(|| format!("cannot listen on {}", home.server_socket().display()))?;
     let reader = Mutex::new(Reader::open(&home.store())?);
-    let (engine, orders, running) = Engine::start(batch, store);
+    let recorder = recorder::Recorder::start(options.clone());
+    let (engine, orders, running) = Engine::start(batch, store, recorder.clone());
     tracing::info!("serving as {address}, with the state in {folder}");
     let (trust, shutdown) = (Trust::default(), Notify::new());
     let server = Arc::new(Server { engine, trust, reader, options, address, shutdown });
@@ -140,5 +145,6 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     }
     // Whatever has been acknowledged is in the store, so only Maui's files need finishing.
     usage_files.write(&server).await;
+    recorder.finish().await;
     Ok(())
 }

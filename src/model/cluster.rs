@@ -18,6 +18,7 @@ pub struct Cluster {
     pub next_job: JobId,
     pub reservations: Arc<Reservations>,
     pub fairshare: super::Ledger,
+    pub statistics: super::Statistics,
 }
 
 impl Cluster {
@@ -31,6 +32,7 @@ impl Cluster {
             next_job: JobId::default(),
             reservations: Arc::default(),
             fairshare: <_>::default(),
+            statistics: <_>::default(),
         }
     }
 

@@ -17,6 +17,7 @@ mod request;
 mod reservation;
 mod settings;
 mod size;
+mod statistics;
 mod time;
 
 pub use acl::*;
@@ -35,4 +36,5 @@ pub use request::*;
 pub use reservation::*;
 pub use settings::*;
 pub use size::*;
+pub use statistics::*;
 pub use time::*;

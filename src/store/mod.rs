@@ -90,6 +90,8 @@ impl Store {
         let windows = "SELECT key, json FROM server WHERE key GLOB 'usage.*'";
         cluster.fairshare.windows =
             self.rows::<(Timestamp, Arc<UsageWindow>)>(windows, "the row")?.into_iter().collect();
+        let statistics = "SELECT key, json FROM server WHERE key GLOB 'statistics.*'";
+        self.rows(statistics, "the row")?.into_iter().for_each(|row| cluster.statistics.put(row));
         Ok(Stored { cluster, applied: self.value(Key::AppliedFiles)? })
     }
 
@@ -164,6 +166,11 @@ fn write(to: &Transaction, change: &Change) -> anyhow::Result<()> {
         Change::DropUsage(start) => {
             run("DELETE FROM server WHERE key = 'usage.' || ?", params![start.0])
         }
+        Change::Statistic(row) => run(
+            "INSERT OR REPLACE INTO server VALUES ('statistics.' || ?, ?)",
+            params![row.key(), json(row)?],
+        ),
+        Change::DropStatistics => run("DELETE FROM server WHERE key GLOB 'statistics.*'", &[]),
         Change::Charged(charged) => set(Key::Charged, json(charged)?),
         Change::ServerName(name) => set(Key::Name, json(name)?),
         Change::NextJob(job) => set(Key::NextJob, json(job)?),

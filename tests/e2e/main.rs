@@ -17,6 +17,7 @@ mod nodes;
 mod packets;
 mod ranking;
 mod reservations;
+mod records;
 mod sandbox;
 mod stock;
 mod support;

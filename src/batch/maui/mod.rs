@@ -25,9 +25,11 @@ pub mod setres;
 pub mod setspri;
 pub mod shares;
 pub mod showbf;
+pub mod showgrid;
 pub mod showq;
 pub mod showres;
 pub mod showstart;
+pub mod showstats;
 
 pub use expression::jobs_matching;
 pub use progress::{Progress, Reason};
@@ -168,6 +170,10 @@ messages! {
     ShowState(nodes::ShowState),
     ListReservations(showres::ListReservations),
     ListJobs(showq::ListJobs),
+    SchedulerStatistics(showstats::SchedulerStatistics),
+    CredentialStatistics(showstats::CredentialStatistics),
+    NodeStatistics(showstats::NodeStatistics),
+    GridStatistics(showgrid::GridStatistics),
     ListParameters(configuration::ListParameters),
     EstimateStart(showstart::EstimateStart),
     ListPriorities(priorities::ListPriorities),
@@ -180,6 +186,7 @@ messages! {
     AnyInstruction as Instruction, carry_out(batch: &mut Batch, caller: &Caller, now: Timestamp) (batch, caller, now),
     ChangeParameter(configuration::ChangeParameter),
     RunJob(runjob::RunJob),
+    ResetStatistics(showstats::ResetStatistics),
     Schedctl(schedctl::Schedctl),
     SetQos(setqos::SetQos),
     AdjustHolds(holds::AdjustHolds),

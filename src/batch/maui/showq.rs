@@ -154,7 +154,7 @@ fn details(job: &Job, pass: &Pass) -> Details {
 }
 
 /// Of cores and of nodes. An offline node counts as up until its last job has ended.
-fn occupancy(view: &View, partition: Option<&PartitionName>) -> (Occupancy, Occupancy) {
+pub(super) fn occupancy(view: &View, partition: Option<&PartitionName>) -> (Occupancy, Occupancy) {
     let mut held = vec![0; view.cluster.nodes.len()];
     let working = view.cluster.running().filter(|(_, run)| run.suspended.is_none());
     for share in working.flat_map(|(_, run)| &run.allocation.hosts) {

@@ -18,6 +18,7 @@ mod preemption;
 mod priority;
 mod properties;
 mod queues;
+mod records;
 mod reload;
 mod reservations;
 mod restart;

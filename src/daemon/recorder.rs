@@ -1,0 +1,139 @@
+//! The thread that tells of what is durable: to the log, the workload records and a site's programs.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::program::Program;
+use super::{Options, log};
+use crate::batch::{Event, Step, workload};
+use crate::model::Finished;
+use crate::policy::{Policy, Programs};
+use crate::sched::View;
+
+/// How long a server that stops waits for a disk that hangs.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A heading comes before so many records.
+const PAGE: u64 = 100;
+
+#[derive(Clone)]
+pub struct Recorder {
+    notes: mpsc::Sender<Note>,
+    /// As last passed on.
+    policy: Option<Arc<Policy>>,
+}
+
+enum Note {
+    News(Box<View>, Vec<Event>),
+    Finish(oneshot::Sender<()>),
+}
+
+impl Recorder {
+    pub fn start(options: Options) -> Self {
+        let (notes, inbox) = mpsc::channel();
+        let mut scribe = Scribe {
+            options,
+            programs: Programs::default(),
+            feedback: Program::new("FEEDBACKPROGRAM"),
+            notification: Program::new("NOTIFICATIONPROGRAM"),
+            day_file: PathBuf::new(),
+            records: 0,
+        };
+        tokio::task::spawn_blocking(move || {
+            for note in inbox {
+                match note {
+                    Note::News(view, events) => scribe.tell(&view, &events),
+                    Note::Finish(done) => drop(done.send(())),
+                }
+            }
+        });
+        Self { notes, policy: None }
+    }
+
+    /// `view` is the state after `events`.
+    pub fn hear(&mut self, view: &View, events: Vec<Event>) {
+        let known = self.policy.replace(view.policy.clone());
+        if !events.is_empty() || known.is_none_or(|known| !Arc::ptr_eq(&known, &view.policy)) {
+            let _ = self.notes.send(Note::News(Box::new(view.clone()), events));
+        }
+    }
+
+    /// Waits until all that it has heard is written.
+    pub async fn finish(self) {
+        let (done, finished) = oneshot::channel();
+        let _ = self.notes.send(Note::Finish(done));
+        if tokio::time::timeout(PATIENCE, finished).await.is_err() {
+            tracing::warn!("the last workload records are not written: STATDIR does not answer");
+        }
+    }
+}
+
+struct Scribe {
+    options: Options,
+    programs: Programs,
+    feedback: Program,
+    notification: Program,
+    /// The file of the last record, and how many this server has put there.
+    day_file: PathBuf,
+    records: u64,
+}
+
+impl Scribe {
+    fn tell(&mut self, view: &View, events: &[Event]) {
+        self.follow(&view.policy);
+        for event in events {
+            tracing::info!("{event}");
+            match event {
+                Event::Alert(message) => {
+                    self.notification.run(|| vec![message.replace(char::is_control, " ")]);
+                }
+                Event::Job(Step::Ended, job) => {
+                    if let Some(finished) = Finished::of(job) {
+                        self.record(finished, view);
+                        self.feedback.run(|| workload::feedback(finished));
+                    }
+                }
+                Event::Job(..) => {}
+            }
+        }
+    }
+
+    fn follow(&mut self, policy: &Policy) {
+        log::follow(&policy.records.log, &self.options);
+        if self.programs != policy.records.programs {
+            self.programs = policy.records.programs.clone();
+            let Programs { folder, feedback, notification } = &self.programs;
+            self.feedback.locate(feedback.as_deref(), folder.as_deref(), &self.options);
+            self.notification.locate(notification.as_deref(), folder.as_deref(), &self.options);
+        }
+    }
+
+    fn record(&mut self, finished: Finished, view: &View) {
+        let folder = self.options.output_path(view.policy.records.stat_dir.as_deref(), "stats");
+        let path = folder.join(workload::file_name(finished.outcome.ended, &view.zone));
+        if path != self.day_file {
+            (self.day_file, self.records) = (path, 0);
+        }
+        let record = workload::record(finished, view);
+        if let Err(error) = fs::create_dir_all(folder).and_then(|()| self.append(&record)) {
+            let path = self.day_file.display();
+            tracing::warn!("cannot write {path}: {error}; the record is: {record}");
+        }
+    }
+
+    fn append(&mut self, record: &str) -> io::Result<()> {
+        let mut file = File::options().create(true).append(true).open(&self.day_file)?;
+        let length = file.metadata()?.len();
+        let version = if self.records == 0 || length == 0 { workload::VERSION } else { "" };
+        let heading = if self.records % PAGE == 0 { workload::heading() } else { String::new() };
+        // Half a line would spoil the next one too.
+        let written = file.write_all(format!("{version}{heading}{record}").as_bytes());
+        written.inspect_err(|_| drop(file.set_len(length)))?;
+        self.records += 1;
+        Ok(())
+    }
+}
