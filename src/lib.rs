@@ -21,4 +21,8 @@ mod site;
 mod store;
 mod sys;
 
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
+
 pub use cli::run;

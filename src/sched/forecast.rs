@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::matcher::Placement;
 use super::timeline::Layer;
 use super::{HostIndex, Level, Pass, Wait};
-use crate::model::{Job, JobFlag, Layout, Request, Seconds, Timestamp};
+use crate::model::{Job, JobFlag, JobState, Layout, Request, Seconds, Timestamp};
 use crate::policy::Backfill;
 
 /// Each is a change that alone would let the job start now.
@@ -79,7 +79,8 @@ impl<'a> Pass<'a> {
         let backfills = self.view.policy.backfill.method != Backfill::None
             && !self.flags(job).contains(JobFlag::NoBf);
         let has_turn = backfills || self.eligible.first().is_some_and(|first| first.id == job.id);
-        let waits = job.running().is_none() && self.blocked(job).is_none_or(|wait| wait.is_limit());
+        let waits = matches!(job.state, JobState::Queued { .. })
+            && self.blocked(job).is_none_or(|wait| wait.is_limit());
         if !(waits && has_turn && self.view.is_scheduling()) || self.is_starting(job.id) {
             return Smaller::default();
         }

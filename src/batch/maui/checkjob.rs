@@ -11,7 +11,7 @@ use crate::model::{
     QosName, QueueName, Scope, ScopeSource, Seconds, Timestamp, Usage, UserName,
 };
 use crate::policy::AdminLevel;
-use crate::sched::{NodeChance, Pass, View, equivalents};
+use crate::sched::{NodeChance, Pass, Smaller, View, equivalents};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,6 +65,9 @@ pub struct JobReport {
     pub usage: Option<Usage>,
     pub reservation: Option<Claim>,
     pub reason: Option<Reason>,
+    /// For a job that waits, where one can be foreseen.
+    pub earliest_start: Option<Timestamp>,
+    pub would_start_now: Smaller,
     /// For a job that waits and is not blocked.
     pub chances: Option<Vec<NodeChance>>,
 }
@@ -151,6 +154,13 @@ impl Question for CheckJob {
             usage: run.and_then(|run| run.usage),
             reservation: Claim::of_job(job, &pass),
             reason: pass.explain(job).map(|wait| Reason::new(wait, &view.zone)),
+            earliest_start: run
+                .is_none()
+                .then(|| pass.earliest_start(job).ok())
+                .flatten()
+                .filter(|_| outcome.is_none())
+                .map(|(start, _)| start),
+            would_start_now: pass.smaller_request(job),
             chances: is_eligible.then(|| pass.chances(job)),
         })
     }

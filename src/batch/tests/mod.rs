@@ -1,6 +1,7 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
+mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
@@ -28,3 +29,8 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
+mod preemption;
+mod priority;
+mod reload;
+mod reservations;
+mod reservations;

@@ -30,6 +30,18 @@ impl Sheet<'_> {
             let start = job.reservation.iter().map(|claim| self.zone.format(claim.start));
             let start = start.map(|date| format!("; its start is reserved for {date}")).join("");
             put!(self.page, "Waits because {}{start}", reason.text);
+            let foreseen =
+                job.earliest_start.filter(|start| *start > job.now && job.reservation.is_none());
+            if let Some(start) = foreseen {
+                put!(
+                    self.page,
+                    "Earliest start: {}, unless jobs ahead of it go first",
+                    self.zone.format(start)
+                );
+            }
+            if let Some(smaller) = job.would_start_now.describe() {
+                put!(self.page, "It would start now with {smaller}");
+            }
         }
         if let (Some(ended), Some(status)) = (job.ended, job.exit_status) {
             put!(self.page, "EndTime: {}", self.zone.format(ended));
