@@ -169,7 +169,7 @@ impl Batch {
             if after.is_some_and(|after| after.running().is_some()) {
                 charged.insert(job.id, new);
             }
-            // Below 1 only where whole nodes are counted instead of cores.
+            // 1, unless nodes are counted instead of cores, or their speed is.
             let cores = job
                 .running()
                 .iter()

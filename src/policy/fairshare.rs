@@ -15,6 +15,8 @@ pub struct FairsharePolicy {
     pub decay: f64,
     /// `NODEALLOCMAXPS`: a job that has its nodes to itself counts nodes instead of cores.
     pub counts_whole_nodes: bool,
+    /// `USEMACHINESPEEDFORFS`.
+    pub by_speed: bool,
     /// `CHECKPOINTINTERVAL`.
     pub file_interval: Seconds,
 }
@@ -42,6 +44,7 @@ impl Default for FairsharePolicy {
             depth: 8,
             decay: 1.0,
             counts_whole_nodes: false,
+            by_speed: false,
             file_interval: Seconds(300),
         }
     }

@@ -1,7 +1,7 @@
 //! What past usage means for a credential: its share, its term in the priority, and its cap.
 
 use super::{View, Wait, equivalents};
-use crate::model::{Credential, CredentialKind, Credentials, Job, Timestamp};
+use crate::model::{Allocation, Credential, CredentialKind, Credentials, Job, Timestamp};
 use crate::policy::{FairshareMode, FairshareTarget, UsageMeasure};
 use foldhash::HashMap;
 
@@ -106,6 +106,18 @@ impl FairshareTarget {
 /// What a second of the job's time adds to its credentials' usage. Under `UTILIZEDPS` it is the
 /// most that a second can add.
 pub fn usage_rate(job: &Job, view: &View) -> f64 {
+    let by_speed = job.running().filter(|_| view.policy.fairshare.by_speed);
+    width(job, view) * by_speed.map_or(1.0, |run| mean_speed(&run.allocation, view))
+}
+
+fn mean_speed(allocation: &Allocation, view: &View) -> f64 {
+    let inventory = &view.inventory;
+    let speed = |node| inventory.find(node).map_or(1.0, |index| inventory.host(index).speed);
+    let sum: f64 = allocation.hosts.iter().map(|share| speed(&share.node)).sum();
+    sum / allocation.hosts.len() as f64
+}
+
+fn width(job: &Job, view: &View) -> f64 {
     let (policy, request) = (&view.policy.fairshare, &job.request);
     let held = job.running().map(|run| &run.allocation.hosts);
     if policy.counts_whole_nodes && view.access(job).takes_whole_nodes() {

@@ -144,6 +144,7 @@ fn each_policy_measures_its_own_thing() {
         ("FSPOLICY TRUE", "-l nodes=1:ppn=2 -W x=NACCESSPOLICY:SINGLEJOB", 40.0),
         ("NODEALLOCMAXPS TRUE", "-l nodes=2:ppn=2 -W x=NACCESSPOLICY:SINGLEJOB", 20.0),
         ("NODEALLOCMAXPS TRUE", "-l nodes=2:ppn=2", 40.0),
+        ("USEMACHINESPEEDFORFS TRUE\nNODECFG[n1] SPEED=2", "-l nodes=2:ppn=2", 60.0),
         ("FSPOLICY DEDICATEDPES", "-l nodes=2,pmem=32gb", 40.0),
         ("FSPOLICY UTILIZEDPS", "-l nodes=2", 7.0),
     ] {

@@ -46,6 +46,17 @@ pub const PLAIN: &[Row] = &[
         },
     ),
     Row::new(
+        "USEMACHINESPEEDFORFS",
+        ["boolean", "`FALSE`", "A job's usage is multiplied by the mean `SPEED` of its nodes."],
+        |draft, entry| {
+            draft.policy.fairshare.by_speed = values::boolean(entry.value)?;
+            if draft.policy.fairshare.by_speed {
+                entry.changed("usage is scaled by node speed; Maui read this and ignored it");
+            }
+            Ok(())
+        },
+    ),
+    Row::new(
         "CHECKPOINTINTERVAL",
         [
             "duration",
