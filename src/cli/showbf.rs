@@ -128,7 +128,17 @@ impl Args {
             clock::local_zone().format(windows.now)
         );
         page.blank();
-        put_windows(&mut page, &windows.windows);
+        let is_one = self.partition.as_deref().is_some_and(|name| name != "ALL");
+        if !is_one {
+            put_windows(&mut page, &windows.windows);
+        }
+        if is_one || self.partition.is_none() && windows.partitions.len() > 1 {
+            for partition in &windows.partitions {
+                page.blank();
+                put!(page, "partition {}:", partition.name);
+                put_windows(&mut page, &partition.windows);
+            }
+        }
         if self.verbose {
             page.blank();
             page.blank();
@@ -176,7 +186,6 @@ fn put_limits(page: &mut Page, node: &NodeWindows) {
     closed.into_iter().chain(open).for_each(|limit| put!(page, "node {} {limit}", node.name));
 }
 
-/// Lanai hands out neither disk nor swap.
 fn by_node(windows: &Windows) -> String {
     let row = |[host, cores, memory, disk, swap, time]: [&str; 6]| {
         format!("{host:>20} {cores:>5} {memory:>6} {disk:>7} {swap:>7}   {time:>14}")
@@ -187,16 +196,11 @@ fn by_node(windows: &Windows) -> String {
     for node in windows.nodes.iter().filter(|node| !node.openings.is_empty()) {
         page.blank();
         for opening in &node.openings {
-            let memory = opening.memory.map_or("-".into(), |memory| memory.mb().to_string());
-            let time = opening.duration.map_or(INFINITY.into(), duration);
-            page.line(row([
-                node.name.as_str(),
-                &opening.cores.to_string(),
-                &memory,
-                "-",
-                "-",
-                &time,
-            ]));
+            let [memory, disk, swap] = [opening.memory, opening.disk, opening.swap]
+                .map(|size| size.map_or("-".into(), |size| size.mb().to_string()));
+            let (cores, time) =
+                (opening.cores.to_string(), opening.duration.map_or(INFINITY.into(), duration));
+            page.line(row([node.name.as_str(), &cores, &memory, &disk, &swap, &time]));
         }
     }
     page.finish() + "\n"

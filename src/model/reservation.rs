@@ -30,12 +30,16 @@ pub struct ReservedTask {
     /// `None` for all of a node's.
     pub cores: Option<u64>,
     pub memory: Bytes,
+    #[serde(default)]
+    pub swap: Bytes,
+    #[serde(default)]
+    pub disk: Bytes,
     pub gres: BTreeMap<GresName, u64>,
 }
 
 impl ReservedTask {
     pub fn is_empty(&self) -> bool {
-        self.cores == Some(0) && self.memory.0 == 0 && self.gres.is_empty()
+        *self == Self { cores: Some(0), ..Self::default() }
     }
 }
 

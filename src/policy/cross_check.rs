@@ -8,8 +8,8 @@ use regex::RegexBuilder;
 
 use super::draft::Draft;
 use super::standing_draft::StandingDraft;
-use super::{GresCount, HostPattern};
-use crate::model::{ByHost, GresName, HostName, NodeSpec};
+use super::{GresCount, HostPattern, PartitionChoice, PlacementPolicy};
+use crate::model::{ByHost, GresName, HostName, NodeSpec, PartitionName};
 use crate::syntax::values::{Word, host_range};
 use crate::syntax::{Diagnostic, Span, closest};
 
@@ -38,6 +38,7 @@ pub fn run(draft: &mut Draft, nodes: Option<&[NodeSpec]>, problems: &mut Vec<Dia
             problems.extend(matches_longer_names(word, pattern, &matched));
         }
         problems.extend(undeclared_in(standing, &declared));
+        problems.extend(unknown_partition(standing, &draft.policy.placement));
         problems.extend(nodes.and_then(|nodes| featureless(standing, nodes)));
     }
     if let Some(nodes) = nodes {
@@ -117,6 +118,15 @@ fn rules_for_nothing(draft: &Draft, declared: &BTreeSet<&GresName>) -> Vec<Diagn
 fn undeclared_in(standing: &StandingDraft, declared: &BTreeSet<&GresName>) -> Option<Diagnostic> {
     let name = standing.rules.task.gres.keys().find(|name| !declared.contains(name))?;
     Some(undeclared(&standing.name.span, name, declared))
+}
+
+fn unknown_partition(standing: &StandingDraft, policy: &PlacementPolicy) -> Option<Diagnostic> {
+    let PartitionChoice::Named(name) = &standing.partition else { return None };
+    let may_exist = *name == PartitionName::DEFAULT
+        || policy.partitions.contains(name)
+        || policy.headers.partition.is_some();
+    let warning = standing.name.span.warning(format!("no node is in the partition {name}"));
+    (!may_exist).then(|| warning.help("the reservation gets no node; see NODECFG PARTITION"))
 }
 
 fn featureless(standing: &StandingDraft, nodes: &[NodeSpec]) -> Option<Diagnostic> {

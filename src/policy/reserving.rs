@@ -47,14 +47,8 @@ pub fn task(value: &Word, warnings: &mut Vec<Diagnostic>) -> Result<ReservedTask
                 task.cores = Some(values::integer(&amount, 0..=u32::MAX.into(), warnings)?);
             }
             "MEM" => task.memory = values::size(&amount)?,
-            key @ ("SWAP" | "DISK") => {
-                if values::size(&amount)?.0 > 0 {
-                    let warning = item
-                        .span
-                        .warning(format!("{key} is not in force: Lanai does not hand it out"));
-                    warnings.push(warning.help("the reservation holds the rest of its RESOURCES"));
-                }
-            }
+            "SWAP" => task.swap = values::size(&amount)?,
+            "DISK" => task.disk = values::size(&amount)?,
             key if key == "GRES" || in_gres_list => {
                 let (name, count) = counted(if key == "GRES" { &amount } else { &item })?;
                 task.gres.insert(name, count.unwrap_or(1));

@@ -8,7 +8,7 @@ use super::amounts::{Amounts, Resource, Slot};
 use super::divisions::Divisions;
 pub use super::host::Host;
 use crate::model::{Cluster, GresName, HostName, HostShare, Node, PartitionName};
-use crate::policy::{PartitionChoice, PlacementPolicy, Policy, Standing};
+use crate::policy::{PlacementPolicy, Policy};
 
 /// A node's position, both in the inventory and in [`Cluster::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,26 +92,6 @@ impl Inventory {
         };
         self.partitions = partitions.sorted_by_key(|name| order(name)).cloned().collect();
         self.divisions = Divisions::of(self);
-    }
-
-    fn hosts_of(&self, standing: &Standing) -> Vec<HostIndex> {
-        let qualifies = |host: &Host| {
-            (standing.hosts.is_empty() || standing.hosts.iter().any(|p| p.matches(&host.name)))
-                && standing.features.iter().all(|feature| host.features.contains(feature))
-        };
-        let hosts = || self.hosts().filter(|(_, host)| qualifies(host));
-        let cores = |name: &&PartitionName| -> u64 {
-            let inside = hosts().filter(|(_, host)| host.partition == **name);
-            inside.map(|(_, host)| host.capacity.get(Slot::CORES)).sum()
-        };
-        let partition = match &standing.partition {
-            PartitionChoice::Named(name) => Some(name),
-            PartitionChoice::All => None,
-            _ if !standing.hosts.is_empty() => None,
-            _ => self.partitions.iter().rev().max_by_key(cores),
-        };
-        let inside = hosts().filter(|(_, host)| partition.is_none_or(|it| *it == host.partition));
-        inside.map(|(index, _)| index).collect()
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = (HostIndex, &Host)> {

@@ -13,12 +13,13 @@ use smallvec::SmallVec;
 use super::amounts::{Amounts, Slot};
 use super::calendar::{self, Instance};
 use super::matcher::Share;
-use super::{HostIndex, Reservation, View};
+use super::{HostIndex, Inventory, Reservation, View};
 use crate::model::ReservationFlag::{DedicatedResource, Force, Preemptee, SpaceFlex};
 use crate::model::{
-    Administrative, Interval, Job, ReservationOrigin, ReservedTask, Seconds, Timestamp,
+    Administrative, Interval, Job, PartitionName, ReservationOrigin, ReservedTask, Seconds,
+    Timestamp,
 };
-use crate::policy::{Period, Standing, Terms};
+use crate::policy::{PartitionChoice, Period, Standing, Terms};
 
 /// The instances of the standing reservations, then the administrative ones.
 pub fn lay_reservations(view: &View, now: Timestamp) -> Vec<Arc<Reservation>> {
@@ -51,12 +52,43 @@ pub fn lay_reservations(view: &View, now: Timestamp) -> Vec<Arc<Reservation>> {
     laid
 }
 
-/// What one task comes to on a host.
-pub fn task_on(view: &View, task: &ReservedTask, host: HostIndex) -> Amounts {
-    let all_cores = view.inventory.host(host).capacity.get(Slot::CORES);
-    (view.inventory.gres_amounts(&task.gres))
-        .with(Slot::MEMORY, task.memory.0)
-        .with(Slot::CORES, task.cores.unwrap_or(all_cores))
+impl Inventory {
+    /// What one task comes to on a host.
+    pub fn task_on(&self, task: &ReservedTask, host: HostIndex) -> Amounts {
+        let all_cores = self.host(host).capacity.get(Slot::CORES);
+        (self.gres_amounts(&task.gres))
+            .with(Slot::CORES, task.cores.unwrap_or(all_cores))
+            .with(Slot::MEMORY, task.memory.0)
+            .with(Slot::SWAP, task.swap.0)
+            .with(Slot::DISK, task.disk.0)
+    }
+
+    /// How many such tasks an empty host takes.
+    pub fn tasks_within(&self, task: &ReservedTask, host: HostIndex) -> u64 {
+        let task = self.task_on(task, host);
+        if task.is_zero() { 0 } else { self.host(host).capacity.times(&task, &Amounts::default()) }
+    }
+
+    /// The hosts that a standing reservation may take.
+    pub(super) fn hosts_of(&self, standing: &Standing) -> Vec<HostIndex> {
+        let qualified = self.hosts().filter(|(_, host)| {
+            (standing.hosts.is_empty() || standing.hosts.iter().any(|it| it.matches(&host.name)))
+                && standing.features.iter().all(|feature| host.features.contains(feature))
+        });
+        let mut hosts: Vec<_> = qualified.map(|(index, _)| index).collect();
+        let offered = |partition: &&PartitionName| {
+            let within = hosts.iter().filter(|host| self.host(**host).partition == **partition);
+            let tasks = within.map(|host| self.tasks_within(&standing.rules.task, *host));
+            Reverse(tasks.fold(0, u64::saturating_add))
+        };
+        let partition = match &standing.partition {
+            PartitionChoice::All => None,
+            PartitionChoice::Named(name) => Some(name),
+            PartitionChoice::Largest => self.partitions.iter().min_by_key(offered),
+        };
+        hosts.retain(|host| partition.is_none_or(|it| self.host(*host).partition == *it));
+        hosts
+    }
 }
 
 fn share(host: HostIndex, task: &Amounts, tasks: u64) -> Share {
@@ -68,7 +100,7 @@ fn share(host: HostIndex, task: &Amounts, tasks: u64) -> Share {
 fn administrative(view: &View, stored: &Administrative) -> Reservation {
     let shares = stored.tasks.iter().filter_map(|(name, tasks)| {
         let host = view.inventory.find(name)?;
-        Some(share(host, &task_on(view, &stored.rules.task, host), *tasks))
+        Some(share(host, &view.inventory.task_on(&stored.rules.task, host), *tasks))
     });
     Reservation {
         name: stored.name(),
@@ -233,7 +265,7 @@ impl<'a> Ground<'a> {
         let mut wanted = count;
         let mut shares = Vec::new();
         for host in hosts {
-            let task = task_on(self.view, &standing.rules.task, host);
+            let task = self.view.inventory.task_on(&standing.rules.task, host);
             let fit = self.room(claim, host, &avoids).times(&task, &Amounts::default()).min(wanted);
             let tasks = fit - fit % standing.task_step;
             if tasks > 0 && !task.is_zero() {

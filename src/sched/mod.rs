@@ -51,7 +51,7 @@ pub use fairshare::{Shares, usage_rate};
 pub use force::Disregard;
 pub use forecast::Smaller;
 pub use inventory::{HostIndex, Inventory};
-pub use laying::{lay_reservations, task_on};
+pub use laying::lay_reservations;
 pub use limits::{Breach, Level, Throttle, queue_limits};
 pub use matcher::Share;
 pub use memory::Memory;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, Slot};
 use super::timeline::{Layer, Timeline};
-use super::{HostIndex, Pass, Reservation, task_on};
+use super::{HostIndex, Pass, Reservation};
 use crate::model::{
     AccountName, AclEntry, AclMark, AclTest, Bytes, GroupName, Interval, JobId, QosName, QueueName,
     ReservationFlag, ReservationName, ReservedTask, Seconds, Timestamp, UserName,
@@ -27,8 +27,10 @@ pub struct Seeker {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Opening {
     pub cores: u64,
-    /// `None` if the node has not told its size.
+    /// Each is `None` if the node has not told its size.
     pub memory: Option<Bytes>,
+    pub disk: Option<Bytes>,
+    pub swap: Option<Bytes>,
     /// `None` for ever.
     pub duration: Option<Seconds>,
     pub ended_by: Option<Blocker>,
@@ -89,7 +91,6 @@ impl Pass<'_> {
         let ends = ends.chain([Timestamp::NEVER]).filter(|end| *end > now).sorted().dedup();
         let core = Amounts::default().with(Slot::CORES, 1);
         let core = core.with(Slot::MEMORY, seeker.memory_per_core.0);
-        let knows_memory = self.view.inventory.host(host).capacity.get(Slot::MEMORY) < u64::MAX;
         let opening = |end: Timestamp| {
             // MAXTIME=INFINITY admits a job of any length.
             let interval = Interval { start: now, end: end.min(now + Seconds::INFINITY) };
@@ -97,9 +98,13 @@ impl Pass<'_> {
             let free = timeline.free_outside(interval, Layer::PlannedJobs, keeps_out);
             let is_limited = end < Timestamp::NEVER;
             let longer = Interval { start: now, end: end + Seconds(1) };
+            let size =
+                |slot| self.view.inventory.host(host).known(slot).map(|_| Bytes(free.get(slot)));
             Opening {
                 cores: free.times(&core, &Amounts::default()),
-                memory: knows_memory.then_some(Bytes(free.get(Slot::MEMORY))),
+                memory: size(Slot::MEMORY),
+                disk: size(Slot::DISK),
+                swap: size(Slot::SWAP),
                 duration: is_limited.then(|| end.since(now)),
                 ended_by: is_limited.then(|| seeker.blocker(timeline, longer)).flatten(),
             }
@@ -122,6 +127,6 @@ impl Pass<'_> {
     /// How many such tasks fit on a host beside running jobs and all reservations.
     pub fn unclaimed_tasks(&self, host: HostIndex, task: &ReservedTask, over: Interval) -> u64 {
         let free = self.board.hosts[host.0].free_outside(over, Layer::Reservations, |_| true);
-        free.times(&task_on(self.view, task, host), &Amounts::default())
+        free.times(&self.view.inventory.task_on(task, host), &Amounts::default())
     }
 }

@@ -1,12 +1,13 @@
 //! Every reservation with its rules, those of jobs too.
 
 use enumset::EnumSet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Asked, Question};
 use crate::model::{
-    Credentials, HostName, Interval, Job, JobFlag, JobId, ReservationName, ReservationOrigin,
-    ReservationRules, Seconds, Timestamp,
+    Credentials, HostName, Interval, Job, JobFlag, JobId, PartitionName, ReservationName,
+    ReservationOrigin, ReservationRules, Seconds, Timestamp,
 };
 use crate::policy::{AdminLevel, Period};
 use crate::sched::{Pass, Reservation, Resource, View};
@@ -29,6 +30,8 @@ pub struct Extent {
     #[serde(flatten)]
     pub interval: Interval,
     pub nodes: Vec<HostName>,
+    /// `None` if it spans several.
+    pub partition: Option<PartitionName>,
     pub tasks: u64,
     pub cores: u64,
 }
@@ -82,10 +85,11 @@ impl Question for DiagnoseReservations {
         let reservations = pass.reservations.iter().filter(|it| is_named(it));
         let reservations: Vec<_> = reservations.map(|it| diagnosed(it, view)).collect();
 
-        let of_job = |job: &Job, interval, nodes, priority| JobReservation {
+        let of_job = |job: &Job, interval, nodes: Vec<HostName>, priority| JobReservation {
             id: job.id,
             extent: Extent {
                 interval,
+                partition: partition_of(&nodes, view),
                 nodes,
                 tasks: job.request.tasks(),
                 cores: job.request.cores(),
@@ -115,6 +119,11 @@ impl Question for DiagnoseReservations {
     }
 }
 
+fn partition_of(nodes: &[HostName], view: &View) -> Option<PartitionName> {
+    let hosts = nodes.iter().filter_map(|node| view.inventory.find(node));
+    hosts.map(|host| &view.inventory.host(host).partition).all_equal_value().ok().cloned()
+}
+
 fn diagnosed(reservation: &Reservation, view: &View) -> Diagnosed {
     let shares = || reservation.shares.iter();
     let amounts = shares().flat_map(|share| view.inventory.named(&share.amounts));
@@ -126,12 +135,14 @@ fn diagnosed(reservation: &Reservation, view: &View) -> Diagnosed {
             .find(|it| it.name() == reservation.name)
             .map_or_else(String::new, |it| it.expression.clone()),
     };
+    let nodes = shares().map(|share| view.inventory.host(share.host).name.clone()).collect_vec();
     Diagnosed {
         name: reservation.name.clone(),
         origin: reservation.origin.clone(),
         extent: Extent {
             interval: reservation.interval,
-            nodes: shares().map(|share| view.inventory.host(share.host).name.clone()).collect(),
+            partition: partition_of(&nodes, view),
+            nodes,
             tasks: shares().map(|share| share.tasks).sum(),
             cores: amounts.filter(|(it, _)| *it == Resource::Cores).map(|(_, count)| count).sum(),
         },

@@ -13,7 +13,7 @@ use crate::model::{
     PartitionName, ReservationFlag, ReservationName, ReservationRules, Timestamp,
 };
 use crate::policy::{AdminLevel, HostPattern, WhoReserves, reserving};
-use crate::sched::{HostIndex, Pass, View, task_on};
+use crate::sched::{HostIndex, Pass, Resource, View};
 use crate::syntax::values::{self, Word};
 use crate::syntax::{Diagnostic, date};
 use crate::wire::{Code, Rejection};
@@ -85,8 +85,8 @@ impl Instruction for Box<SetReservation> {
         let taken = view.cluster.reservations.administrative.iter();
         let last = taken.filter(|it| it.base == wish.base).map(|it| it.serial).max();
         let cores = |(host, tasks): &(HostIndex, u64)| {
-            let all = view.cluster.nodes[host.0].spec.cores.into();
-            wish.rules.task.cores.unwrap_or(all).saturating_mul(*tasks)
+            let task = view.inventory.named(&view.inventory.task_on(&wish.rules.task, *host));
+            task.iter().find(|(it, _)| *it == Resource::Cores).map_or(0, |(_, cores)| cores * tasks)
         };
         let cores = tasks.iter().map(cores).sum();
         let reservation = Administrative {
@@ -321,7 +321,7 @@ impl Wish {
                 view.host_is_in(*index, partition)
                     && self.features.are_among(&host.features)
                     && set.are_among(&host.features)
-                    && host.capacity.covers(&task_on(view, &self.rules.task, *index))
+                    && view.inventory.tasks_within(&self.rules.task, *index) > 0
             });
             hosts.map(|(index, _)| index).collect_vec()
         });
@@ -364,10 +364,8 @@ impl Wish {
         let pass = Pass::run(view, now);
         let forced = self.rules.flags.contains(ReservationFlag::Force);
         let free = |host: HostIndex| pass.unclaimed_tasks(host, &self.rules.task, self.interval);
-        let room = |host: HostIndex| {
-            let task = task_on(view, &self.rules.task, host);
-            let all = view.inventory.host(host).capacity.times(&task, &Default::default());
-            if forced { all } else { free(host) }
+        let room = |host| {
+            if forced { view.inventory.tasks_within(&self.rules.task, host) } else { free(host) }
         };
         let mut most = 0;
         for mut hosts in sets {

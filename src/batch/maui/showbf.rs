@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setres::{Features, in_words};
 use super::{Asked, Question, check_partition};
-use crate::model::{Bytes, Comparison, HostName, Seconds, Timestamp};
+use crate::model::{Bytes, Comparison, HostName, PartitionName, Seconds, Timestamp};
 use crate::sched::{Blocker, HostIndex, Opening, Pass, Seeker};
 use crate::wire::{Code, Rejection};
 
@@ -27,7 +27,14 @@ pub struct Windows {
     pub now: Timestamp,
     /// From the most cores to the longest time.
     pub windows: Vec<Window>,
+    pub partitions: Vec<PartitionWindows>,
     pub nodes: Vec<NodeWindows>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PartitionWindows {
+    pub name: PartitionName,
+    pub windows: Vec<Window>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +48,7 @@ pub struct Window {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NodeWindows {
     pub name: HostName,
+    pub partition: PartitionName,
     pub openings: Vec<Opening>,
     /// Why it has none.
     pub closed: Option<Closed>,
@@ -68,7 +76,13 @@ impl Question for FindWindows {
         let hosts = view.inventory.hosts().filter(|(host, _)| view.host_is_in(*host, partition));
         let nodes = hosts.map(|(host, _)| self.on_node(&pass, host, &features));
         let nodes: Vec<_> = nodes.collect();
-        Ok(Windows { now, windows: self.windows(nodes.iter()), nodes })
+        let names = view.inventory.partitions.iter();
+        let partitions = names.filter(|it| partition.is_none_or(|only| only == *it)).map(|name| {
+            let windows = self.windows(nodes.iter().filter(|node| node.partition == *name));
+            PartitionWindows { name: name.clone(), windows }
+        });
+        let partitions = partitions.collect();
+        Ok(Windows { now, windows: self.windows(nodes.iter()), partitions, nodes })
     }
 }
 
@@ -79,6 +93,7 @@ fn length(duration: Option<Seconds>) -> Seconds {
 impl FindWindows {
     fn on_node(&self, pass: &Pass, host: HostIndex, features: &Features) -> NodeWindows {
         let node = &pass.view.cluster.nodes[host.0];
+        let known = pass.view.inventory.host(host);
         let memory = node.memory.or(pass.view.policy.node(node.name()).memory);
         let has_memory = |(comparison, size): (Comparison, Bytes)| {
             memory.is_some_and(|memory| comparison.holds(memory.mb(), size.mb()))
@@ -86,7 +101,7 @@ impl FindWindows {
         let mut openings = Vec::new();
         let closed = if !node.is_usable() {
             Some(if node.offline { Closed::Offline } else { Closed::Down })
-        } else if !features.are_among(&pass.view.inventory.host(host).features) {
+        } else if !features.are_among(&known.features) {
             Some(Closed::Features)
         } else if !self.node_memory.is_none_or(has_memory) {
             Some(Closed::Memory)
@@ -95,7 +110,12 @@ impl FindWindows {
             let blocker = || pass.blocker_on(host, &self.seeker);
             openings.is_empty().then(|| blocker().map_or(Closed::Busy, Closed::Reserved))
         };
-        NodeWindows { name: node.name().clone(), openings, closed }
+        NodeWindows {
+            name: node.name().clone(),
+            partition: known.partition.clone(),
+            openings,
+            closed,
+        }
     }
 
     fn windows<'a>(&self, nodes: impl Iterator<Item = &'a NodeWindows>) -> Vec<Window> {

@@ -1,7 +1,6 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
-mod backfill;
 mod control;
 mod credentials;
 mod enforcement;
@@ -32,5 +31,4 @@ mod waits;
 mod preemption;
 mod priority;
 mod reload;
-mod reservations;
 mod reservations;

@@ -87,6 +87,20 @@ fn taskcount_holds_on_each_listed_host_and_else_in_all() {
 }
 
 #[test]
+fn a_standing_reservation_stays_within_one_partition() {
+    let lies = |attributes| {
+        let config =
+            format!("NODECFG[n1] PARTITION=east\nSRCFG[r] DEPTH=1 HOSTLIST=n {attributes}");
+        let mut bench = Bench::new(NODES, &config);
+        setres(&mut bench, "-n m -p east ALL");
+        layout(&bench)
+    };
+    assert_eq!(lies(""), "r.0.0 n2:1 n3:1, m.0 n1:1");
+    assert_eq!(lies("PARTITION=east"), "r.0.0 n1:1, m.0 n1:1");
+    assert_eq!(lies("PARTITION=ALL"), "r.0.0 n1:1 n2:1 n3:1, m.0 n1:1");
+}
+
+#[test]
 fn a_dedicated_reservation_takes_what_others_leave_unless_it_is_forced() {
     let lies = |flags| {
         let second = format!("b TASKCOUNT=4 RESOURCES=PROCS:1 HOSTLIST=n1 {flags}");

@@ -226,7 +226,9 @@ fn task(task: &ReservedTask) -> String {
         Some(0) => None,
         Some(cores) => Some(plural(cores, "core")),
     };
-    let memory = (task.memory.0 > 0).then(|| task.memory.to_string());
+    let sizes = [(task.memory, ""), (task.swap, " of swap"), (task.disk, " of disk")];
+    let memory =
+        sizes.iter().filter(|(size, _)| size.0 > 0).map(|(size, of)| format!("{size}{of}"));
     let gres = task.gres.iter().map(|(name, count)| format!("{name}:{count}"));
     cores.into_iter().chain(memory).chain(gres).join(" and ")
 }

@@ -48,8 +48,9 @@ fn render(Diagnosis { now, reservations, jobs }: &Diagnosis, verbose: bool, zone
 }
 
 fn row(name: &str, kind: &str, extent: &Extent, now: Timestamp) -> String {
-    let Extent { interval: Interval { start, end }, ref nodes, tasks, cores } = *extent;
-    let partition = "DEF";
+    let Extent { interval: Interval { start, end }, ref nodes, ref partition, tasks, cores } =
+        *extent;
+    let partition = partition.as_ref().map_or("ALL", |name| name.as_str());
     format!(
         "{name:<20} {kind:>10} {partition:>3.3} {:>11} {:>11}  {:>11} {:>4} {tasks:>4} {cores:>4}",
         offset(start, now),
@@ -157,7 +158,8 @@ fn acl_entry(entry: &AclEntry) -> (&'static str, String) {
 
 fn task(task: &ReservedTask) -> String {
     let cores = format!("PROCS: {}", task.cores.map_or("[ALL]".into(), |cores| cores.to_string()));
-    let memory = (task.memory.0 > 0).then(|| format!("MEM: {}", size(task.memory)));
+    let sizes = [("MEM", task.memory), ("SWAP", task.swap), ("DISK", task.disk)].into_iter();
+    let memory = sizes.filter(|(_, it)| it.0 > 0).map(|(name, it)| format!("{name}: {}", size(it)));
     let gres = task.gres.iter().map(|(name, count)| format!("{name}: {count}"));
     [cores].into_iter().chain(memory).chain(gres).join("  ")
 }

@@ -75,7 +75,7 @@ pub const SRCFG: &[Row] = &[
     Row::new(
         "RESOURCES",
         [
-            "`PROCS:n,MEM:size,GRES=name:n`",
+            "`PROCS:n,MEM:size,SWAP:size,DISK:size,GRES=name:n`",
             "`PROCS:ALL`",
             "The size of one task. Without `PROCS` it has no core; `-1` or `ALL` is all of \
              a node's.",

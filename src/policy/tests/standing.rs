@@ -44,7 +44,8 @@ fn what_surprises_warns_and_the_reservation_stays() {
         ("MAXTIME=10:30", "hours and minutes"),
         ("USERLIST=ALL", "not everybody"),
         ("USERLIST=a b", "`b` is not ATTRIBUTE=value"),
-        ("RESOURCES=PROCS:1;SWAP:9;DISK:0", "SWAP is not in force"),
+        ("PARTITION=east", "no node is in the partition east"),
+        ("FLAGS=TIMEFLEX", "means nothing"),
         ("RESOURCES=GRES=tape", "no node or pool has the resource tape"),
     ] {
         let policy = complains(&format!("SRCFG[r] TASKCOUNT=1 {attributes}"), None, &[warning]);
@@ -88,7 +89,7 @@ fn every_mark_is_read() {
 #[test]
 fn resources_give_the_size_of_a_task() {
     let task = |resources: &str| {
-        let ReservedTask { cores, memory, gres } =
+        let ReservedTask { cores, memory, gres, .. } =
             one(&format!("RESOURCES={resources}")).rules.task.clone();
         (cores, memory.mb(), gres.get(&GresName::GPU).copied())
     };
