@@ -28,7 +28,3 @@ mod standing;
 mod tasks;
 mod top_job;
 mod waits;
-mod preemption;
-mod priority;
-mod reload;
-mod reservations;
