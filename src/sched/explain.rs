@@ -83,11 +83,7 @@ impl Inquiry<'_> {
                 .iter()
                 .find_map(|host| self.pass.board.host_objection(&self.candidate, *host))
         };
-        let moms = || self.hosts.iter().map(|host| self.pass.view.inventory.host(*host).mom);
         match layer {
-            Layer::Nothing if shortage == Shortage::Together && !moms().all_equal() => {
-                self.unusable_nodes().or_else(objection).or(Some(Wait::MomsDisagree))
-            }
             Layer::Nothing => {
                 self.unusable_nodes().or_else(objection).or(Some(Wait::Impossible { shortage }))
             }

@@ -1,7 +1,9 @@
 //! What past usage means for a credential: its share, its term in the priority, and its cap.
 
 use super::{View, Wait, equivalents};
-use crate::model::{Allocation, Credential, CredentialKind, Credentials, Job, Timestamp};
+use crate::model::{
+    Allocation, Credential, CredentialKind, Credentials, HostShare, Job, Timestamp,
+};
 use crate::policy::{FairshareMode, FairshareTarget, UsageMeasure};
 use foldhash::HashMap;
 
@@ -120,10 +122,15 @@ fn mean_speed(allocation: &Allocation, view: &View) -> f64 {
 fn width(job: &Job, view: &View) -> f64 {
     let (policy, request) = (&view.policy.fairshare, &job.request);
     let held = job.running().map(|run| &run.allocation.hosts);
-    if policy.counts_whole_nodes && view.access(job).takes_whole_nodes() {
+    let whole = view.access(job).takes_whole_nodes();
+    if policy.counts_whole_nodes && whole {
         return held.map_or(request.hosts() as f64, |hosts| hosts.len() as f64);
     }
-    let cores = held.map_or(request.cores(), |hosts| hosts.iter().map(|it| it.cores.count()).sum());
+    let cores_of = |share: &HostShare| match view.node(&share.node) {
+        Some(node) if whole => node.spec.cores.into(),
+        _ => share.cores.count(),
+    };
+    let cores = held.map_or(request.cores(), |hosts| hosts.iter().map(cores_of).sum());
     match policy.measure {
         Some(UsageMeasure::EquivalentSeconds) => {
             equivalents(request, &view.inventory).max(cores as f64)

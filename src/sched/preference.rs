@@ -33,7 +33,7 @@ impl Board<'_> {
         let idle = if later { self.idle_cores(index).cast_signed() } else { 0 };
         let position = index.0 as i64;
         let rank = match policy {
-            LastAvailable => [idle, self.next_claim(index, it.interval(start).end).0],
+            LastAvailable => [idle, 0],
             FirstAvailable => [position, 0],
             CpuLoad if !later => [-self.unloaded_tenths(index), 0],
             MinResource | CpuLoad => [memory_band(host.capacity.get(Slot::MEMORY)), idle],
@@ -47,9 +47,10 @@ impl Board<'_> {
             true => offer.free.get(Slot::GPU),
             false => inventory.gpus(index),
         };
+        let gap = (policy == LastAvailable).then(|| self.next_claim(index, it.interval(start).end));
         let from_the_end = matches!(policy, LastAvailable | MinResource | CpuLoad);
         let tie = if from_the_end { -position } else { position };
-        (it.demand.place_in_host_list(index), affinity, rank, gpus, tie)
+        (it.demand.place_in_host_list(index), affinity, rank, gpus, gap, tie)
     }
 
     /// When a reservation or a planned job next wants the host, from `moment` on.

@@ -90,7 +90,7 @@ pub enum Wait {
     Barred {
         bar: super::Bar,
     },
-    /// The free nodes have moms of both kinds, or stock moms that would misread its GPU numbers.
+    /// The free nodes have stock moms that would misread its GPU numbers.
     MomsDisagree,
 }
 
@@ -187,9 +187,9 @@ impl Wait {
             }
             Self::Node { node, objection } => format!("node {node} {objection}"),
             Self::Barred { bar } => bar.to_string(),
-            Self::MomsDisagree => "the free nodes cannot share one job: their moms are of \
-                different kinds, or would misread its GPU numbers"
-                .into(),
+            Self::MomsDisagree => {
+                "the stock moms of the free nodes would misread its GPU numbers".into()
+            }
         }
     }
 }

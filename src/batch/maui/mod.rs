@@ -84,7 +84,8 @@ fn check_partition<'a>(
     let known = &view.inventory.partitions;
     known.iter().find(|it| it.as_str() == name).map(Some).ok_or_else(|| {
         let known = itertools::join(known, ", ");
-        Code::BAD_VALUE.because(format!("cannot locate partition '{name}'; there are {known}"))
+        Code::BAD_VALUE
+            .because(format!("cannot locate partition '{name}'; the partitions are: {known}"))
     })
 }
 

@@ -154,7 +154,9 @@ impl Promise {
             let wait = pass.explain(bench.job(job)).unwrap();
             let has_cause = match &wait {
                 Wait::Busy { holders, .. } => !holders.is_empty(),
-                other => matches!(other, Wait::Reserved { .. } | Wait::Behind { .. }),
+                other => {
+                    matches!(other, Wait::Reserved { .. } | Wait::Behind { .. } | Wait::Node { .. })
+                }
             };
             assert!(has_cause, "job {job}: {wait:?}");
         }

@@ -97,7 +97,7 @@ fn a_job_that_must_be_alone_is_not_told_that_cores_are_short() {
     bench.submit("-l nodes=n1+n2");
     assert_eq!(
         why(&mut bench, "-l nodes=1#excl"),
-        "it needs a node to itself, finds none; in use by job 0"
+        "node n1 has job 0 of alice, and access is SINGLEJOB"
     );
 }
 
@@ -127,5 +127,5 @@ fn one_job_does_not_span_two_kinds_of_mom() {
     let mut bench = bench();
     bench.report("n1", &[]);
     bench.settle();
-    assert!(why(&mut bench, "-l procs=5").contains("their moms are of different kinds"));
+    assert!(why(&mut bench, "-l procs=5").contains("the two kinds cannot share a job"));
 }

@@ -91,16 +91,11 @@ fn what_lanai_does_anyway_is_quiet() {
 #[test]
 fn each_skipped_name_gets_its_reason() {
     for (line, reason) in [
-        ("FSDEPTH 7", "warning: FSDEPTH is not in force yet"),
-        ("UFSWEIGHT 7", "is not in force yet"),
-        ("BACKFILLPOLICY NONE", "BACKFILLPOLICY NONE is not in force yet"),
+        ("GRESWEIGHT 7", "warning: GRESWEIGHT is not in force yet"),
+        ("BACKFILLPOLICY SOME", "write one of FIRSTFIT, BESTFIT"),
         ("RESERVATIONDEPTH deep", "error: `deep` is not a number"),
-        ("SERVERMODE TEST", "REALLY STARTS JOBS"),
         ("USECPUTIME TRUE", "had no effect in Maui"),
-        ("CLASSCFG[q] MAXJOB[USER]=1", "MAXJOB[USER] is not in force yet"),
-        ("CLASSCFG[q] MAXJOB[GROUP]=1", "had no effect in Maui"),
         ("USERCFG[u] OMAXJOB=1", "had no effect in Maui"),
-        ("QOSCFG[q] OMAXJOB=1", "is not in force yet"),
         ("USERCFG[u] MAXGRES[gpu]=1", "is not in force yet"),
         ("AMCFG[b] TYPE=GOLD", "NOT SUPPORTED"),
         ("RMCFG[b] TYPE=LL", "NOT SUPPORTED"),
@@ -177,7 +172,7 @@ fn lines_that_maui_botched_are_listed_as_changed() {
     let config =
         "ADMIN1 a b\nadmin2 a\n ADMIN3 a\nNODECFG[n] GRES=a\nNODECFG[GLOBAL] GRES=b\n fsdepth 1";
     let changes = with_nodes(config, None).changes;
-    assert_eq!(changes.iter().map(|change| change.line.line).collect_vec(), [2, 3, 4]);
+    assert_eq!(changes.iter().map(|change| change.line.line).collect_vec(), [2, 3, 4, 6, 6]);
 }
 
 #[test]

@@ -67,6 +67,7 @@ fn checkjob_says_why_a_job_waits() {
     g1                       rejected : Features
     g2                       rejected : Features
     Waits because it needs 2 cores on a node, the most free on a suitable one is 0; in use by job 0
+    Earliest start: Mon Jan  5 16:00:00, unless jobs ahead of it go first
 
     --
 

@@ -263,7 +263,7 @@ fn unknown_names_are_refused() {
     cannot locate job '99'
     cannot locate job '0.elsewhere'
     cannot locate node 'n9'
-    cannot locate partition 'x'; all nodes are in DEFAULT
+    cannot locate partition 'x'; the partitions are: DEFAULT
     ");
 }
 
