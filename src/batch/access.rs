@@ -47,8 +47,17 @@ impl Caller {
     pub fn admin_level(&self, view: &View) -> Option<AdminLevel> {
         match self.standing {
             Standing::Owner => Some(AdminLevel::Admin1),
-            _ => view.policy.admin_level(&self.user),
+            _ if self.is_on_admin_host(view) => view.policy.admin_level(&self.user),
+            _ => view.policy.admin_level(&self.user).min(Some(AdminLevel::Admin2)),
         }
+    }
+
+    fn is_on_admin_host(&self, view: &View) -> bool {
+        let is_it = |host: &HostName| {
+            host.is_same_host(&self.host)
+                || self.standing != Standing::Remote && host.as_str() == "localhost"
+        };
+        view.policy.operation.admin_hosts.as_ref().is_none_or(|hosts| hosts.iter().any(is_it))
     }
 
     pub fn require(&self, role: Role, view: &View) -> Result<(), Rejection> {

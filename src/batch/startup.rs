@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Batch, Change, Effects, Setup, Timer};
 use crate::model::{Cluster, HostName, JobState, Key, Node, NodeSpec, RunStage, Timestamp, Zone};
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 use crate::sched::View;
 use crate::syntax::{Diagnostic, Severity, Source, Span, qmgr};
 use crate::wire::{Code, Manage, Verb};
@@ -89,6 +89,8 @@ impl Batch {
         let errors = declared.errors();
         batch.apply_files(declared, errors, now, problems);
         batch.effects.changes.push(Change::ServerName(batch.view.cluster.server.clone()));
+        batch.view.paused =
+            setup == Setup::Cluster && batch.view.policy.operation.mode() == Mode::Test;
         batch.take_up_jobs(now);
         batch.expire_reservations(now);
         batch

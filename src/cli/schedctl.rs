@@ -4,11 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use super::maui::{Common, format};
+use super::maui::format::{NONE, bracketed};
+use super::maui::{Common, Page, format, put};
 use super::{changeparam, showconfig};
 use crate::batch::maui::DaemonRequest;
+use crate::batch::maui::nodes::{ListNodes, Stock};
 use crate::batch::maui::schedctl::Schedctl;
-use crate::model::Seconds;
+use crate::batch::maui::system::DescribeSystem;
+use crate::model::{Bytes, Seconds};
 
 /// Pause, resume, reload or stop the scheduler
 #[derive(clap::Args)]
@@ -84,7 +87,38 @@ pub fn run(Args { action, common }: Args) -> anyhow::Result<ExitCode> {
         Action { change: Some(line), .. } => {
             changeparam::change(&common, line, "parameters modified\n\n")
         }
-        Action { node_trace: true, .. } => todo!(),
+        Action { node_trace: true, .. } => node_trace(&common),
         _ => bail!("-f, -i and -j served Maui's simulator and LSF, and have no use here"),
     }
+}
+
+/// Maui's resource trace, of 21 fields a node.
+fn node_trace(common: &Common) -> anyhow::Result<ExitCode> {
+    let manager = common.ask(DescribeSystem)?.resource_manager;
+    common.show(&common.ask(ListNodes::default())?.nodes, |nodes| {
+        let size = |stock: Option<Stock>| stock.map_or(0, |it| Bytes(it.configured).mb());
+        let word = |text: Option<&str>| text.unwrap_or(NONE).replace(char::is_whitespace, "_");
+        let mut page = Page::default();
+        for node in nodes {
+            let cores = node.cores.configured;
+            put!(
+                page,
+                "COMPUTENODE AVAILABLE 0 {} {manager} {}M {}M {}M {cores} {} {} {} {} {} {} {} \
+                 [DEFAULT] {NONE} {NONE} {NONE} {NONE}",
+                node.name,
+                size(node.virtual_memory),
+                size(node.memory),
+                size(node.disk),
+                node.frame.as_deref().unwrap_or("1"),
+                node.slot.unwrap_or(1),
+                node.slots_filled,
+                word(node.opsys.as_deref()),
+                word(node.arch.as_deref()),
+                bracketed(&node.features),
+                bracketed(node.queues.iter().map(|queue| format!("{}:{cores}", queue.name))),
+            );
+        }
+        page.blank();
+        page.finish()
+    })
 }

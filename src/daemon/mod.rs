@@ -109,6 +109,9 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
         Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
     log::follow(&batch.view().policy.records.log, &options);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    if batch.view().paused {
+        tracing::warn!("scheduling is paused by the mode in maui.cfg; `schedctl -r` resumes it");
+    }
     let usage_files = fairshare::UsageFiles::read(options.clone(), &mut batch);
 
     let name = batch.view().cluster.server.clone();

@@ -1,5 +1,6 @@
 //! One connection to the server, from a client or a mom.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,8 +28,13 @@ pub async fn accept_all(server: Arc<Server>, listener: Listener) {
         let connection = listener.accept().await;
         let peer = connection.peer();
         server.trust.opened(peer);
-        let session =
-            Session { server: server.clone(), peer, caller: None, submission: <_>::default() };
+        let session = Session {
+            server: server.clone(),
+            peer,
+            address: connection.address,
+            caller: None,
+            submission: <_>::default(),
+        };
         tokio::spawn(session.run(connection));
     }
 }
@@ -36,6 +42,8 @@ pub async fn accept_all(server: Arc<Server>, listener: Listener) {
 struct Session {
     server: Arc<Server>,
     peer: Peer,
+    /// The server's end, over TCP.
+    address: Option<SocketAddr>,
     caller: Option<Caller>,
     submission: Submission,
 }
@@ -101,6 +109,10 @@ impl Session {
                 server.trust.vouch(self.peer, &user, port, &server.engine.view()).await?;
                 Answer::Done
             }
+            Body::Munge { port, credential } => {
+                self.take_credential(&user, port, &credential).await?;
+                Answer::Done
+            }
             Body::Obituary { job, exit_status, attributes } => {
                 self.take_obituary(job, Obituary::read(exit_status, &attributes)).await?;
                 Answer::Done
@@ -152,6 +164,26 @@ impl Session {
         let caller =
             caller.inspect_err(|refusal| tracing::warn!("refused {}: {refusal}", self.peer))?;
         Ok(self.caller.insert(caller).clone())
+    }
+
+    async fn take_credential(
+        &mut self,
+        user: &str,
+        port: u16,
+        credential: &str,
+    ) -> Result<(), Rejection> {
+        let (Peer::Remote(client), Some(own)) = (self.peer, self.address) else {
+            return self.identify(user).await.map(drop);
+        };
+        let caller = if port == client.port() {
+            let view = self.server.engine.view();
+            self.server.trust.bearer(credential, user, client, own, &view).await
+        } else {
+            Err(Code::NOT_AUTHENTICATED.because("a credential counts only for its own connection"))
+        };
+        // Stock clients do not show this refusal.
+        self.caller = Some(caller.inspect_err(|it| tracing::warn!("refused {client}: {it}"))?);
+        Ok(())
     }
 
     async fn act(

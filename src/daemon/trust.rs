@@ -1,7 +1,8 @@
 //! Who is at the other end of a connection.
 //!
 //! On the Unix socket the kernel says. Over TCP it is Torque's scheme: root on an allowed host
-//! shows itself by a privileged port, and speaks for that host's users.
+//! shows itself by a privileged port, and speaks for that host's users. Or a user there shows a
+//! MUNGE credential.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -15,10 +16,10 @@ use tokio::task::block_in_place;
 use super::lock;
 use crate::batch::{Caller, Standing, host_matches};
 use crate::model::{HostName, Key};
-use crate::net::{self, Peer};
+use crate::net::{self, Munged, Peer};
 use crate::sched::View;
 use crate::sys::accounts;
-use crate::wire::{Code, Rejection};
+use crate::wire::{Code, Rejection, munge};
 
 /// How long the addresses of a name are believed.
 const ADDRESS_LIFE: Duration = Duration::from_secs(60);
@@ -61,7 +62,7 @@ impl Trust {
                 None => {
                     lock(&self.connections).get(&address).cloned().flatten().ok_or_else(|| {
                         Code::NOT_AUTHENTICATED
-                            .because("nobody has vouched for this connection; is trqauthd running?")
+                            .because("nobody has vouched for this connection; is trqauthd or munged running?")
                     })?
                 }
             },
@@ -96,6 +97,47 @@ impl Trust {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
         Err(Code::NO_CONNECTION.because(format!("none is open from port {port} of {address}")))
+    }
+
+    /// The user who shows a MUNGE credential on the connection from `client` to `server`.
+    pub async fn bearer(
+        &self,
+        credential: &str,
+        claimed: &str,
+        client: SocketAddr,
+        server: SocketAddr,
+        view: &View,
+    ) -> Result<Caller, Rejection> {
+        // First, so that no stranger has the server run a program.
+        let caller = self.user_of_host(client.ip(), claimed, view).await?;
+        let refuse = |detail: String| Code::NOT_AUTHENTICATED.because(detail);
+        let decoded = async { Munged::find()?.decode(credential).await };
+        let munge::Credential { uid, origin, payload } =
+            decoded.await.map_err(|error| refuse(format!("on the server, {error:#}")))?;
+        let user = block_in_place(|| accounts::user_name(Uid::from_raw(uid)));
+        if user != caller.user {
+            return Err(refuse(format!(
+                "the request is for {claimed:?}, but the credential is {user}'s"
+            )));
+        }
+        if payload == munge::binding(client, server) {
+            Ok(caller)
+        } else if !payload.is_empty() {
+            Err(refuse("the credential was made for another connection".into()))
+        } else if origin == client.ip()
+            // This munged does not know its host's address.
+            || origin.is_loopback()
+            || origin.is_unspecified()
+            || is_own_address(origin) && is_own_address(client.ip())
+            || self.has_address(&caller.host, origin).await
+        {
+            Ok(caller)
+        } else {
+            let host = caller.host;
+            Err(refuse(format!(
+                "the credential was made at {origin}, not on {host}; see munged --origin"
+            )))
+        }
     }
 
     async fn user_of_host(

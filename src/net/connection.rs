@@ -27,6 +27,8 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     unread: Vec<u8>,
     peer: Peer,
+    /// This end, over TCP.
+    pub address: Option<SocketAddr>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,12 +52,17 @@ impl Connection {
         stream.set_nodelay(true)?;
         let address = stream.peer_addr()?;
         let peer = Peer::Remote(SocketAddr::new(address.ip().to_canonical(), address.port()));
-        Ok(Self { stream: Box::new(stream), unread: Vec::new(), peer })
+        Ok(Self {
+            address: Some(stream.local_addr()?),
+            stream: Box::new(stream),
+            unread: Vec::new(),
+            peer,
+        })
     }
 
     pub(super) fn unix(stream: UnixStream) -> io::Result<Self> {
         let peer = Peer::Local(Uid::from_raw(stream.peer_cred()?.uid()));
-        Ok(Self { stream: Box::new(stream), unread: Vec::new(), peer })
+        Ok(Self { address: None, stream: Box::new(stream), unread: Vec::new(), peer })
     }
 
     /// Connects as one daemon to another: from a privileged port, or to a Unix socket that root

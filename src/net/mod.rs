@@ -5,6 +5,7 @@
 
 mod connection;
 mod listener;
+mod munge;
 #[cfg(test)]
 mod recordings;
 
@@ -15,11 +16,11 @@ use std::{fmt, fs, io};
 
 pub use connection::{CallError, Connection};
 pub use listener::Listener;
+pub use munge::Munged;
 use nix::unistd::Uid;
 
 use crate::model::HostName;
-
-pub const SERVER_PORT: u16 = 15001;
+pub use crate::wire::SERVER_PORT;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {

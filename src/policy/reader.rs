@@ -87,23 +87,6 @@ impl Entry<'_> {
     pub fn duration(&mut self) -> Result<Seconds, Diagnostic> {
         values::duration(self.value, self.warnings())
     }
-
-    /// For a setting of which one value is built. `instead` says what Lanai does.
-    pub fn only(&self, spellings: &[&str], instead: &str) -> Outcome {
-        let (name, value) = (self.name.text.to_uppercase(), self.value);
-        if spellings.iter().any(|spelling| value.is(spelling)) {
-            Ok(())
-        } else if value.text.is_empty() {
-            Err(value
-                .is_not(&format!("the value of {name}"))
-                .help(format!("write {}", spellings[0])))
-        } else {
-            Err(value
-                .span
-                .warning(format!("{name} {} is not in force yet", value.text))
-                .help(instead))
-        }
-    }
 }
 
 #[derive(Default)]

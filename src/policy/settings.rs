@@ -14,6 +14,7 @@ pub struct Policy {
     pub lines: Vec<crate::syntax::maui_cfg::Line>,
     /// `SERVERHOST`.
     pub server_host: Option<HostName>,
+    pub operation: super::OperationPolicy,
     pub admins: BTreeMap<AdminLevel, Admins>,
     /// `NODECFG[name]`, in the order of first mention, with ranges written out.
     pub nodes: ByHost<NodeSettings>,

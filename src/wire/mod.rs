@@ -9,6 +9,7 @@ mod code;
 pub mod dis;
 pub mod hosts;
 pub mod list;
+pub mod munge;
 mod node_message;
 mod reply;
 mod request;
@@ -27,6 +28,8 @@ use dis::{Reader, Source, Writer};
 
 /// The Torque release whose behaviour Lanai's daemons announce and follow.
 pub const TORQUE_VERSION: &str = "6.1.3";
+
+pub const SERVER_PORT: u16 = 15001;
 
 const BATCH_PROTOCOL: u32 = 2;
 const NODE_PROTOCOL: u32 = 4;

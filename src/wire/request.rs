@@ -72,6 +72,11 @@ pub enum Body {
     AuthenticateUser {
         port: u16,
     },
+    /// Vouches for the sender's own connection, which is from this port.
+    Munge {
+        port: u16,
+        credential: String,
+    },
     CopyFiles(CopyFiles),
     Obituary {
         job: String,
@@ -187,6 +192,7 @@ mod kind {
     pub const OBITUARY: u8 = 56;
     pub const STATUS_NODE: u8 = 58;
     pub const DISCONNECT: u8 = 59;
+    pub const MUNGE: u8 = 61;
     pub const SELECT_STATUS: u8 = 64;
     pub const SCHEDULER: u8 = 200;
 }
@@ -256,6 +262,7 @@ impl Body {
             Self::Status { kind: ObjectKind::Server, .. } => kind::STATUS_SERVER,
             Self::Status { kind: ObjectKind::Node, .. } => kind::STATUS_NODE,
             Self::AuthenticateUser { .. } => kind::AUTHENTICATE_USER,
+            Self::Munge { .. } => kind::MUNGE,
             Self::CopyFiles(_) => kind::COPY_FILES,
             Self::Obituary { .. } => kind::OBITUARY,
             Self::Disconnect => kind::DISCONNECT,
@@ -315,6 +322,9 @@ impl Body {
             kind::STATUS_SERVER => Self::read_status(ObjectKind::Server, from)?,
             kind::STATUS_NODE => Self::read_status(ObjectKind::Node, from)?,
             kind::AUTHENTICATE_USER => Self::AuthenticateUser { port: from.number("port")? },
+            kind::MUNGE => {
+                Self::Munge { port: from.number("port")?, credential: from.name("credential")? }
+            }
             kind::COPY_FILES => Self::CopyFiles(CopyFiles::read(from)?),
             kind::OBITUARY => Self::Obituary {
                 job: from.name("job id")?,
@@ -352,6 +362,7 @@ impl Body {
             Self::Shutdown { manner } => to.number(*manner),
             Self::Status { name, wanted, .. } => to.string(name).attributes(wanted),
             Self::AuthenticateUser { port } => to.number(*port),
+            Self::Munge { port, credential } => to.number(*port).string(credential),
             Self::CopyFiles(copy) => copy.write(to),
             Self::Obituary { job, exit_status, attributes } => {
                 to.string(job).number(*exit_status).attributes(attributes)

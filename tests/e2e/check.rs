@@ -79,6 +79,13 @@ fn only_an_error_fails() {
 }
 
 #[test]
+fn the_qmgr_file_is_tried_on_a_new_server() {
+    let qmgr = "create queue a\nset queue b enabled = true\ncreate node g1 np=4,gpus=2";
+    let output = check(&[("maui.cfg", "NODECFG[g1] GRES=gpu:1"), ("qmgr", qmgr)]);
+    says(output, 1, &["qmgr:2: error: Unknown queue", "4 cores, gpu:1: g1", "Queues\n  a\n"]);
+}
+
+#[test]
 fn included_files_come_last_and_are_found_beside_their_includer() {
     let output = check(&[
         ("maui.cfg", "#INCLUDE d/a.cfg\n#INCLUDE b.cfg\nADMIN1 main\nADMIN2 main\n#INCLUDE gone"),

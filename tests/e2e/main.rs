@@ -1,6 +1,6 @@
 //! End-to-end tests, through the real binary and real sockets.
 //!
-//! The ignored ones need root; those in `stock` also need an installed Torque.
+//! The ignored ones need root; those in `munge` also need MUNGE, and those in `stock` a Torque.
 
 #![cfg(test)]
 
@@ -12,8 +12,10 @@ mod gpus;
 mod jobs;
 mod limits;
 mod maui;
+mod munge;
 mod network;
 mod nodes;
+mod operation;
 mod packets;
 mod ranking;
 mod records;

@@ -44,7 +44,7 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub(super) fn of(amounts: &Amounts, inventory: &Inventory) -> Self {
+    pub fn of(amounts: &Amounts, inventory: &Inventory) -> Self {
         let mut resources = Self::default();
         for (resource, count) in inventory.named(amounts) {
             match resource {

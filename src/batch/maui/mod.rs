@@ -10,6 +10,7 @@ pub mod checknode;
 pub mod claim;
 pub mod configuration;
 pub mod credentials;
+pub mod diagnose_jobs;
 pub mod diagnose_reservations;
 mod expression;
 pub mod holds;
@@ -30,6 +31,7 @@ pub mod showq;
 pub mod showres;
 pub mod showstart;
 pub mod showstats;
+pub mod system;
 
 pub use expression::jobs_matching;
 pub use progress::{Progress, Reason};
@@ -95,8 +97,14 @@ impl Caller {
     }
 
     pub fn require_admin(&self, level: AdminLevel, view: &View) -> Result<(), Rejection> {
-        let detail =
-            || format!("user {} is not authorized: this takes {level} in maui.cfg", self.user);
+        let detail = || {
+            let cause = if view.policy.admin_level(&self.user) >= Some(level) {
+                format!("{} is not in ADMINHOSTS", self.host)
+            } else {
+                format!("this takes {level}")
+            };
+            format!("user {} is not authorized: {cause} in maui.cfg", self.user)
+        };
         self.is_admin(level, view).then_some(()).ok_or_else(|| refused(&detail()))
     }
 }
@@ -165,6 +173,8 @@ messages! {
     DescribeCredentials(credentials::DescribeCredentials),
     ListHolds(holds::ListHolds),
     QueryJobs(mjobctl::QueryJobs),
+    DescribeSystem(system::DescribeSystem),
+    DiagnoseJobs(diagnose_jobs::DiagnoseJobs),
     CheckJob(checkjob::CheckJob),
     CheckNode(checknode::CheckNode),
     ListNodes(nodes::ListNodes),

@@ -13,6 +13,7 @@ mod limits;
 mod matching;
 mod node_rules;
 mod nodes;
+mod operation;
 mod placement;
 mod preemption;
 mod priority;

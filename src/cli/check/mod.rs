@@ -8,8 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
+use itertools::Itertools;
+
 use super::output;
+use crate::batch::{self, Declared};
 use crate::policy;
+use crate::sched::View;
 use crate::site::{Site, SiteFiles};
 use crate::syntax::Severity;
 
@@ -44,16 +48,33 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::print(&policy::manual())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let site = match &args.site_or_file {
+    let mut site = match &args.site_or_file {
         None => Site::load(&SiteFiles::find())?,
         Some(folder) if folder.is_dir() => Site::load(&SiteFiles::in_folder(folder))?,
         Some(file) => load_file(file, args.kind)?,
     };
+    let view = try_out(&mut site);
     let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none();
     io::stdout().write_all(problems::render(&site.problems, colour)?.as_bytes())?;
-    output::print(&summary::render(&site, args.verbose))?;
+    output::print(&summary::render(&site, &view, args.verbose))?;
     let failed = site.problems.iter().any(|problem| problem.severity == Severity::Error);
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// What a new server makes of the site. What it finds in the qmgr file joins the site's problems.
+fn try_out(site: &mut Site) -> View {
+    let declared = Declared {
+        policy: site.policy.clone(),
+        nodes: site.nodes.clone().unwrap_or_default(),
+        qmgr: site.qmgr.clone(),
+        problems: Vec::new(),
+    };
+    let view = batch::dry_run(declared, &mut site.problems);
+    let files = site.problems.iter().map(|it| it.span.source.name.clone()).unique().collect_vec();
+    site.problems.sort_by_cached_key(|it| {
+        (files.iter().position(|name| *name == it.span.source.name), it.span.bytes.start)
+    });
+    view
 }
 
 fn load_file(file: &Path, kind: Option<Kind>) -> anyhow::Result<Site> {

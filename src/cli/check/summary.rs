@@ -1,39 +1,52 @@
 //! What is in force.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chrono::{Weekday, WeekdaySet};
 use itertools::Itertools;
 
 use super::problems::places;
+use crate::batch::maui::claim::Resources;
 use crate::model::{
-    AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, GresName, HostName, ReservedTask,
-    Seconds,
+    AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, GresName, HostName, Node, NodeSpec,
+    ReservedTask, Seconds,
 };
 use crate::policy::{Admins, Period, Policy, Standing};
+use crate::sched::{HostIndex, Inventory, View};
 use crate::site::Site;
 use crate::syntax::Severity;
-use crate::wire::{ObjectKind, Verb};
 
 const NAMES_SHOWN: usize = 20;
 
 /// A node as the files declare it.
-struct Declared<'a> {
-    name: &'a HostName,
+struct Declared {
+    name: HostName,
     /// `None` without a nodes file.
-    listed: Option<(u32, &'a [Feature])>,
+    listed: Option<(u32, Vec<Feature>)>,
     gres: BTreeMap<GresName, u64>,
 }
 
 struct Summary<'a> {
     site: &'a Site,
     policy: &'a Policy,
-    nodes: Vec<Declared<'a>>,
+    view: &'a View,
+    /// Whether a nodes file or the qmgr file gives them.
+    has_nodes: bool,
+    nodes: Vec<Declared>,
     verbose: bool,
 }
 
-pub fn render(site: &Site, verbose: bool) -> String {
-    let summary = Summary { site, policy: &site.policy, nodes: declared(site), verbose };
+pub fn render(site: &Site, view: &View, verbose: bool) -> String {
+    let has_nodes = site.nodes.is_some() || !view.cluster.nodes.is_empty();
+    let summary = Summary {
+        site,
+        policy: &site.policy,
+        view,
+        has_nodes,
+        nodes: declared(view, has_nodes),
+        verbose,
+    };
     let parts = [
         ("Files", site.files.iter().map(|path| path.display().to_string()).collect()),
         ("Settings", summary.settings()),
@@ -61,28 +74,29 @@ fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn declared(site: &Site) -> Vec<Declared<'_>> {
-    let node = |name, listed, gpus: Option<u32>| {
-        let configured = site.policy.node(name).gres.into_iter();
-        let mut gres: BTreeMap<_, _> = configured.map(|(name, it)| (name, it.count)).collect();
-        if let Some(gpus) = gpus.map(u64::from) {
-            gres.entry(GresName::GPU).and_modify(|it| *it = gpus.min(*it)).or_insert(gpus);
-        }
-        gres.retain(|_, count| *count > 0);
-        Declared { name, listed, gres }
-    };
-    match &site.nodes {
-        None => site.policy.nodes.iter().map(|(name, _)| node(name, None, None)).collect(),
-        Some(nodes) => (nodes.iter())
-            .map(|it| node(&it.name, Some((it.cores, it.features.as_slice())), it.gpus))
-            .collect(),
+/// Without any node, those of NODECFG stand in.
+fn declared(view: &View, has_nodes: bool) -> Vec<Declared> {
+    let mut cluster = view.cluster.clone();
+    if !has_nodes {
+        let named = view.policy.nodes.iter().map(|(name, _)| NodeSpec::named(name.clone()));
+        cluster.nodes = named.map(|spec| Arc::new(Node::new(spec))).collect();
     }
+    let inventory = Inventory::new(&cluster, &view.policy);
+    let node = |(index, node): (usize, &Arc<Node>)| {
+        let host = inventory.host(HostIndex(index));
+        Declared {
+            name: host.name.clone(),
+            listed: has_nodes.then(|| (node.spec.cores, host.features.clone())),
+            gres: Resources::of(&host.capacity, &inventory).gres,
+        }
+    };
+    cluster.nodes.iter().enumerate().map(node).collect()
 }
 
 impl Summary<'_> {
     fn names(&self, nodes: &[&Declared]) -> String {
         let shown = if self.verbose { nodes.len() } else { nodes.len().min(NAMES_SHOWN) };
-        let names = nodes[..shown].iter().map(|node| node.name).join(" ");
+        let names = nodes[..shown].iter().map(|node| &node.name).join(" ");
         match nodes.len() - shown {
             0 => names,
             more => format!("{names} and {more} more (-v names all)"),
@@ -106,8 +120,8 @@ impl Summary<'_> {
     /// One line for each kind of node.
     fn nodes(&self) -> Vec<String> {
         let kind = |node: &Declared| {
-            let cores = node.listed.map(|(cores, _)| plural(cores.into(), "core"));
-            let memory = self.policy.node(node.name).memory.map(|memory| memory.to_string());
+            let cores = node.listed.as_ref().map(|(cores, _)| plural((*cores).into(), "core"));
+            let memory = self.policy.node(&node.name).memory.map(|memory| memory.to_string());
             let gres = node.gres.iter().map(|(name, count)| format!("{name}:{count}"));
             let kind = cores.into_iter().chain(memory).chain(gres).join(", ");
             if kind.is_empty() { "no GRES".into() } else { kind }
@@ -121,11 +135,11 @@ impl Summary<'_> {
             })
             .collect_vec();
         let default = &self.policy.default_node.gres;
-        if self.site.nodes.is_none() && !default.is_empty() {
+        if !self.has_nodes && !default.is_empty() {
             let mut gres = default.iter().map(|(name, it)| format!("{name}:{}", it.count));
             lines.push(format!("any other node has {}", gres.join(", ")));
         }
-        if self.site.nodes.is_none() && !lines.is_empty() {
+        if !self.has_nodes && !lines.is_empty() {
             lines.push("There is no nodes file, so these are only the nodes of NODECFG.".into());
         }
         lines
@@ -155,25 +169,20 @@ impl Summary<'_> {
     }
 
     fn queues(&self) -> Vec<String> {
-        let mut queues = Vec::new();
-        for (_, change) in self.site.qmgr.iter().flatten() {
-            match (change.kind, change.verb) {
-                (ObjectKind::Queue, Verb::Create) => queues.push(&change.name),
-                (ObjectKind::Queue, Verb::Delete) => queues.retain(|name| **name != change.name),
-                _ => {}
-            }
-        }
-        Vec::from_iter((!queues.is_empty()).then(|| queues.iter().unique().join(" ")))
+        let mut names = self.view.cluster.queues.iter().map(|queue| &queue.name);
+        Vec::from_iter(self.site.qmgr.as_ref().map(|_| names.join(" ")).filter(|it| !it.is_empty()))
     }
 
     fn standing(&self, standing: &Standing) -> [String; 4] {
         let chosen = |node: &&Declared| {
-            let has = |feature| node.listed.is_none_or(|(_, features)| features.contains(feature));
-            (standing.hosts.is_empty() || standing.hosts.iter().any(|it| it.matches(node.name)))
+            let has = |feature| {
+                node.listed.as_ref().is_none_or(|(_, features)| features.contains(feature))
+            };
+            (standing.hosts.is_empty() || standing.hosts.iter().any(|it| it.matches(&node.name)))
                 && standing.features.iter().all(has)
         };
         let nodes = self.nodes.iter().filter(chosen).collect_vec();
-        let hosts = match (self.site.nodes.is_some(), nodes.is_empty()) {
+        let hosts = match (self.has_nodes, nodes.is_empty()) {
             (true, true) => "no node matches".into(),
             (true, false) => format!("nodes: {}", self.names(&nodes)),
             (false, false) if standing.features.is_empty() => {

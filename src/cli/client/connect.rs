@@ -1,6 +1,6 @@
 //! Opening a socket in such a way that the server can tell who is calling.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -11,8 +11,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Uid;
 use socket2::{Domain, Socket, Type};
 
-use crate::net::{Endpoint, SocketPath};
+use crate::net::{Endpoint, Munged, SocketPath};
 use crate::wire::trqauthd::{self, Vouch};
+use crate::wire::{Body, Message, Reply, Request, munge};
 
 const TRQAUTHD_SOCKET: &str = "/tmp/trqauthd-unix";
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -36,7 +37,17 @@ pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
     } else {
         let stream = TcpStream::connect_timeout(&address, CONNECT_TIME)?;
         let (process, source_port) = (process::id(), stream.local_addr()?.port());
-        vouch(&Vouch { server: host, server_port: port, user, process, source_port })?;
+        let request = Vouch { server: host, server_port: port, user, process, source_port };
+        match UnixStream::connect(TRQAUTHD_SOCKET) {
+            Ok(trqauthd) => vouch(trqauthd, &request)?,
+            Err(error) => match Munged::find() {
+                Ok(munged) => show_credential(&munged, &stream, user)?,
+                Err(no_munged) => bail!(
+                    "no trqauthd runs on this host to vouch for you ({TRQAUTHD_SOCKET}: {error}), \
+                     and {no_munged}; have root start one, or run the command on the server's host"
+                ),
+            },
+        }
         stream
     };
     stream.set_nodelay(true)?;
@@ -88,14 +99,18 @@ fn from_privileged_port(address: SocketAddr) -> anyhow::Result<TcpStream> {
     bail!("every privileged port of this host is in use; try again in a minute")
 }
 
-fn vouch(request: &Vouch) -> anyhow::Result<()> {
-    let mut daemon = match UnixStream::connect(TRQAUTHD_SOCKET) {
-        Ok(daemon) => daemon,
-        Err(error) => bail!(
-            "no trqauthd runs on this host to vouch for you ({TRQAUTHD_SOCKET}: {error}); \
-             have root start it, or run the command on the server's host"
-        ),
-    };
+fn show_credential(munged: &Munged, mut stream: &TcpStream, user: &str) -> anyhow::Result<()> {
+    let own = stream.local_addr()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let credential = runtime.block_on(munged.encode(&munge::binding(own, stream.peer_addr()?)))?;
+    stream.set_read_timeout(Some(VOUCH_TIME))?;
+    stream.write_all(&Request::new(user, Body::Munge { port: own.port(), credential }).encode())?;
+    // The server says nothing more until it is asked, so the buffer swallows nothing.
+    let reply = Reply::decode(&mut BufReader::new(stream)).context("it did not answer")?;
+    reply.into_result().map(drop).context("it did not take your MUNGE credential")
+}
+
+fn vouch(mut daemon: UnixStream, request: &Vouch) -> anyhow::Result<()> {
     // Anybody can make a socket in /tmp.
     let owner = Uid::from_raw(getsockopt(&daemon, sockopt::PeerCredentials)?.uid());
     ensure!(owner.is_root(), "user {owner}, not root's trqauthd, listens on {TRQAUTHD_SOCKET}");

@@ -240,8 +240,13 @@ pub static SECTIONS: [Section; 14] = {
             spoil: |draft, name| draft.standing(name).spoilt = true,
             ..Section::new("SRCFG", Some("name"), &[standing::SRCFG], &[idle::SRCFG])
         },
-        Section::new("SCHEDCFG", None, &[plain::SCHEDCFG], &[idle::SCHEDCFG]),
-        Section::new("RMCFG", None, &[plain::RMCFG, control::RMCFG], &[idle::RMCFG]),
+        Section::new("SCHEDCFG", None, &[plain::SCHEDCFG, operation::SCHEDCFG], &[idle::SCHEDCFG]),
+        Section::new(
+            "RMCFG",
+            None,
+            &[plain::RMCFG, control::RMCFG, operation::RMCFG],
+            &[idle::RMCFG],
+        ),
         Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),
         Section {
             open: |draft, index| draft.open_credential(Kind::User, index),
@@ -285,6 +290,6 @@ pub static SECTIONS: [Section; 14] = {
         },
         Section::new("SYSCFG", None, &[credentials::SYSCFG], &[idle::SYSCFG, ANY]),
         Section::new("TOPOLOGYCFG", Some("name"), &[], &[idle::TOPOLOGYCFG]),
-        Section::new("CLIENTCFG", None, &[], &[idle::CLIENTCFG]),
+        Section::new("CLIENTCFG", None, &[operation::CLIENTCFG], &[idle::CLIENTCFG]),
     ]
 };

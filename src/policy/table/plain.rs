@@ -46,13 +46,13 @@ pub const PLAIN: &[Row] = &[
         draft.policy.server_host = Some(host(entry.value)?);
         Ok(())
     }),
-    Row::new("SERVERMODE", MODE, mode),
 ];
 
-pub const SCHEDCFG: &[Row] = &[
-    Row::new("MODE", MODE, mode),
-    Row::new("SERVER", ["`host[:port]`", "this host", "As `SERVERHOST`, which wins."], server),
-];
+pub const SCHEDCFG: &[Row] = &[Row::new(
+    "SERVER",
+    ["`host[:port]`", "this host", "As `SERVERHOST`, which wins. The port is not needed."],
+    server,
+)];
 
 pub const RMCFG: &[Row] = &[Row::new("TYPE", RESOURCE_MANAGER, resource_manager)];
 
@@ -65,12 +65,6 @@ pub const AMCFG: &[Row] = &[Row::new(
         if entry.value.is("NONE") { Ok(()) } else { Err(warning) }
     },
 )];
-
-const MODE: super::Manual = ["only `NORMAL`", "`NORMAL`", "The server starts jobs."];
-
-fn mode(_: &mut Draft, entry: &mut Entry) -> Outcome {
-    entry.only(&["NORMAL"], "`lanai serve` REALLY STARTS JOBS; try a site in `lanai sandbox`")
-}
 
 const RESOURCE_MANAGER: super::Manual =
     ["only `PBS`", "`PBS`", "Resource managers other than Torque are not supported."];
@@ -85,7 +79,7 @@ fn resource_manager(_: &mut Draft, entry: &mut Entry) -> Outcome {
 }
 
 /// showconfig prints an empty list as `[NONE]`, and sites paste from it.
-fn list(value: &Word) -> Vec<Word> {
+pub(super) fn list(value: &Word) -> Vec<Word> {
     if value.is("[NONE]") { Vec::new() } else { value.split(&[',']) }
 }
 
@@ -115,7 +109,7 @@ fn node_match(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     Ok(())
 }
 
-fn host(word: &Word) -> Result<HostName, Diagnostic> {
+pub(super) fn host(word: &Word) -> Result<HostName, Diagnostic> {
     let host = values::host_name(&word.text);
     host.map_err(|_| word.is_not("a host name").help("write one name, such as head.example.org"))
 }
@@ -123,11 +117,7 @@ fn host(word: &Word) -> Result<HostName, Diagnostic> {
 fn server(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     let value = entry.value;
     let address = value.text.split_once("://").map_or(&*value.text, |(_, address)| address);
-    let (name, port) = address.split_once(':').unwrap_or((address, ""));
+    let name = address.split_once(':').map_or(address, |(name, _port)| name);
     draft.scheduler_host = Some(host(&value.part(name))?);
-    if !port.is_empty() {
-        let warning = value.part(port).span.warning("the scheduler's port is not in force yet");
-        entry.warn(warning.help(super::idle::ONE_PORT));
-    }
     Ok(())
 }

@@ -68,7 +68,7 @@ fn the_last_plain_line_wins_and_says_so() {
 #[test]
 fn serverhost_wins_over_schedcfg() {
     assert_eq!(clean("SERVERHOST a\nSCHEDCFG[s] SERVER=b").server_host, Some("a".into()));
-    let policy = complains("SCHEDCFG[s] SERVER=sss://b:42559", None, &["port is not in force"]);
+    let policy = clean("SCHEDCFG[s] SERVER=sss://b:42559");
     assert_eq!(policy.server_host, Some("b".into()));
 }
 
@@ -89,11 +89,22 @@ fn what_lanai_does_anyway_is_quiet() {
 }
 
 #[test]
+fn what_served_a_separate_scheduler_is_quiet() {
+    clean(
+        "SERVERPORT 42559\nRMHOST[0] head\nRMCFG[base] HOST=head PORT=15001 TIMEOUT=90\n\
+         CHECKPOINTEXPIRATIONTIME -1\nJOBAGGREGATIONTIME 00:00:10\nCLIENTCFG[a] CSKEY=b",
+    );
+}
+
+#[test]
 fn each_skipped_name_gets_its_reason() {
     for (line, reason) in [
         ("GRESWEIGHT 7", "warning: GRESWEIGHT is not in force yet"),
         ("BACKFILLPOLICY SOME", "write one of FIRSTFIT, BESTFIT"),
         ("RESERVATIONDEPTH deep", "error: `deep` is not a number"),
+        ("SERVERMODE TEST", "starts paused"),
+        ("RMCFG[b] PORT=15051", "--listen 0.0.0.0:15051"),
+        ("SCHEDCFG[s] FBSERVER=b", "NOT SUPPORTED"),
         ("USECPUTIME TRUE", "had no effect in Maui"),
         ("USERCFG[u] OMAXJOB=1", "had no effect in Maui"),
         ("USERCFG[u] MAXGRES[gpu]=1", "is not in force yet"),

@@ -84,6 +84,7 @@ fn body() -> impl Strategy<Value = Body> {
         (variant(ObjectKind::from_repr), text(), attributes())
             .prop_map(|(kind, name, wanted)| Body::Status { kind, name, wanted }),
         any::<u16>().prop_map(|port| Body::AuthenticateUser { port }),
+        (any::<u16>(), text()).prop_map(|(port, credential)| Body::Munge { port, credential }),
         copy_files().prop_map(Body::CopyFiles),
         (text(), any::<i64>(), attributes()).prop_map(|(job, exit_status, attributes)| {
             Body::Obituary { job, exit_status, attributes }

@@ -78,6 +78,8 @@ impl Lab {
         let (pid, work) = (self.hosts[host].id(), self.folder().join("work"));
         let spaces = format!("--net --mount --uts --pid=/proc/{pid}/ns/pid_for_children");
         let shell = Shell::new(&work).with_commands(&self.folder().join("bin"));
+        // In the host's own /tmp, so that the machine's munged is never asked.
+        let shell = shell.with("LANAI_MUNGE_SOCKET", "/tmp/munged.sock");
         shell.through(&format!("nsenter -t {pid} {spaces} env -C {}", work.display()))
     }
 

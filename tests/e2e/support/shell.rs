@@ -22,7 +22,11 @@ pub struct Shell {
 impl Shell {
     /// With `lanai` and the system's commands on PATH, and nothing of the caller's environment.
     pub fn new(folder: &Path) -> Self {
-        let variables = [("PATH", "/usr/bin:/bin:/usr/sbin:/sbin".into()), ("HOME", folder.into())];
+        let variables = [
+            ("PATH", "/usr/bin:/bin:/usr/sbin:/sbin".into()),
+            ("HOME", folder.into()),
+            ("LANAI_MUNGE_SOCKET", folder.join("munged.sock").into()),
+        ];
         let shell =
             Self { folder: folder.into(), variables: variables.into(), wrappers: Vec::new() };
         shell.with_commands(Path::new(LANAI).parent().unwrap())
