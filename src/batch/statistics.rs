@@ -176,7 +176,7 @@ impl Batch {
                 NodeLoad { cores_up, cores_in_use: in_use.min(cores_up) }
             });
         let times = self.view.cluster.statistics.node(&name, now);
-        (times.load != load).then(|| StatisticsRow::Node(name, NodeTimes { load, ..times }))
+        (times.load != load).then_some(StatisticsRow::Node(name, NodeTimes { load, ..times }))
     }
 
     pub(super) fn take_sample(&mut self, now: Timestamp) {

@@ -129,7 +129,8 @@ impl Scribe {
         let mut file = File::options().create(true).append(true).open(&self.day_file)?;
         let length = file.metadata()?.len();
         let version = if self.records == 0 || length == 0 { workload::VERSION } else { "" };
-        let heading = if self.records % PAGE == 0 { workload::heading() } else { String::new() };
+        let heading =
+            if self.records.is_multiple_of(PAGE) { workload::heading() } else { String::new() };
         // Half a line would spoil the next one too.
         let written = file.write_all(format!("{version}{heading}{record}").as_bytes());
         written.inspect_err(|_| drop(file.set_len(length)))?;

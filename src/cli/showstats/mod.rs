@@ -63,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let report = common.ask(CredentialStatistics { kind, name, all: args.verbose })?;
         common.show(&report, |report| credentials::render(report, &zone))
     } else if args.nodes {
-        let lists_nodes = !args.summary && args.flags % 2 == 0;
+        let lists_nodes = !args.summary && args.flags.is_multiple_of(2);
         common.show(&common.ask(NodeStatistics)?, |classes| nodes::render(classes, lists_nodes))
     } else {
         let report = common.ask(SchedulerStatistics)?;
