@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::maui::checknode::state;
 use super::{Batch, Change, Event, Step, Timer};
 use crate::model::{
     Credential, FinalState, Finished, HostName, HostShare, Job, JobId, JobState, Lull, NodeLoad,
@@ -165,7 +166,7 @@ impl Batch {
         }
     }
 
-    /// `None` if the node's load is as it was.
+    /// `None` if the node's load and state are as they were.
     fn node_row(&self, name: HostName, now: Timestamp) -> Option<StatisticsRow> {
         let load =
             self.view.node(&name).zip(self.view.inventory.find(&name)).map(|(node, host)| {
@@ -176,7 +177,12 @@ impl Batch {
                 NodeLoad { cores_up, cores_in_use: in_use.min(cores_up) }
             });
         let times = self.view.cluster.statistics.node(&name, now);
-        (times.load != load).then_some(StatisticsRow::Node(name, NodeTimes { load, ..times }))
+        let entered = self.view.node(&name).zip(load).map(|(node, load)| {
+            let state = state(node, load.cores_in_use, load.cores_up);
+            times.entered.filter(|(before, _)| *before == state).unwrap_or((state, now))
+        });
+        let next = NodeTimes { load, entered, ..times };
+        (next != times).then_some(StatisticsRow::Node(name, next))
     }
 
     pub(super) fn take_sample(&mut self, now: Timestamp) {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use itertools::Itertools;
 
 use super::maui::format::{
-    NONE, Span, amounts, bracketed, node_state, offset, percent, reservation_type,
+    NONE, Span, amounts, bracketed, duration, node_state, offset, percent, reservation_type,
 };
 use super::maui::{Common, Page, put};
 use crate::batch::maui::checknode::{
@@ -49,6 +49,7 @@ impl Args {
         } else {
             self.describe(&mut page, node, readings);
             gres(&mut page, node);
+            times(&mut page, node);
         }
         page.blank();
         page.line("Reservations:");
@@ -74,7 +75,9 @@ impl Args {
 
         put!(page, "checking node {}", node.name);
         page.blank();
-        put!(page, "State:  {:>8}", node_state(node.state));
+        let age = node.state_since.map(|since| duration(node.now.since(since)));
+        let age = age.map(|age| format!("  (in current state for {age})")).unwrap_or_default();
+        put!(page, "State:  {:>8}{age}", node_state(node.state));
         put!(page, "Configured Resources: {}", amounts(&node.configured, swap));
         put!(page, "Utilized   Resources: {}", amounts(&utilized, used_swap));
         put!(page, "Dedicated  Resources: {}", amounts(&node.in_use, Bytes(0)));
@@ -107,13 +110,14 @@ fn pairs(page: &mut Page, node: &NodeReport, readings: &Readings) {
     let is_open = !matches!(node.state, NodeState::Down | NodeState::Offline);
     put!(
         page,
-        "NAME={};STATE={};OS={};ARCH={};CPROC={};APROC={};SPEED=1.00;CPULOAD={:.2};",
+        "NAME={};STATE={};OS={};ARCH={};CPROC={};APROC={};SPEED={:.2};CPULOAD={:.2};",
         node.name,
         node_state(node.state),
         or_none(&readings.os),
         or_none(&readings.arch),
         node.configured.cores,
         if is_open { node.configured.cores.saturating_sub(node.in_use.cores) } else { 0 },
+        node.speed,
         readings.load.unwrap_or(0.0)
     );
 }
@@ -129,6 +133,16 @@ fn gres(page: &mut Page, node: &NodeReport) {
             Some(GpuHolder { job, user }) => put!(page, "{label:<11} job {job} ({user})"),
             None => put!(page, "{label:<11} free"),
         }
+    }
+}
+
+fn times(page: &mut Page, node: &NodeReport) {
+    let total = node.time_known;
+    if total.0 > 0 {
+        let [up, active] = [node.time_up, node.time_busy]
+            .map(|part| format!("{} ({})", duration(part), percent(part.0, total.0)));
+        page.blank();
+        put!(page, "Total Time: {}  Up: {up}  Active: {active}", duration(total));
     }
 }
 

@@ -37,5 +37,5 @@ fn render(released: &Released) -> String {
         let until = clock::local_zone().format(until);
         put!(page, "it is a standing reservation, and is left out only until {until}");
     }
-    format!("\n\n{}\n", page.finish())
+    format!("\n\n{}\n\n", page.finish())
 }

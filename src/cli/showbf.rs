@@ -176,6 +176,7 @@ fn put_limits(page: &mut Page, node: &NodeWindows) {
         Closed::Busy => "is unavailable (state 'Busy')".into(),
         Closed::Features => "does not meet requirements (Features)".into(),
         Closed::Memory => "does not meet requirements (Memory)".into(),
+        Closed::Policy => "does not meet requirements (Policy)".into(),
         Closed::Reserved(blocker) => blocked(blocker, Seconds(0)),
     });
     let open = node.openings.iter().map(|it| match (&it.ended_by, it.duration) {

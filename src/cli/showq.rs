@@ -6,7 +6,7 @@ use super::maui::format::{duration, job_state, offset, percent, ratio};
 use super::maui::{Common, Page, put};
 use crate::batch::maui::showq::{Details, JobList, ListJobs, ListedJob, Occupancy, Section};
 use crate::batch::maui::{Progress, Reason};
-use crate::model::{HostName, QosName, Timestamp, UserName, Zone};
+use crate::model::{HostName, JobFlag, QosName, Timestamp, UserName, Zone};
 use crate::sched::Wait;
 use crate::sys::clock;
 
@@ -137,10 +137,12 @@ impl Tables<'_> {
             let started = job.started.unwrap_or(self.list.now);
             put!(
                 self.page,
-                "{id:>18}  {:.1}{} DEF {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} \
+                "{id:>18}{} {:.1}{} {:>3.3} {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} \
                  {cores:5} {:>11}  {}",
+                mark(details),
                 job_state(job.state),
                 if_verbose(&details.priority.to_string()),
+                details.partition.as_str(),
                 efficiency(job, details),
                 expansion(job, job.submitted, started),
                 details.first_node.as_ref().map_or("-", HostName::as_str),
@@ -221,6 +223,18 @@ impl Tables<'_> {
 /// Whoever may ask for a detailed table gets the details of every job.
 fn detailed(jobs: &[ListedJob]) -> impl Iterator<Item = (&ListedJob, &Details)> {
     jobs.iter().filter_map(|job| Some((job, job.details.as_ref()?)))
+}
+
+/// What follows a running job's number.
+fn mark(details: &Details) -> char {
+    let manner = details.manner.unwrap_or_default();
+    match (manner.backfilled, details.flags.contains(JobFlag::Preemptee)) {
+        _ if manner.over_soft_limit => '_',
+        (true, true) => '*',
+        (true, false) => '+',
+        (false, true) => '-',
+        (false, false) => ' ',
+    }
 }
 
 /// The percentage of its cores' time that a job has used.

@@ -7,6 +7,16 @@ use smol_str::SmolStr;
 
 use super::{Bytes, Feature, HostName, Seconds, Timestamp};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    Down,
+    Offline,
+    Idle,
+    PartlyUsed,
+    Full,
+}
+
 /// A line of Torque's nodes file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeSpec {

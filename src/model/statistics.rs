@@ -3,7 +3,9 @@
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Credential, ExitStatus, HostName, Job, JobState, Outcome, Run, Seconds, Timestamp};
+use super::{
+    Credential, ExitStatus, HostName, Job, JobState, NodeState, Outcome, Run, Seconds, Timestamp,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Statistics {
@@ -168,6 +170,8 @@ pub struct NodeTimes {
     pub as_of: Seconds,
     /// From then on. `None` for a node that is gone.
     pub load: Option<NodeLoad>,
+    /// Its state, and since when.
+    pub entered: Option<(NodeState, Timestamp)>,
     pub known: Seconds,
     pub up: Seconds,
     pub busy: Seconds,

@@ -68,10 +68,15 @@ impl Inventory {
 
     /// The strictest of the site's, the credentials' and the job's own access policy.
     pub fn access(&self, request: &Request, terms: &Terms) -> NodeAccess {
+        self.least_access(terms).max(request.access)
+    }
+
+    /// The policy for a job that asks for none itself.
+    pub(super) fn least_access(&self, terms: &Terms) -> NodeAccess {
         let general = self.policy.access.as_ref().map(|it| it.value).unwrap_or_default();
         let dedicated =
             terms.flags.contains(JobFlag::DedicatedNode).then_some(NodeAccess::SingleJob);
-        general.max(request.access).max(terms.access).max(dedicated.unwrap_or_default())
+        general.max(terms.access).max(dedicated.unwrap_or_default())
     }
 
     /// `ENABLEMULTIREQJOBS FALSE`.

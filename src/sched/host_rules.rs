@@ -4,14 +4,22 @@ use super::amounts::{Amounts, Slot};
 use super::board::{Board, Candidate};
 use super::objection::{NodeLimit, Objection};
 use super::timeline::{Booking, Layer};
-use super::{HostIndex, Wait};
-use crate::model::{Interval, NodeAccess, Timestamp};
-use crate::policy::{NodeShare, Set};
+use super::{HostIndex, Seeker, Wait};
+use crate::model::{Interval, NodeAccess, QueueName, Timestamp, UserName};
+use crate::policy::{NodeShare, Set, Terms};
 
 /// Is told each ceiling: the resource, the most that the job may have, and how to say why.
 pub trait Ceilings: FnMut(Slot, u64, &dyn Fn() -> Objection) {}
 
 impl<F: FnMut(Slot, u64, &dyn Fn() -> Objection)> Ceilings for F {}
+
+/// What the rules ask of a job. Without a user or a class it is given the best case.
+struct Newcomer<'a> {
+    user: Option<&'a UserName>,
+    class: Option<&'a QueueName>,
+    access: NodeAccess,
+    terms: &'a Terms,
+}
 
 impl Board<'_> {
     /// The node limit, access policy or load that now keeps the job off a host that has room.
@@ -56,11 +64,39 @@ impl Board<'_> {
             interval: it.interval(start),
             layer,
         };
-        if it.demand.access > NodeAccess::Shared || self.has_single_user_jobs {
-            self.access_ceiling(it, &others, tell);
-        }
-        self.limit_ceilings(it, host, &others, tell);
+        let own = &it.job.credentials;
+        let (user, class) = (Some(&own.user), Some(&own.class));
+        let newcomer = Newcomer { user, class, access: it.demand.access, terms: &it.terms };
+        let tasks = it.demand.parts.iter().map(|it| (&it.per_task, it.part.cores_per_task));
+        self.access_ceiling(&newcomer, &others, tell);
+        self.limit_ceilings(&newcomer, tasks, host, &others, tell);
         self.gauge_ceilings(host, start, tell);
+    }
+
+    /// What the same rules leave of `free` to a job that the seeker would run over `interval`.
+    pub(super) fn left_to(
+        &self,
+        seeker: &Seeker,
+        terms: &Terms,
+        host: HostIndex,
+        interval: Interval,
+        mut free: Amounts,
+    ) -> Amounts {
+        let access = self.view.inventory.least_access(terms);
+        if access.takes_whole_nodes() && free.get(Slot::CORES) < self.cores(host) {
+            return free.with(Slot::CORES, 0);
+        }
+        let (user, class) = (seeker.user.as_ref(), seeker.class.as_ref());
+        let newcomer = Newcomer { user, class, access, terms };
+        let bookings = &self.hosts[host.0].bookings;
+        let others = Neighbours { bookings, interval, layer: Layer::PlannedJobs };
+        let tell = &mut |slot, most: u64, _: &dyn Fn() -> Objection| {
+            free.set(slot, most.min(free.get(slot)));
+        };
+        self.access_ceiling(&newcomer, &others, tell);
+        self.limit_ceilings(&newcomer, [(&seeker.task(), 1)].into_iter(), host, &others, tell);
+        self.gauge_ceilings(host, interval.start, tell);
+        free
     }
 
     fn access_of(&self, booking: &Booking) -> NodeAccess {
@@ -77,31 +113,36 @@ impl Board<'_> {
         }
     }
 
-    fn access_ceiling(&self, it: &Candidate, others: &Neighbours, tell: &mut impl Ceilings) {
+    fn access_ceiling(&self, it: &Newcomer, others: &Neighbours, tell: &mut impl Ceilings) {
+        if it.access == NodeAccess::Shared && !self.has_single_user_jobs {
+            return;
+        }
         for other in others.all() {
-            let policy = it.demand.access.max(self.access_of(other));
-            let stranger = || other.job.credentials.user != it.job.credentials.user;
+            let policy = it.access.max(self.access_of(other));
+            let stranger = || it.user.is_some_and(|user| *user != other.job.credentials.user);
             if policy.takes_whole_nodes() || policy == NodeAccess::SingleUser && stranger() {
                 return tell(Slot::CORES, 0, &|| self.kept_apart(policy, other));
             }
         }
     }
 
-    fn limit_ceilings(
+    /// `tasks` gives what a task of each part takes, and how many cores it has.
+    fn limit_ceilings<'t>(
         &self,
-        it: &Candidate,
+        it: &Newcomer,
+        tasks: impl Iterator<Item = (&'t Amounts, u64)>,
         index: HostIndex,
         others: &Neighbours,
         tell: &mut impl Ceilings,
     ) {
         use NodeLimit::*;
         let host = self.view.inventory.host(index);
-        let (limits, own) = (&host.limits, &it.job.credentials);
+        let limits = &host.limits;
         let counted = [
             (Jobs, limits.jobs.as_ref()),
             (JobsPerUser, limits.jobs_per_user.as_ref()),
             (CoresPerUser, limits.cores_per_user.as_ref()),
-            (CoresPerClass, limits.cores_per_class.get(&own.class)),
+            (CoresPerClass, it.class.and_then(|class| limits.cores_per_class.get(class))),
             (ClassCoresPerNode, it.terms.class_cores_per_node.as_ref()),
         ];
         for (limit, set) in counted {
@@ -110,9 +151,9 @@ impl Board<'_> {
                 let (theirs, cores) = (&other.job.credentials, other.amounts.get(Slot::CORES));
                 match limit {
                     Jobs => 1,
-                    JobsPerUser => u64::from(theirs.user == own.user),
-                    CoresPerUser => cores * u64::from(theirs.user == own.user),
-                    _ => cores * u64::from(theirs.class == own.class),
+                    JobsPerUser => u64::from(Some(&theirs.user) == it.user),
+                    CoresPerUser => cores * u64::from(Some(&theirs.user) == it.user),
+                    _ => cores * u64::from(Some(&theirs.class) == it.class),
                 }
             });
             let cores = match limit {
@@ -123,9 +164,9 @@ impl Board<'_> {
             tell(Slot::CORES, cores, &why);
         }
         if let Some(Set { value, origin }) = &limits.share_per_job
-            && !it.demand.access.takes_whole_nodes()
+            && !it.access.takes_whole_nodes()
         {
-            let most = cores_within(*value, it, &host.capacity);
+            let most = cores_within(*value, tasks, &host.capacity);
             let why =
                 || Objection::Limit { limit: SharePerJob, most, used: 0, origin: origin.clone() };
             tell(Slot::CORES, most, &why);
@@ -134,15 +175,18 @@ impl Board<'_> {
 }
 
 /// How many cores make `share`, where each brings its part of the task's memory, swap and disk.
-fn cores_within(share: NodeShare, it: &Candidate, capacity: &Amounts) -> u64 {
+fn cores_within<'t>(
+    share: NodeShare,
+    tasks: impl Iterator<Item = (&'t Amounts, u64)>,
+    capacity: &Amounts,
+) -> u64 {
     let fraction = match share {
         NodeShare::Fraction(fraction) => fraction,
         NodeShare::Cores(cores) => cores / capacity.get(Slot::CORES) as f64,
     };
-    let of_each_core = it.demand.parts.iter().flat_map(|part| {
-        let cores = part.part.cores_per_task as f64;
+    let of_each_core = tasks.flat_map(|(task, cores)| {
         [Slot::CORES, Slot::MEMORY, Slot::SWAP, Slot::DISK]
-            .map(|slot| part.per_task.get(slot) as f64 / capacity.get(slot) as f64 / cores)
+            .map(|slot| task.get(slot) as f64 / capacity.get(slot) as f64 / cores as f64)
     });
     const ROUNDING: f64 = 1e-9;
     (fraction / of_each_core.fold(0.0, f64::max) + ROUNDING) as u64

@@ -85,7 +85,7 @@ impl<'a> Pass<'a> {
         verdicts.collect()
     }
 
-    pub(super) fn flags(&self, job: &Job) -> enumset::EnumSet<JobFlag> {
+    pub fn flags(&self, job: &Job) -> enumset::EnumSet<JobFlag> {
         self.view.policy.credentials.terms(&job.credentials, &job.request.options).flags
     }
 

@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, Slot};
 use super::timeline::{Layer, Timeline};
-use super::{HostIndex, Pass, Reservation};
+use super::{HostIndex, Pass, Reservation, View};
 use crate::model::{
-    AccountName, AclEntry, AclMark, AclTest, Bytes, GroupName, Interval, JobId, QosName, QueueName,
-    ReservationFlag, ReservationName, ReservedTask, Seconds, Timestamp, UserName,
+    AccountName, AclEntry, AclMark, AclTest, Bytes, Credentials, GroupName, Interval, JobId,
+    Options, QosName, QueueName, ReservationFlag, ReservationName, ReservedTask, Seconds,
+    Timestamp, UserName,
 };
+use crate::policy::Terms;
 
 /// Somebody who would submit a job. `None` stands for whatever an access list wants.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -44,6 +46,22 @@ pub enum Blocker {
 }
 
 impl Seeker {
+    pub(super) fn task(&self) -> Amounts {
+        Amounts::default().with(Slot::CORES, 1).with(Slot::MEMORY, self.memory_per_core.0)
+    }
+
+    /// `DEFAULT` stands in for each credential that is not named.
+    fn terms(&self, view: &View) -> Terms {
+        let credentials = Credentials {
+            user: self.user.clone().unwrap_or("DEFAULT".into()),
+            group: self.group.clone().unwrap_or("DEFAULT".into()),
+            account: self.account.clone(),
+            class: self.class.clone().unwrap_or("DEFAULT".into()),
+            qos: self.qos.clone().unwrap_or(QosName::DEFAULT),
+        };
+        view.policy.credentials.terms(&credentials, &Options::default())
+    }
+
     fn matches(&self, entry: &AclEntry, overlap: Seconds) -> bool {
         let is_wanted = matches!(entry.mark, AclMark::Plain(_) | AclMark::Required);
         let is = |same: Option<bool>| same.unwrap_or(is_wanted);
@@ -89,13 +107,13 @@ impl Pass<'_> {
         });
         let ends = timeline.bookings.iter().map(|it| it.interval.start).chain(limits);
         let ends = ends.chain([Timestamp::NEVER]).filter(|end| *end > now).sorted().dedup();
-        let core = Amounts::default().with(Slot::CORES, 1);
-        let core = core.with(Slot::MEMORY, seeker.memory_per_core.0);
+        let (core, terms) = (seeker.task(), seeker.terms(self.view));
         let opening = |end: Timestamp| {
             // MAXTIME=INFINITY admits a job of any length.
             let interval = Interval { start: now, end: end.min(now + Seconds::INFINITY) };
             let keeps_out = |it: &Reservation| seeker.is_kept_out(it, interval);
             let free = timeline.free_outside(interval, Layer::PlannedJobs, keeps_out);
+            let free = self.board.left_to(seeker, &terms, host, interval, free);
             let is_limited = end < Timestamp::NEVER;
             let longer = Interval { start: now, end: end + Seconds(1) };
             let size =
@@ -122,6 +140,14 @@ impl Pass<'_> {
         let now = Interval::starting(self.now, Seconds(1));
         let has_idle_cores = self.board.idle_cores(host) > 0;
         seeker.blocker(&self.board.hosts[host.0], now).filter(|_| has_idle_cores)
+    }
+
+    /// Whether a node limit, an access policy or the load keeps the seeker from idle cores now.
+    pub fn rules_close(&self, host: HostIndex, seeker: &Seeker) -> bool {
+        let now = Interval::starting(self.now, Seconds(1));
+        let idle = self.board.hosts[host.0].idle_at(self.now);
+        let left = self.board.left_to(seeker, &seeker.terms(self.view), host, now, idle);
+        self.board.idle_cores(host) > 0 && left.get(Slot::CORES) == 0
     }
 
     /// How many such tasks fit on a host beside running jobs and all reservations.

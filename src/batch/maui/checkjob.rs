@@ -1,23 +1,33 @@
 //! One job: what it asks for, what it holds, and why it waits.
 
+use std::collections::BTreeSet;
+
 use enumset::EnumSet;
 use serde::{Deserialize, Serialize};
 
+use super::checknode::find_node;
 use super::claim::Claim;
 use super::{Asked, Progress, Question, Reason};
 use crate::model::{
     AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GresName, GresNeed, GroupName,
-    HostName, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess, Part, PartitionName,
-    QosName, QueueName, Scope, ScopeSource, Seconds, Timestamp, Usage, UserName,
+    Hold, HostName, Interval, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess,
+    Part, PartitionName, QosName, QueueName, ReservationName, Scope, ScopeSource, Seconds,
+    StartManner, SystemPriority, Timestamp, Usage, UserName,
 };
-use crate::policy::AdminLevel;
-use crate::sched::{NodeChance, Pass, Smaller, View, equivalents};
+use crate::policy::{AdminLevel, Terms};
+use crate::sched::{Level, NodeChance, Pass, Smaller, View, Wait, equivalents};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CheckJob {
     /// In any spelling that qstat takes.
     pub job: String,
+    /// The limits that keep a waiting job from being tried on the nodes; `None` for none.
+    pub level: Option<Level>,
+    /// The only node to try it on.
+    pub node: Option<HostName>,
+    /// Those whose access lists it is held against.
+    pub reservations: Vec<ReservationName>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +48,11 @@ pub struct JobReport {
     pub gres: Vec<GresReport>,
     pub node_access: NodeAccess,
     pub flags: EnumSet<JobFlag>,
+    /// The one reservation that `ADVRES` confines it to.
+    pub confined_to: Option<ReservationName>,
+    /// Those that it may use; `None` for all.
+    pub partitions: Option<Vec<PartitionName>>,
+    pub holds: BTreeSet<Hold>,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<String>,
 
@@ -56,7 +71,10 @@ pub struct JobReport {
     pub start_count: u32,
     /// How often a job behind it has been backfilled.
     pub bypassed: u32,
+    /// How it came to start.
+    pub manner: Option<StartManner>,
     pub priority: i64,
+    pub system_priority: Option<SystemPriority>,
     /// Its largest share of the cluster's cores or memory, in cores.
     pub core_equivalents: f64,
 
@@ -68,8 +86,18 @@ pub struct JobReport {
     /// For a job that waits, where one can be foreseen.
     pub earliest_start: Option<Timestamp>,
     pub would_start_now: Smaller,
+    /// Whether `reason` is a limit beyond the level that was asked for.
+    pub limit_disregarded: bool,
     /// For a job that waits and is not blocked.
     pub chances: Option<Vec<NodeChance>>,
+    /// To the reservations that were asked about.
+    pub access: Vec<Access>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Access {
+    pub reservation: ReservationName,
+    pub granted: bool,
 }
 
 /// A number of identical tasks.
@@ -114,6 +142,18 @@ impl Question for CheckJob {
 
         let pass = Pass::run(view, now);
         let is_eligible = pass.eligible.iter().any(|it| it.id == job.id);
+        let terms = view.policy.credentials.terms(&job.credentials, &job.request.options);
+        let access = self.reservations.iter().map(|name| access(name, job, &terms, &pass));
+        let access = access.collect::<Result<_, _>>()?;
+        let node = self.node.as_ref().map(|name| find_node(name, view)).transpose()?;
+        let wait = pass.explain(job);
+        let limit_disregarded = matches!(&wait, Some(Wait::Limit(breach))
+            if self.level != Some(Level::Soft) && self.level != Some(breach.level));
+        let chances = (is_eligible || limit_disregarded).then(|| {
+            let mut chances = pass.chances(job);
+            chances.retain(|it| node.is_none_or(|only| it.node == view.inventory.host(only).name));
+            chances
+        });
         let (credentials, run) = (job.credentials.clone(), job.last_run());
         let outcome = match &job.state {
             JobState::Complete(outcome) => Some(outcome),
@@ -136,7 +176,10 @@ impl Question for CheckJob {
             parts: job.request.parts.iter().map(part).collect(),
             gres: gres(job, view),
             node_access: view.access(job),
-            flags: flags(job, view),
+            flags: flags(job, &terms),
+            confined_to: terms.reservation.clone(),
+            partitions: partitions(job, &terms, view),
+            holds: job.holds.clone(),
             ignored: job.description.ignored.iter().map(ToString::to_string).collect(),
             submitted: job.submitted,
             eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
@@ -148,12 +191,14 @@ impl Question for CheckJob {
             comment: job.comment.clone(),
             start_count: job.start_count,
             bypassed: bypassed.copied().unwrap_or(0),
+            manner: run.map(|run| run.manner),
             priority: pass.ranking.priority(job),
+            system_priority: job.system_priority,
             core_equivalents: equivalents(&job.request, &view.inventory),
             allocation: run.map(|run| run.allocation.clone()),
             usage: run.and_then(|run| run.usage),
             reservation: Claim::of_job(job, &pass),
-            reason: pass.explain(job).map(|wait| Reason::new(wait, &view.zone)),
+            reason: wait.map(|wait| Reason::new(wait, &view.zone)),
             earliest_start: run
                 .is_none()
                 .then(|| pass.earliest_start(job).ok())
@@ -161,7 +206,9 @@ impl Question for CheckJob {
                 .filter(|_| outcome.is_none())
                 .map(|(start, _)| start),
             would_start_now: pass.smaller_request(job),
-            chances: is_eligible.then(|| pass.chances(job)),
+            limit_disregarded,
+            chances,
+            access,
         })
     }
 }
@@ -212,7 +259,29 @@ fn gres(job: &Job, view: &View) -> Vec<GresReport> {
     of_job.chain(of_parts).collect()
 }
 
-fn flags(job: &Job, view: &View) -> EnumSet<JobFlag> {
-    let flags = view.policy.credentials.terms(&job.credentials, &job.request.options).flags;
-    if job.is_rerunnable() { flags | JobFlag::Restartable } else { flags }
+fn flags(job: &Job, terms: &Terms) -> EnumSet<JobFlag> {
+    if job.is_rerunnable() { terms.flags | JobFlag::Restartable } else { terms.flags }
+}
+
+fn partitions(job: &Job, terms: &Terms, view: &View) -> Option<Vec<PartitionName>> {
+    let asked = &job.request.options.partitions;
+    let usable = view.inventory.partitions.iter().filter(|name| {
+        (asked.is_empty() || asked.contains(name))
+            && terms.partitions.as_ref().is_none_or(|open| open.contains(*name))
+    });
+    (!asked.is_empty() || terms.partitions.is_some()).then(|| usable.cloned().collect())
+}
+
+/// As if the job started with the reservation, or now if that has begun.
+fn access(
+    name: &ReservationName,
+    job: &Job,
+    terms: &Terms,
+    pass: &Pass,
+) -> Result<Access, Rejection> {
+    let found = pass.reservations.iter().find(|it| it.name == *name).ok_or_else(|| {
+        Code::BAD_VALUE.because(format!("cannot locate reservation '{name}'; showres lists them"))
+    })?;
+    let wanted = Interval::starting(found.interval.start.max(pass.now), job.request.walltime);
+    Ok(Access { reservation: name.clone(), granted: found.admits(job, terms, wanted).is_some() })
 }

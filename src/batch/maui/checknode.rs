@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::{Claim, Resources};
 use super::{Asked, Question};
+pub use crate::model::NodeState;
 use crate::model::{
     Bytes, ConfigLine, Feature, GresName, HostName, HostShare, Job, JobId, Node, PartitionName,
-    Queue, QueueName, Timestamp, UserName,
+    Queue, QueueName, Seconds, Timestamp, UserName,
 };
 use crate::policy::AdminLevel;
 use crate::sched::{Amounts, HostIndex, Pass, View};
@@ -26,6 +27,12 @@ pub struct NodeReport {
     pub now: Timestamp,
     pub name: HostName,
     pub state: NodeState,
+    pub state_since: Option<Timestamp>,
+    /// Counted while a server ran, since the statistics began.
+    pub time_known: Seconds,
+    pub time_up: Seconds,
+    /// With any job on it.
+    pub time_busy: Seconds,
     pub note: Option<String>,
     pub features: Vec<Feature>,
     pub partition: PartitionName,
@@ -47,16 +54,6 @@ pub struct NodeReport {
     /// Each with its share of this node alone.
     pub reservations: Vec<NodeReservation>,
     pub overcommitted: Vec<Excess>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NodeState {
-    Down,
-    Offline,
-    Idle,
-    PartlyUsed,
-    Full,
 }
 
 /// What the mom last reported.
@@ -129,9 +126,7 @@ impl Question for CheckNode {
             format!("user '{}' is not authorized to execute command 'checknode'", caller.user);
         asked.require(AdminLevel::Admin3, &refusal)?;
         let inventory = &view.inventory;
-        let index = inventory.find(&self.node).ok_or_else(|| {
-            Code::UNKNOWN_NODE.because(format!("cannot locate node '{}'", self.node))
-        })?;
+        let index = find_node(&self.node, view)?;
         let node = &view.cluster.nodes[index.0];
 
         let tenants: Vec<Tenant> = (view.cluster.running())
@@ -149,10 +144,16 @@ impl Question for CheckNode {
 
         let pass = Pass::run(view, now);
         let excesses = pass.overcommitted(index).into_iter();
+        let state = state(node, in_use.cores, configured.cores);
+        let times = view.cluster.statistics.node(node.name(), now);
         Ok(NodeReport {
             now,
             name: node.name().clone(),
-            state: state(node, in_use.cores, configured.cores),
+            state,
+            state_since: times.entered.filter(|(it, _)| *it == state).map(|(_, since)| since),
+            time_known: times.known,
+            time_up: times.up,
+            time_busy: times.busy,
             note: node.note.clone(),
             features: inventory.host(index).features.clone(),
             partition: inventory.host(index).partition.clone(),
@@ -173,12 +174,17 @@ impl Question for CheckNode {
     }
 }
 
+pub(super) fn find_node(name: &HostName, view: &View) -> Result<HostIndex, Rejection> {
+    let unknown = || Code::UNKNOWN_NODE.because(format!("cannot locate node '{name}'"));
+    view.inventory.find(name).ok_or_else(unknown)
+}
+
 /// A suspended job keeps all but its cores.
 pub(super) fn cores_in_use((job, share): &Tenant) -> u64 {
     job.running().filter(|run| run.suspended.is_none()).map_or(0, |_| share.cores.count())
 }
 
-pub(super) fn state(node: &Node, cores_in_use: u64, all: u64) -> NodeState {
+pub(in crate::batch) fn state(node: &Node, cores_in_use: u64, all: u64) -> NodeState {
     match cores_in_use {
         _ if node.is_down() => NodeState::Down,
         _ if node.offline => NodeState::Offline,

@@ -62,6 +62,8 @@ pub enum Closed {
     Busy,
     Features,
     Memory,
+    /// By a node limit, an access policy or the load.
+    Policy,
     Reserved(Blocker),
 }
 
@@ -105,6 +107,8 @@ impl FindWindows {
             Some(Closed::Features)
         } else if !self.node_memory.is_none_or(has_memory) {
             Some(Closed::Memory)
+        } else if pass.rules_close(host, &self.seeker) {
+            Some(Closed::Policy)
         } else {
             openings = pass.openings_on(host, &self.seeker);
             let blocker = || pass.blocker_on(host, &self.seeker);

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use enumset::EnumSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Asked, Progress, Question, Reason, check_partition};
 use crate::model::{
-    GroupName, HostName, Job, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
-    Timestamp, Usage, UserName,
+    GroupName, HostName, Job, JobFlag, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
+    StartManner, Timestamp, Usage, UserName,
 };
 use crate::policy::AdminLevel;
 use crate::sched::{Pass, Slot, View, Wait};
@@ -74,6 +75,10 @@ pub struct Details {
     pub priority: i64,
     pub eligible_since: Timestamp,
     pub reserved_start: Option<Timestamp>,
+    pub flags: EnumSet<JobFlag>,
+    /// How it came to start.
+    pub manner: Option<StartManner>,
+    pub partition: PartitionName,
     pub first_node: Option<HostName>,
     pub usage: Option<Usage>,
 }
@@ -148,6 +153,9 @@ fn details(job: &Job, pass: &Pass) -> Details {
         priority: pass.ranking.priority(job),
         eligible_since: job.eligible_since,
         reserved_start: pass.plan_of(job.id).map(|plan| plan.interval.start),
+        flags: pass.flags(job),
+        manner: job.running().map(|run| run.manner),
+        partition: pass.view.partition_of(job),
         first_node: job.running().and_then(|run| run.allocation.first_host()).cloned(),
         usage: job.running().and_then(|run| run.usage),
     }

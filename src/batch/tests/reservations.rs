@@ -354,3 +354,30 @@ fn showbf_gives_the_windows_of_whoever_asks() {
     assert_eq!(windows("alice", 2), of_alice[..2]);
     assert_eq!(windows("bob", 0), [(9, Some(HOUR)), (8, Some(3 * HOUR)), (7, None)]);
 }
+
+#[test]
+fn showbf_heeds_node_limits_access_policies_and_load() {
+    let cores = |maui_cfg: &str| {
+        let mut bench = Bench::new("n1 np=8", maui_cfg);
+        bench.qsub("alice", "-l nodes=1:ppn=2").unwrap();
+        bench.advance(1);
+        bench.report("n1", &["loadave=5"]);
+        [Some("alice"), Some("bob"), None].map(|user| {
+            let (user, class) = (user.map(Into::into), Some("batch".into()));
+            let seeker = Seeker { user, class, ..Seeker::default() };
+            let asked = Asked { view: bench.view(), caller: &caller("root"), now: bench.now };
+            let found = FindWindows { seeker, ..FindWindows::default() }.answer(&asked).unwrap();
+            found.windows.first().map_or(0, |it| it.cores)
+        })
+    };
+    for (maui_cfg, of_alice_bob_and_anybody) in [
+        ("", [6, 6, 6]),
+        ("NODECFG[n1] MAXJOB=1", [0, 0, 0]),
+        ("NODECFG[n1] MAXJOBPERUSER=1", [0, 6, 6]),
+        ("CLASSCFG[batch] MAXPROCPERNODE=5", [3, 3, 3]),
+        ("NODEACCESSPOLICY SINGLEUSER", [6, 0, 6]),
+        ("NODECFG[n1] MAXLOAD=4", [0, 0, 0]),
+    ] {
+        assert_eq!(cores(maui_cfg), of_alice_bob_and_anybody, "{maui_cfg}");
+    }
+}

@@ -9,11 +9,15 @@ use std::process::ExitCode;
 use itertools::Itertools;
 
 use super::maui::format::{NONE, Span, bracketed, duration, job_state};
-use super::maui::{Common, Page, put};
+use super::maui::{Common, Page, policy_level, put};
 use crate::batch::maui::Progress;
-use crate::batch::maui::checkjob::{CheckJob, JobReport};
-use crate::model::{JobFlag, Seconds, Zone};
+use crate::batch::maui::checkjob::{Access, CheckJob, JobReport};
+use crate::model::{Hold, HostName, JobFlag, ReservationName, Seconds, SystemPriority, Zone};
+use crate::sched::Level;
 use crate::sys::clock;
+
+/// Maui tells a relative system priority from an absolute one by adding this.
+const RELATIVE_PRIORITY: i64 = 2_000_000_000;
 
 /// Show what a job asks for, what it holds, and why it waits
 #[derive(clap::Args)]
@@ -23,6 +27,16 @@ pub struct Args {
     /// Print one line of NAME=value pairs
     #[arg(short = 'A')]
     pairs: bool,
+    /// The limits to judge a waiting job by: off, soft or hard
+    // The full path keeps clap from taking `off` for an absent option.
+    #[arg(short, default_value = "soft", value_parser = policy_level)]
+    level: std::option::Option<Level>,
+    /// Try a waiting job on this node alone
+    #[arg(short)]
+    node: Option<HostName>,
+    /// Say whether these reservations admit the job
+    #[arg(short, value_name = "RESERVATION", value_delimiter = ',')]
+    reservations: Vec<ReservationName>,
     /// Add the tasks, the usage, and what each node could do for a waiting job
     #[arg(short)]
     verbose: bool,
@@ -37,11 +51,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Args {
     pub(super) fn question(&self) -> CheckJob {
-        CheckJob { job: self.job.clone() }
+        CheckJob {
+            job: self.job.clone(),
+            level: self.level,
+            node: self.node.clone(),
+            reservations: self.reservations.clone(),
+        }
     }
 
     pub(super) fn render(&self, job: &JobReport, zone: &Zone) -> String {
-        let mut sheet = Sheet { job, zone, verbose: self.verbose, page: Page::default() };
+        let (verbose, of_one_node) = (self.verbose, self.node.is_some());
+        let mut sheet = Sheet { job, zone, verbose, of_one_node, page: Page::default() };
         sheet.page.blank();
         sheet.page.blank();
         if self.pairs {
@@ -63,6 +83,7 @@ struct Sheet<'a> {
     job: &'a JobReport,
     zone: &'a Zone,
     verbose: bool,
+    of_one_node: bool,
     page: Page,
 }
 
@@ -133,11 +154,33 @@ impl Sheet<'_> {
         parts.filter_map(|part| Some(format!("{}:{}", part.node.as_ref()?, part.tasks))).collect()
     }
 
+    /// In Maui's order, and then those that it does not list.
     fn flags(&self) -> Vec<String> {
-        let comes_last = JobFlag::Preemptee | JobFlag::Preemptor;
-        let flags = self.job.flags.iter().sorted_by_key(|flag| comes_last.contains(*flag));
-        let host_list = (!self.named_nodes().is_empty()).then(|| "HOSTLIST".to_owned());
-        host_list.into_iter().chain(flags.map(|flag| flag.to_string())).collect()
+        const ORDER: [&str; 10] = [
+            "BACKFILL",
+            "SPAN",
+            "ADVRES",
+            "NOQUEUE",
+            "HOSTLIST",
+            "RESTARTABLE",
+            "PREEMPTEE",
+            "PREEMPTOR",
+            "DEDICATEDNODE",
+            "SPVIOLATION",
+        ];
+        let (job, manner) = (self.job, self.job.manner.unwrap_or_default());
+        let implied = [
+            ("BACKFILL", manner.backfilled),
+            ("HOSTLIST", !self.named_nodes().is_empty()),
+            ("SPVIOLATION", manner.over_soft_limit),
+        ];
+        let implied = implied.iter().filter(|(_, holds)| *holds).map(|(word, _)| word.to_string());
+        let own = job.flags.iter().map(|flag| match (flag, &job.confined_to) {
+            (JobFlag::AdvRes, Some(name)) => format!("{flag}:{name}"),
+            _ => flag.to_string(),
+        });
+        let place = |word: &String| ORDER.iter().take_while(|it| !word.starts_with(**it)).count();
+        implied.chain(own).sorted_by_key(place).collect()
     }
 
     fn settings(&mut self) {
@@ -146,7 +189,11 @@ impl Sheet<'_> {
         self.page.blank();
         put!(self.page, "IWD: {NONE}  Executable:  {NONE}");
         put!(self.page, "Bypass: {}  StartCount: {}", job.bypassed, job.start_count);
-        self.page.line("PartitionMask: [ALL]");
+        put!(
+            self.page,
+            "PartitionMask: {}",
+            job.partitions.as_ref().map_or("[ALL]".into(), bracketed)
+        );
         if let Some(since) = job.eligible_since.filter(|it| self.verbose && *it != job.submitted) {
             put!(self.page, "SystemQueueTime: {}", self.zone.format(since));
             self.page.blank();
@@ -178,6 +225,11 @@ impl Sheet<'_> {
     /// Its reservation, holds and priority.
     fn standing(&mut self) {
         let job = self.job;
+        for Access { reservation, granted } in &job.access {
+            let verdict = if *granted { "granted" } else { "denied" };
+            self.page.blank();
+            put!(self.page, "NOTE:  job {verdict} access to reservation '{reservation}'");
+        }
         if let Some(claim) = &job.reservation {
             let Span { start, end, length } = Span::of(claim, job.now);
             put!(self.page, "Reservation '{}' ({start} -> {end}  Duration: {length})", claim.name);
@@ -191,13 +243,28 @@ impl Sheet<'_> {
             (Progress::Stranded, _) => {
                 self.page.line("Holds:    Batch  (hold reason:  NoResources)")
             }
-            (Progress::BatchHeld, comment) => {
-                self.page.line("Holds:    Batch  ");
+            // Maui has no line for the user hold of `qsub -h`.
+            (_, comment)
+                if job.holds.contains(&Hold::Batch) || job.holds.contains(&Hold::System) =>
+            {
+                let known =
+                    [(Hold::Batch, "Batch"), (Hold::System, "System"), (Hold::User, "User")];
+                let set = known.iter().filter(|(hold, _)| job.holds.contains(hold));
+                put!(self.page, "Holds:    {}  ", set.map(|(_, word)| word).join("  "));
                 comment.iter().for_each(|comment| put!(self.page, "Messages:  {comment}"));
             }
             (_, Some(comment)) => put!(self.page, "Messages:  {comment}"),
             (_, None) => {}
         }
-        put!(self.page, "PE:  {:.2}  StartPriority:  {}", job.core_equivalents, job.priority);
+        let system = job.system_priority.map(|priority| match priority {
+            SystemPriority::Absolute(value) => value,
+            SystemPriority::Relative(value) => RELATIVE_PRIORITY + value,
+        });
+        let system = system.map(|value| format!("  SystemPriority:  {value}")).unwrap_or_default();
+        let (equivalents, priority) = (job.core_equivalents, job.priority);
+        put!(self.page, "PE:  {equivalents:.2}  StartPriority:  {priority}{system}");
+        if job.system_priority.is_some() {
+            self.page.blank();
+        }
     }
 }

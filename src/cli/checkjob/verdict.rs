@@ -48,11 +48,14 @@ impl Sheet<'_> {
             put!(self.page, "idle procs: {idle:3}  feasible procs: {found:3}");
             self.page.blank();
             self.rejections(chances);
+        } else if self.job.limit_disregarded {
+            let figures = format!("{found} procs available.  {needed} procs required");
+            put!(self.page, "job can run in partition {partition} ({figures})");
         } else {
             put!(self.page, "{cannot} ({})", reason.text);
         }
         self.page.blank();
-        if self.verbose && idle >= needed {
+        if self.of_one_node || self.verbose && idle >= needed {
             self.availability(chances);
         }
     }

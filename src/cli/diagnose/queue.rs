@@ -7,12 +7,13 @@ use itertools::Itertools;
 use super::Args;
 use crate::batch::maui::Progress;
 use crate::batch::maui::blocked::{BlockedJob, ListBlocked};
+use crate::cli::maui::policy_level;
 use crate::cli::maui::{Page, put};
 use crate::model::Hold;
 use crate::sched::{Level, Wait};
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let level = args.level.as_deref().map_or(Ok(Some(Level::Soft)), level)?;
+    let level = args.level.as_deref().map_or(Ok(Some(Level::Soft)), policy_level)?;
     let partition = args.topic.partition.clone().flatten();
     let question = ListBlocked { level, partition: partition.clone(), jobs: args.name.clone() };
     args.common.show(&args.common.ask(question)?, |jobs| {
@@ -29,16 +30,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         page.blank();
         page.finish()
     })
-}
-
-/// As in Maui, the first letter counts.
-fn level(word: &str) -> anyhow::Result<Option<Level>> {
-    match word.chars().next().map(|letter| letter.to_ascii_lowercase()) {
-        Some('o') => Ok(None),
-        Some('s') => Ok(Some(Level::Soft)),
-        Some('h') => Ok(Some(Level::Hard)),
-        _ => anyhow::bail!("{word:?} is no policy level; write off, soft or hard"),
-    }
 }
 
 /// Whether Maui had words for the job's reason.

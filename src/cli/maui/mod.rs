@@ -18,6 +18,7 @@ use super::client::{Client, ClientError};
 use super::output;
 use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
+use crate::sched::Level;
 use crate::wire::{Answer, Body};
 
 #[derive(clap::Args)]
@@ -39,6 +40,16 @@ pub struct Common {
         hide = true
     )]
     _without_effect: Vec<String>,
+}
+
+/// The limits to judge by, if any. As in Maui, the first letter counts.
+pub fn policy_level(word: &str) -> anyhow::Result<Option<Level>> {
+    match word.chars().next().map(|letter| letter.to_ascii_lowercase()) {
+        Some('o') => Ok(None),
+        Some('s') => Ok(Some(Level::Soft)),
+        Some('h') => Ok(Some(Level::Hard)),
+        _ => anyhow::bail!("{word:?} is no policy level; write off, soft or hard"),
+    }
 }
 
 /// The server's "no".

@@ -121,3 +121,61 @@ fn checkjob_remembers_a_finished_job() {
     Exit status: 265 (killed by signal 9)
     ");
 }
+
+#[test]
+fn checkjob_flags_how_a_job_came_to_run() {
+    let bench = marked();
+    let flags = ["checkjob 0", "checkjob 5", "checkjob 6"].map(|it| lines(&bench, it, &["Flags"]));
+    assert_snapshot!(flags.join("\n"), @r"
+    Flags:       RESTARTABLE
+    Flags:       BACKFILL RESTARTABLE PREEMPTEE
+    Flags:       BACKFILL RESTARTABLE SPVIOLATION
+    ");
+}
+
+#[test]
+fn checkjob_shows_partitions_holds_and_a_system_priority() {
+    let mut bench = Bench::new("n1\nn2", "NODECFG[n1] PARTITION=east\nNODECFG[n2] PARTITION=west");
+    let id = bench.submit("-h -W x=PARTITION:west");
+    let (mut view, mut job) = (bench.view().clone(), (**bench.job(id)).clone());
+    job.holds.insert(Hold::System);
+    job.system_priority = Some(SystemPriority::Absolute(10));
+    view.cluster.jobs.insert(id, job.into());
+    let args: checkjob::Args = parse("checkjob 0");
+    let asked = Asked { view: &view, caller: &caller("root"), now: bench.now };
+    let text = args.render(&args.question().answer(&asked).unwrap(), &Zone::utc());
+    for line in ["PartitionMask: [west]\n", "Holds:    System  User  \n", "  SystemPriority:  10\n"]
+    {
+        assert!(text.contains(line), "{line} is not in {text}");
+    }
+}
+
+#[test]
+fn checkjob_tries_a_job_on_one_node_or_in_a_reservation() {
+    let bench = busy();
+    assert_eq!(
+        lines(&bench, "checkjob -n g1 4", &["c1", "g1", "g2"]),
+        "g1                       rejected : Features"
+    );
+    assert_snapshot!(["4", "3"].map(|job| lines(&bench, &format!("checkjob -r keep.0.0 {job}"), &["NOTE"])).join("\n"), @r"
+    NOTE:  job granted access to reservation 'keep.0.0'
+    NOTE:  job denied access to reservation 'keep.0.0'
+    ");
+    for line in ["checkjob -n n9 4", "checkjob -r keep.0.0,other 4"] {
+        assert!(run(&bench, "root", line).unwrap_err().starts_with("cannot locate"));
+    }
+}
+
+#[test]
+fn checkjob_looks_past_the_limits_that_its_level_leaves_out() {
+    let verdicts = |maui_cfg| {
+        let mut bench = Bench::new("n1 np=2", &format!("BACKFILLPOLICY NONE\n{maui_cfg}"));
+        bench.qsub("bob", "").unwrap();
+        bench.qsub("bob", "").unwrap();
+        ["soft", "HARD", "o"].map(|level| {
+            shown(&bench, &format!("checkjob -l {level} 1")).contains("job can run in partition")
+        })
+    };
+    assert_eq!(verdicts("USERCFG[bob] MAXJOB=1,2"), [false, true, true]);
+    assert_eq!(verdicts("USERCFG[bob] MAXJOB=1"), [false, false, true]);
+}

@@ -12,7 +12,7 @@ use crate::batch::maui::showq::ListJobs;
 use crate::batch::maui::{Asked, Progress, Question};
 use crate::batch::testing::{Bench, START, caller};
 use crate::cli::{checkjob, checknode, showq, showres};
-use crate::model::{ExitStatus, JobId, JobState, Seconds, Zone};
+use crate::model::{ExitStatus, Hold, JobId, JobState, Seconds, SystemPriority, Zone};
 use crate::sched::Wait;
 
 const NODES: &str = "c1 np=8 ib\ng1 np=8 gpus=2\ng2 np=8 gpus=4";
@@ -81,6 +81,38 @@ fn busy() -> Bench {
     bench
 }
 
+/// Jobs 2 and 3 wait, and 4 to 6 are backfilled. Carol's are preemptees; 6 is over a soft limit.
+fn marked() -> Bench {
+    let maui_cfg = "NODECFG[n1] PARTITION=east\nQOSCFG[low] QFLAGS=PREEMPTEE\n\
+                    USERCFG[carol] QLIST=low QDEF=low\nUSERCFG[bob] MAXJOB=1,2";
+    let mut bench = Bench::new("n1 np=8", maui_cfg);
+    let jobs = [("bob", 1, 900), ("carol", 1, 900), ("alice", 8, 900), ("alice", 8, 900)];
+    for (user, cores, time) in
+        jobs.into_iter().chain(["alice", "carol", "bob"].map(|it| (it, 1, 60)))
+    {
+        bench.qsub(user, &format!("-l nodes=1:ppn={cores},walltime={time}")).unwrap();
+    }
+    bench
+}
+
+#[test]
+fn checknode_times_each_state() {
+    let mut bench = Bench::new("n1 np=4", "");
+    bench.advance(30);
+    bench.submit("-l walltime=600");
+    bench.advance(20);
+    bench.submit("-l walltime=600");
+    bench.advance(10);
+    let running = lines(&bench, "checknode n1", &["State", "Total"]);
+    bench.qmgr("set node n1 state = offline").unwrap();
+    bench.advance(5);
+    assert_snapshot!(running + "\n" + &lines(&bench, "checknode n1", &["State"]), @r"
+    State:   Running  (in current state for 00:00:30)
+    Total Time: 00:01:00  Up: 00:01:00 (100.00%)  Active: 00:00:30 (50.00%)
+    State:   Drained  (in current state for 00:00:05)
+    ");
+}
+
 #[test]
 fn stranded_and_retried_jobs_are_blocked() {
     let mut bench = Bench::new("n1 np=4\nn2 np=1", "");
@@ -141,7 +173,7 @@ fn checknode_shows_holders_reservations_and_a_conflict() {
     assert_snapshot!(shown(&bench, "checknode G2.example.org"), @r"
     checking node g2
 
-    State:   Running
+    State:   Running  (in current state for 00:02:10)
     Configured Resources: PROCS: 8  MEM: 64G  SWAP: 70G  gpu: 2  matlab: 3
     Utilized   Resources: SWAP: 2048M
     Dedicated  Resources: PROCS: 1  MEM: 200M  gpu: 1
@@ -155,6 +187,8 @@ fn checknode_shows_holders_reservations_and_a_conflict() {
     GRES:       matlab: 3 configured, 0 in use
     GPU 0:      job 2 (bob)
     GPU 1:      free
+
+    Total Time: 00:02:10  Up: 00:02:10 (100.00%)  Active: 00:02:10 (100.00%)
 
     Reservations:
       User 'keep.0.0'(x2)  -00:02:10 ->   INFINITY (  INFINITY)
@@ -173,7 +207,7 @@ fn checknode_alerts_to_overlapping_reservations_and_shows_the_note() {
         Bench::new("n1 np=4", &format!("{daily}\nSRCFG[b] PERIOD=INFINITY HOSTLIST=n1"));
     bench.qmgr("set node n1 state = offline\nset node n1 note = \"fan broken\"").unwrap();
     assert_snapshot!(lines(&bench, "checknode n1", &["State", "  ", "NOTE", "ALERT"]), @r"
-    State:   Drained
+    State:   Drained  (in current state for 00:00:00)
       User 'a.0.0'(x1)  1:00:00 -> 2:00:00 (1:00:00)
         Blocked Resources@1:00:00     Procs: 4/4 (100.00%)
       User 'b.0.0'(x1)  00:00:00 ->   INFINITY (  INFINITY)

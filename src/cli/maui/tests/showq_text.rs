@@ -117,3 +117,11 @@ fn of_like_jobs_only_those_with_room_are_about_to_start() {
         list.eligible.iter().map(|it| it.reason.as_ref().unwrap().wait == Wait::Starting);
     assert_eq!(starting.collect_vec(), [true, true, false, false]);
 }
+
+#[test]
+fn showq_marks_how_a_job_came_to_run_and_names_its_partition() {
+    let text = shown(&marked(), "showq -r");
+    let rows = text.lines().filter_map(|row| row.get(17..25)).filter(|it| it.contains(" R "));
+    let expected = ["0  R eas", "1- R eas", "4+ R eas", "5* R eas", "6_ R eas"];
+    assert_eq!(rows.sorted().collect_vec(), expected);
+}
