@@ -21,6 +21,9 @@ mod site;
 mod store;
 mod sys;
 
+#[cfg(test)]
+mod scenarios;
+
 #[cfg(feature = "bench")]
 #[doc(hidden)]
 pub mod bench;
