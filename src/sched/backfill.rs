@@ -1,8 +1,9 @@
 //! Starting jobs out of turn, where that delays no job that has a reservation.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::board::Candidate;
 use super::order::shape;
@@ -52,7 +53,7 @@ impl<'a> Pass<'a> {
             let best = self.best_combination(&jobs, level);
             jobs.sort_by_key(|job| !best.iter().any(|chosen| chosen.id == job.id));
         }
-        let mut failed = HashSet::new();
+        let mut failed = HashSet::default();
         let mut only_large = false;
         jobs.retain(|job| {
             let worth_trying = job.request.cores() <= self.idle_cores
@@ -119,7 +120,7 @@ impl<'a> Pass<'a> {
             (search.best, search.best_worth) = (search.chosen.clone(), worth);
         }
         let mut within_reach: u128 = candidates.iter().map(|it| self.worth(it.job)).sum();
-        let mut tried = HashSet::new();
+        let mut tried = HashSet::default();
         for (at, it) in candidates.iter().enumerate() {
             if search.tries == 0 || worth + within_reach <= search.best_worth {
                 return;

@@ -1,6 +1,6 @@
 //! What one pass leaves for the next. It is not stored: a restart begins without it.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{JobId, Timestamp};
 

@@ -1,7 +1,8 @@
 //! Going through the queue in order: start a job, else make room for it, else reserve.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::board::Candidate;
 use super::timeline::Layer;
@@ -58,7 +59,7 @@ impl<'a> Pass<'a> {
             .reserved
             .iter()
             .filter(|_| view.policy.backfill.keeping == Keeping::Highest);
-        let mut kept = HashSet::new();
+        let mut kept = HashSet::default();
         for job in before.filter_map(|id| view.cluster.jobs.get(id)) {
             let waits = matches!(job.state, crate::model::JobState::Queued { .. })
                 && self.blocked(job).is_none();

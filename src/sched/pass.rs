@@ -1,14 +1,18 @@
 //! The pass: what it works on, the order of its steps, and the plan that it yields.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::board::{Board, Candidate};
 use super::demand::Demand;
 use super::devices::Devices;
 use super::matcher::Placement;
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, Wait, calendar};
-use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
+use crate::model::{
+    Allocation, Credentials, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp,
+};
 use crate::policy::Terms;
 
 /// While jobs wait, their priorities and limits move with the clock.
@@ -73,6 +77,7 @@ pub struct Pass<'a> {
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
     pub(super) plan: Plan,
+    shared_terms: RefCell<HashMap<Credentials, Arc<Terms>>>,
 }
 
 impl<'a> Pass<'a> {
@@ -101,7 +106,8 @@ impl<'a> Pass<'a> {
             devices: Devices::new(&view.inventory),
             running: Vec::new(),
             over_soft_limit: Vec::new(),
-            barred: HashMap::new(),
+            barred: HashMap::default(),
+            shared_terms: RefCell::default(),
             open: board.usable.clone(),
             idle_cores: 0,
             board,
@@ -146,8 +152,21 @@ impl<'a> Pass<'a> {
             .min()
     }
 
+    /// Jobs without flags of their own share those of their credentials.
     pub(super) fn terms(&self, job: &Job) -> Arc<Terms> {
-        Arc::new(self.view.policy.credentials.terms(&job.credentials, &job.request.options))
+        let (credentials, options) = (&job.credentials, &job.request.options);
+        let work_out = || Arc::new(self.view.policy.credentials.terms(credentials, options));
+        if !options.flags.is_empty() || options.reservation.is_some() {
+            return work_out();
+        }
+        let known = self.shared_terms.borrow().get(credentials).cloned();
+        known.unwrap_or_else(|| {
+            self.shared_terms
+                .borrow_mut()
+                .entry(credentials.clone())
+                .or_insert_with(work_out)
+                .clone()
+        })
     }
 
     pub(super) fn candidate<'j>(&self, job: &'j Arc<Job>) -> Option<Candidate<'j>>

@@ -1,8 +1,8 @@
 //! Which waiting jobs take part in a pass, and in what order.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::{Level, Memory, Pass, Wait};
@@ -86,7 +86,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn flags(&self, job: &Job) -> enumset::EnumSet<JobFlag> {
-        self.view.policy.credentials.terms(&job.credentials, &job.request.options).flags
+        self.terms(job).flags
     }
 
     pub(super) fn memory(&self) -> Memory {

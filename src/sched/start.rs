@@ -9,9 +9,9 @@ use super::board::Candidate;
 use super::devices::prefix_clashes;
 use super::matcher::{Placement, Share};
 use super::timeline::Layer;
-use super::{HostIndex, Level, Pass, Start};
+use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
 use crate::model::{
-    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, SpareGpus, StartManner,
+    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, SpareGpus, StartManner, Timestamp,
 };
 
 impl<'a> Pass<'a> {
@@ -60,21 +60,26 @@ impl<'a> Pass<'a> {
         &self,
         candidate: &Candidate,
         allocation: &Allocation,
-    ) -> Option<&super::PlannedJob> {
+    ) -> Option<&PlannedJob> {
         let end = candidate.interval(self.now).end;
         let mut overlapped =
             self.planned.iter().filter(|planned| planned.interval.start < end).peekable();
         overlapped.peek()?;
-        overlapped.find(|planned| {
-            let mut then = self.throttle_at(planned.interval.start);
-            let passed = then.check(&planned.job, Level::Hard).is_ok();
-            then.add(candidate.job, allocation, end);
-            passed && then.check(&planned.job, Level::Hard).is_err()
-        })
+        // Usage only falls from here on, so most need no closer look.
+        let mut at_once = self.throttle.clone();
+        at_once.add(candidate.job, allocation, end);
+        overlapped.filter(|planned| at_once.check(&planned.job, Level::Hard).is_err()).find(
+            |planned| {
+                let mut then = self.throttle_at(planned.interval.start);
+                let passed = then.check(&planned.job, Level::Hard).is_ok();
+                then.add(candidate.job, allocation, end);
+                passed && then.check(&planned.job, Level::Hard).is_err()
+            },
+        )
     }
 
     /// The limits' counts without the jobs that will have ended by `moment`.
-    pub(super) fn throttle_at(&self, moment: crate::model::Timestamp) -> super::Throttle<'a> {
+    pub(super) fn throttle_at(&self, moment: Timestamp) -> Throttle<'a> {
         let mut then = self.throttle.clone();
         for (job, allocation, end) in self.counted_runs().filter(|(_, _, end)| *end <= moment) {
             then.remove(job, allocation, end);
@@ -83,9 +88,7 @@ impl<'a> Pass<'a> {
     }
 
     /// What the throttle counts: each job with its allocation and its end.
-    pub(super) fn counted_runs(
-        &self,
-    ) -> impl Iterator<Item = (&Job, &Allocation, crate::model::Timestamp)> {
+    pub(super) fn counted_runs(&self) -> impl Iterator<Item = (&Job, &Allocation, Timestamp)> {
         let runs = self.running.iter().filter_map(|job| Some((job, job.running()?)));
         let runs = (runs.filter(|(_, run)| run.suspended.is_none()))
             .map(|(job, run)| (&***job, &run.allocation, self.held_interval(job, run).end));

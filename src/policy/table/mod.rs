@@ -250,12 +250,7 @@ pub static SECTIONS: [Section; 14] = {
         Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),
         Section {
             open: |draft, index| draft.open_credential(Kind::User, index),
-            ..Section::new(
-                "USERCFG",
-                Some("user"),
-                credentials::USERCFG,
-                &[idle::USERCFG, SHARED, ANY],
-            )
+            ..Section::new("USERCFG", Some("user"), credentials::USERCFG, &[SHARED, ANY])
         },
         Section {
             open: |draft, index| draft.open_credential(Kind::Group, index),
@@ -268,12 +263,7 @@ pub static SECTIONS: [Section; 14] = {
         },
         Section {
             open: |draft, index| draft.open_credential(Kind::Account, index),
-            ..Section::new(
-                "ACCOUNTCFG",
-                Some("account"),
-                credentials::ACCOUNTCFG,
-                &[idle::ACCOUNTCFG, SHARED, ANY],
-            )
+            ..Section::new("ACCOUNTCFG", Some("account"), credentials::ACCOUNTCFG, &[SHARED, ANY])
         },
         Section {
             open: |draft, index| draft.open_credential(Kind::Class, index),
@@ -288,7 +278,7 @@ pub static SECTIONS: [Section; 14] = {
             open: |draft, index| draft.open_credential(Kind::Qos, index),
             ..Section::new("QOSCFG", Some("qos"), credentials::QOSCFG, &[idle::QOSCFG, SHARED, ANY])
         },
-        Section::new("SYSCFG", None, &[credentials::SYSCFG], &[idle::SYSCFG, ANY]),
+        Section::new("SYSCFG", None, &[credentials::SYSCFG], &[ANY]),
         Section::new("TOPOLOGYCFG", Some("name"), &[], &[idle::TOPOLOGYCFG]),
         Section::new("CLIENTCFG", None, &[operation::CLIENTCFG], &[idle::CLIENTCFG]),
     ]
