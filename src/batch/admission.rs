@@ -7,6 +7,7 @@ use itertools::Itertools;
 use smol_str::SmolStr;
 
 use super::access::{self, Caller, Role, Standing};
+use super::gres::SPELLINGS;
 use super::resolve::resolve;
 use super::resources::{self, ResourceList};
 use super::submission::Submitted;
@@ -226,6 +227,8 @@ impl<'a> Routing<'a> {
     fn check_limits(&self, queue: &Queue, resources: &ResourceList) -> Result<(), Rejection> {
         let tasks = Tasks::read(resources, &self.view.inventory)?;
         let asked = |name: &str| match name {
+            // A limit that bound one spelling of a GPU request would only mislead.
+            _ if SPELLINGS.contains(&name) => None,
             "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
             "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),
             "procct" => Some((tasks.task_count(), tasks.task_count().to_string())),

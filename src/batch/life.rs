@@ -17,6 +17,8 @@ use crate::wire::{Attribute, Code, Rejection};
 
 /// How often an unanswered question or an unheeded SIGKILL is repeated.
 pub(super) const REPEAT: Seconds = Seconds(5);
+/// How many jobs checkjob still knows after `keep_completed`.
+const HISTORY: usize = 1000;
 /// How old a mom's status may be when it arrives.
 pub(super) const STATUS_AGE: Seconds = Seconds(60);
 const DEFAULT_KILL_DELAY: Seconds = Seconds(2);
@@ -250,7 +252,12 @@ impl Batch {
     pub(super) fn forget(&mut self, id: JobId, now: Timestamp) {
         self.departed.insert(id);
         self.timers.insert((now + STATUS_AGE, Timer::Departed(id)));
-        self.view.cluster.jobs.remove(&id);
+        let job = self.view.cluster.jobs.remove(&id);
+        let history = &mut self.view.history;
+        history.extend(job.filter(|job| matches!(job.state, JobState::Complete(_))));
+        if history.len() > HISTORY {
+            history.pop_front();
+        }
         self.effects.changes.push(Change::DropJob(id));
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Batch, Errand};
-use crate::model::{Job, JobState, Key, Run, RunStage, Timestamp};
+use crate::model::{Job, JobState, Key, Run, Timestamp};
 use crate::sched::{Memory, Plan, Start};
 
 impl Batch {

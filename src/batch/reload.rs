@@ -88,8 +88,8 @@ impl Batch {
             errors.iter().filter(|error| !self.tolerated.contains(&error.message)).peekable();
         if new.peek().is_some() {
             let detail = format!(
-                "the old configuration stays, since the new one has errors:\n{}",
-                new.join("\n")
+                "the old configuration stays, since the new one has errors: {}",
+                new.join(" | ")
             );
             return Err(Code::BAD_VALUE.because(detail));
         }

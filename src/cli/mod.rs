@@ -56,6 +56,7 @@ use strum::VariantNames;
 #[derive(Parser, strum::IntoStaticStr)]
 #[command(name = "lanai", version, propagate_version = false)]
 #[strum(serialize_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     Sandbox(sandbox::Args),
     Serve(serve::Args),

@@ -25,7 +25,7 @@ impl Server {
                 warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 tracing::info!("the configuration is reloaded");
             }
-            Err(refusal) => refusal.detail().lines().for_each(|line| tracing::error!("{line}")),
+            Err(refusal) => tracing::error!("{}", refusal.detail()),
         }
         result
     }

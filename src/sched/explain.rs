@@ -10,8 +10,8 @@ use super::reservation::lack_of_room;
 use super::shortage::fits_when_empty;
 use super::timeline::{Booking, Layer, Timeline};
 use super::wait::NoBackfill;
-use super::{HostIndex, Level, Pass, Shortage, Wait, could_ever_run};
-use crate::model::{Job, JobFlag, JobState};
+use super::{HostIndex, Level, Pass, Reservation, Shortage, Wait, could_ever_run};
+use crate::model::{Job, JobFlag, JobState, Seconds};
 use crate::policy::Backfill;
 
 impl<'a> Pass<'a> {
@@ -83,6 +83,9 @@ impl Inquiry<'_> {
                 .iter()
                 .find_map(|host| self.pass.board.host_objection(&self.candidate, *host))
         };
+        if let Some(wait) = (layer > Layer::Nothing).then(|| self.reserved_for_good()).flatten() {
+            return Some(wait);
+        }
         match layer {
             Layer::Nothing => {
                 self.unusable_nodes().or_else(objection).or(Some(Wait::Impossible { shortage }))
@@ -94,6 +97,19 @@ impl Inquiry<'_> {
             Layer::Reservations => self.reserved(shortage),
             Layer::PlannedJobs => self.behind().or_else(objection),
         }
+    }
+
+    /// A reservation without an end that leaves too little even when every job has gone.
+    fn reserved_for_good(&self) -> Option<Wait> {
+        let Candidate { job, terms, .. } = &self.candidate;
+        let later = self.candidate.interval(self.pass.now + Seconds::INFINITY);
+        let met = self.hosts.iter().flat_map(|host| &self.pass.board.hosts[host.0].reservations);
+        let reservation = (met.map(|(it, _)| it))
+            .filter(|_| !terms.flags.contains(JobFlag::AdvRes))
+            .find(|it| it.interval.overlaps(later) && it.admits(job, terms, later).is_none())?;
+        let fit =
+            self.pass.board.fit(&self.candidate, &self.hosts, later.start, Layer::Reservations);
+        Some(Wait::reserved(fit.err()?, reservation))
     }
 
     /// For a job that has room.
@@ -181,12 +197,7 @@ impl Inquiry<'_> {
         let reservation = (timelines.flat_map(|timeline| &timeline.reservations).map(|(it, _)| it))
             .filter(|it| it.interval.overlaps(wanted) && it.admits(job, terms, wanted).is_none())
             .min_by_key(|it| it.interval.start)?;
-        Some(Wait::Reserved {
-            shortage,
-            reservation: reservation.name.clone(),
-            origin: reservation.origin.clone(),
-            interval: reservation.interval,
-        })
+        Some(Wait::reserved(shortage, reservation))
     }
 
     fn behind(&self) -> Option<Wait> {
@@ -194,5 +205,12 @@ impl Inquiry<'_> {
         let ahead = planned.filter(|booking| booking.job.id != self.candidate.job.id);
         let first = ahead.min_by_key(|booking| booking.interval.start)?;
         Some(Wait::Behind { job: first.job.id, start: first.interval.start })
+    }
+}
+
+impl Wait {
+    fn reserved(shortage: Shortage, by: &Reservation) -> Self {
+        let (reservation, origin) = (by.name.clone(), by.origin.clone());
+        Self::Reserved { shortage, reservation, origin, interval: by.interval }
     }
 }

@@ -64,7 +64,7 @@ pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
 pub use windows::{Blocker, Opening, Seeker};
 
-use crate::model::{Cluster, HostName, Key, Node, Timestamp, Zone};
+use crate::model::{Cluster, HostName, Job, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;
 
 /// Everything that a pass or a query reads. Cheap to clone.
@@ -78,6 +78,8 @@ pub struct View {
     /// When the scheduler started.
     pub since: Timestamp,
     pub memory: Arc<Memory>,
+    /// The finished jobs that were dropped last. It is not stored.
+    pub history: imbl::Vector<Arc<Job>>,
     /// By `schedctl -s`.
     pub paused: bool,
     /// Rises with each change that a pass under way must not be blind to.
@@ -94,6 +96,7 @@ impl View {
             zone,
             since,
             memory: Arc::default(),
+            history: imbl::Vector::new(),
             paused: false,
             generation: 0,
         }

@@ -129,7 +129,9 @@ impl Question for CheckJob {
 
     fn answer(self, asked: &Asked) -> Result<JobReport, Rejection> {
         let &Asked { view, caller, now } = asked;
-        let job = view.cluster.find_job(&self.job).ok_or_else(|| {
+        let id = view.cluster.job_id(&self.job);
+        let dropped = || view.history.iter().find(|job| Some(job.id) == id);
+        let job = view.cluster.find_job(&self.job).or_else(dropped).ok_or_else(|| {
             Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job))
         })?;
         if !caller.owns(job) {

@@ -48,7 +48,8 @@ impl Question for EstimateStart {
             procs: job.request.cores(),
             walltime: job.request.walltime,
             start,
-            certain: start <= now || pass.plan_of(job.id).is_some(),
+            certain: job.running().is_some()
+                || view.is_scheduling() && (start <= now || pass.plan_of(job.id).is_some()),
             partition: host
                 .map_or(PartitionName::DEFAULT, |it| view.inventory.host(it).partition.clone()),
         })

@@ -1,5 +1,7 @@
 //! Starts that fail, obituaries, qdel and holds.
 
+use crate::batch::maui::checkjob::CheckJob;
+use crate::batch::maui::{Asked, Question};
 use crate::batch::testing::{Bench, caller};
 use crate::batch::{Attempt, Delivery, Errand, Force, Obituary};
 use crate::model::{ExitStatus, JobId, JobState, Usage};
@@ -194,4 +196,16 @@ fn an_ended_job_is_kept_as_long_as_its_queue_or_the_server_says() {
         bench.advance(wait);
         assert_eq!(String::from_iter(jobs.map(|job| bench.state(job))), expected);
     }
+}
+
+#[test]
+fn checkjob_knows_a_finished_job_that_qstat_has_dropped() {
+    let mut bench = Bench::new("n1 np=1", "");
+    bench.qmgr("set server keep_completed = 0").unwrap();
+    let job = bench.submit("");
+    bench.end(job, ExitStatus(3));
+    assert!(bench.view().cluster.jobs.is_empty());
+    let asked = Asked { view: bench.view(), caller: &caller("alice"), now: bench.now };
+    let report = CheckJob { job: job.to_string() }.answer(&asked).unwrap();
+    assert_eq!(report.exit_status, Some(ExitStatus(3)));
 }

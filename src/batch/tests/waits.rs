@@ -129,3 +129,12 @@ fn one_job_does_not_span_two_kinds_of_mom() {
     bench.settle();
     assert!(why(&mut bench, "-l procs=5").contains("the two kinds cannot share a job"));
 }
+
+#[test]
+fn a_reservation_without_an_end_is_named_before_the_jobs_that_will_end() {
+    let kept = "SRCFG[kept] PERIOD=INFINITY HOSTLIST=n1 TASKCOUNT=1 RESOURCES=PROCS:1 USERLIST=bob";
+    let mut bench = Bench::new("n1 np=4", kept);
+    bench.submit("-l procs=2");
+    assert!(why(&mut bench, "-l procs=4").contains("reservation kept.0.0 (maui.cfg:1)"));
+    assert!(why(&mut bench, "-l procs=3").ends_with("in use by job 0"));
+}

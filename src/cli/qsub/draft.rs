@@ -44,6 +44,8 @@ pub struct Draft<'a> {
     origin: &'a Origin,
     attributes: Table,
     resources: Table,
+    /// Where `-l gres=` was last given.
+    gres_level: Option<Level>,
     variables: Table,
     /// The `;`-separated items of `-W x=`.
     extensions: Vec<(Level, BString)>,
@@ -84,6 +86,7 @@ impl<'a> Draft<'a> {
             origin,
             attributes,
             resources: Table::default(),
+            gres_level: None,
             variables: Table::default(),
             extensions: Vec::new(),
             export_all: false,
@@ -127,6 +130,10 @@ impl<'a> Draft<'a> {
             }
             Effect::Resources => {
                 for (resource, amount) in assignments::resources(value)? {
+                    // As with `x=GRES`, those of one level add up, or a job would lose its GPU.
+                    let adds = resource == "gres" && self.gres_level.replace(level) == Some(level);
+                    let earlier = self.resources.get(&resource).filter(|_| adds);
+                    let amount = bstr::join(",", earlier.into_iter().chain([&amount]));
                     self.resources.set(resource, amount);
                 }
             }

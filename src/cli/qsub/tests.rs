@@ -94,6 +94,7 @@ fn an_option_means_the_same_in_the_script_and_on_the_command_line() {
     for (options, attribute, value) in [
         ("-lgpus=2", "Resource_List.gpus", "2"),
         ("-l gres=gpu:2,matlab:1", "Resource_List.gres", "gpu:2,matlab:1"),
+        ("-l gres=gpu:2 -l gres=matlab", "Resource_List.gres", "gpu:2,matlab"),
         ("-W x=”GRES:gpu@2,matlab@1”", "x", "GRES:gpu@2,matlab@1"),
         ("-W x=GRES:gpu@1 -W x=QOS:high", "x", "GRES:gpu@1;QOS:high"),
         ("-W umask=027", "umask", "23"),
