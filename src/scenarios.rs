@@ -57,6 +57,7 @@ impl Player {
             [user, "qdel", ref jobs @ ..] => {
                 jobs.iter().for_each(|job| self.bench.qdel(user, self.job(job)).unwrap());
             }
+            [_, "sleep", seconds] => self.bench.advance(seconds.parse().unwrap()),
             [user, "schedctl", "-s"] => self.instruct(user, Schedctl::Pause),
             [user, "schedctl", "-r"] => self.instruct(user, Schedctl::Resume { after: Seconds(0) }),
             [user, "setqos", qos, job] => {
