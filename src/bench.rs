@@ -47,11 +47,7 @@ impl BusyCluster {
         let batch =
             Batch::resume(stored, declared, Setup::Cluster, Zone::utc(), now, &mut Vec::new());
         let mut cluster = Self { batch, now, seed: 42 };
-        let items = ["physmem=64gb", "totmem=64gb", "availmem=60gb", "loadave=0", "lanai=1"];
-        let status = NodeStatus { ports: MomPorts::default(), items: items.map(Into::into).into() };
-        for n in 0..NODES {
-            cluster.batch.report(&format!("n{n}").as_str().into(), &status, now)?;
-        }
+        cluster.hear_from_moms()?;
         loop {
             cluster.batch.take_effects(cluster.now);
             (cluster.queued()..QUEUED).try_for_each(|_| cluster.submit())?;
@@ -60,12 +56,14 @@ impl BusyCluster {
             }
         }
         cluster.now = now + Seconds(300);
+        cluster.hear_from_moms()?;
         let view = cluster.batch.view().clone();
         for (job, run) in view.cluster.running().step_by(20).take(10) {
             let node = run.allocation.first_host().context("a job has no host")?;
             cluster.batch.ended(job.id, node, Obituary::read(0, &[]), cluster.now);
         }
         cluster.batch.take_effects(cluster.now);
+        ensure!(cluster.pass() > 0, "the pass starts no job, so its time would say little");
         Ok(cluster)
     }
 
@@ -81,6 +79,15 @@ impl BusyCluster {
     pub fn queued(&self) -> usize {
         let jobs = self.batch.view().cluster.jobs.values();
         jobs.filter(|job| matches!(job.state, JobState::Queued { .. })).count()
+    }
+
+    fn hear_from_moms(&mut self) -> anyhow::Result<()> {
+        let items = ["physmem=64gb", "totmem=64gb", "availmem=60gb", "loadave=0", "lanai=1"];
+        let status = NodeStatus { ports: MomPorts::default(), items: items.map(Into::into).into() };
+        for n in 0..NODES {
+            self.batch.report(&format!("n{n}").as_str().into(), &status, self.now)?;
+        }
+        Ok(())
     }
 
     fn start_jobs(&mut self) -> usize {

@@ -206,6 +206,8 @@ fn checkjob_knows_a_finished_job_that_qstat_has_dropped() {
     bench.end(job, ExitStatus(3));
     assert!(bench.view().cluster.jobs.is_empty());
     let asked = Asked { view: bench.view(), caller: &caller("alice"), now: bench.now };
-    let report = CheckJob { job: job.to_string() }.answer(&asked).unwrap();
+    let question =
+        CheckJob { job: job.to_string(), level: None, node: None, reservations: Vec::new() };
+    let report = question.answer(&asked).unwrap();
     assert_eq!(report.exit_status, Some(ExitStatus(3)));
 }
