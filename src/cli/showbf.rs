@@ -10,7 +10,7 @@ use crate::batch::maui::showbf::{Closed, FindWindows, NodeWindows, Window, Windo
 use crate::model::{
     AccountName, Bytes, Comparison, GroupName, QosName, QueueName, Seconds, UserName,
 };
-use crate::policy::reserving;
+use crate::policy::{ShownUnit, reserving};
 use crate::sched::{Blocker, Seeker};
 use crate::syntax::Diagnostic;
 use crate::syntax::values::{self, Word};
@@ -130,13 +130,13 @@ impl Args {
         page.blank();
         let is_one = self.partition.as_deref().is_some_and(|name| name != "ALL");
         if !is_one {
-            put_windows(&mut page, &windows.windows);
+            put_windows(&mut page, &windows.windows, windows.shown_unit);
         }
         if is_one || self.partition.is_none() && windows.partitions.len() > 1 {
             for partition in &windows.partitions {
                 page.blank();
                 put!(page, "partition {}:", partition.name);
-                put_windows(&mut page, &partition.windows);
+                put_windows(&mut page, &partition.windows, windows.shown_unit);
             }
         }
         if self.verbose {
@@ -148,18 +148,18 @@ impl Args {
     }
 }
 
-fn put_windows(page: &mut Page, windows: &[Window]) {
-    for &Window { cores, duration: length, .. } in windows {
-        let procs = if cores == 1 { "proc" } else { "procs" };
+fn put_windows(page: &mut Page, windows: &[Window], unit: ShownUnit) {
+    let noun = if unit == ShownUnit::Nodes { "node" } else { "proc" };
+    for &Window { cores, nodes, duration: length } in windows {
+        let count = if unit == ShownUnit::Nodes { nodes } else { cores };
+        let amount = format!("{count:3} {noun}{}", if count == 1 { "" } else { "s" });
         match length {
-            Some(length) => {
-                put!(page, "{cores:3} {procs} available for   {:>11}", duration(length))
-            }
-            None => put!(page, "{cores:3} {procs} available with no timelimit"),
+            Some(length) => put!(page, "{amount} available for   {:>11}", duration(length)),
+            None => put!(page, "{amount} available with no timelimit"),
         }
     }
     if windows.is_empty() {
-        page.line("no procs available");
+        put!(page, "no {noun}s available");
     }
 }
 

@@ -7,6 +7,7 @@ use super::maui::{Common, Page, put};
 use crate::batch::maui::showq::{Details, JobList, ListJobs, ListedJob, Occupancy, Section};
 use crate::batch::maui::{Progress, Reason};
 use crate::model::{HostName, JobFlag, QosName, Timestamp, UserName, Zone};
+use crate::policy::ShownUnit;
 use crate::sched::Wait;
 use crate::sys::clock;
 
@@ -123,11 +124,15 @@ impl Tables<'_> {
 
     fn running(&mut self) {
         self.partition("partition");
-        let verbose = self.args.verbose;
+        let (verbose, unit) = (self.args.verbose, self.list.shown_unit);
+        let (heading, noun, Occupancy { up, in_use }) = match unit {
+            ShownUnit::Cores => ("Procs", "Processors", self.list.cores),
+            ShownUnit::Nodes => ("Nodes", "Nodes", self.list.nodes),
+        };
         let if_verbose = |text: &str| if verbose { format!(" {text:>6}") } else { String::new() };
         put!(
             self.page,
-            "           JobName  S{} Par  Effic  XFactor  Q      User    Group    MHost Procs   \
+            "           JobName  S{} Par  Effic  XFactor  Q      User    Group    MHost {heading}   \
              Remaining            StartTime",
             if_verbose("prio")
         );
@@ -135,10 +140,11 @@ impl Tables<'_> {
         for (job, details) in detailed(&self.list.running) {
             let (ListedJob { id, user, cores, .. }, Details { group, qos, .. }) = (job, details);
             let started = job.started.unwrap_or(self.list.now);
+            let size = details.nodes.filter(|_| unit == ShownUnit::Nodes).unwrap_or(*cores);
             put!(
                 self.page,
                 "{id:>18}{} {:.1}{} {:>3.3} {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} \
-                 {cores:5} {:>11}  {}",
+                 {size:5} {:>11}  {}",
                 mark(details),
                 job_state(job.state),
                 if_verbose(&details.priority.to_string()),
@@ -151,9 +157,8 @@ impl Tables<'_> {
             );
         }
         self.page.blank();
-        let (count, Occupancy { up, in_use }) = (self.list.running.len(), self.list.cores);
-        let part = percent(in_use, up);
-        put!(self.page, "{count:3} Jobs   {in_use:5} of {up:5} Processors Active ({part})");
+        let (count, part) = (self.list.running.len(), percent(in_use, up));
+        put!(self.page, "{count:3} Jobs   {in_use:5} of {up:5} {noun} Active ({part})");
     }
 
     fn idle(&mut self) {

@@ -1,5 +1,7 @@
 //! How the server itself is run.
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::HostName;
 
 #[derive(Clone, Debug, Default)]
@@ -8,6 +10,8 @@ pub struct OperationPolicy {
     pub name: Option<String>,
     /// `ADMINHOSTS`; `None` for all.
     pub admin_hosts: Option<Vec<HostName>>,
+    /// `DISPLAYFLAGS`.
+    pub shown_unit: ShownUnit,
     pub(super) server_mode: Option<Mode>,
     pub(super) scheduler_mode: Option<Mode>,
 }
@@ -17,6 +21,15 @@ pub enum Mode {
     Normal,
     /// Or any other mode in which Maui started no real job.
     Test,
+}
+
+/// What `showq -r` and `showbf` count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ShownUnit {
+    #[default]
+    Cores,
+    Nodes,
 }
 
 impl OperationPolicy {

@@ -38,3 +38,16 @@ fn an_unreadable_time_reserves_nothing() {
     cluster.run("setres -s nonsense n1").refused(1, &["'setres' failed", "is not a time"]);
     assert_contains(&cluster.ok("diagnose -r --json"), &["\"reservations\": []"]);
 }
+
+#[test]
+fn a_node_centric_site_sees_nodes_in_showbf_and_showq() {
+    let cluster = Sandbox::start("DISPLAYFLAGS NODECENTRIC", "n1 np=4\nn2 np=4\nn3 np=4");
+    assert_contains(&cluster.ok("showbf"), &["\n  3 nodes available with no timelimit\n"]);
+    let id = cluster.submit("-l nodes=2:ppn=4", "sleep 600");
+    cluster.wait_for(&id, "R");
+    let running = cluster.ok("showq -r");
+    assert_contains(&running, &["MHost Nodes ", "1 Jobs       2 of     3 Nodes Active (66.67%)"]);
+    let row = running.lines().nth(2).unwrap();
+    assert_eq!(row.split_whitespace().nth(9), Some("2"), "{running}");
+    assert_contains(&cluster.ok("showbf -r 5"), &["\nno nodes available\n"]);
+}

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::setres::{Features, in_words};
 use super::{Asked, Question, check_partition};
 use crate::model::{Bytes, Comparison, HostName, PartitionName, Seconds, Timestamp};
+use crate::policy::ShownUnit;
 use crate::sched::{Blocker, HostIndex, Opening, Pass, Seeker};
 use crate::wire::{Code, Rejection};
 
@@ -25,6 +26,7 @@ pub struct FindWindows {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Windows {
     pub now: Timestamp,
+    pub shown_unit: ShownUnit,
     /// From the most cores to the longest time.
     pub windows: Vec<Window>,
     pub partitions: Vec<PartitionWindows>,
@@ -84,7 +86,8 @@ impl Question for FindWindows {
             PartitionWindows { name: name.clone(), windows }
         });
         let partitions = partitions.collect();
-        Ok(Windows { now, windows: self.windows(nodes.iter()), partitions, nodes })
+        let shown_unit = view.policy.operation.shown_unit;
+        Ok(Windows { now, shown_unit, windows: self.windows(nodes.iter()), partitions, nodes })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::{
     GroupName, HostName, Job, JobFlag, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
     StartManner, Timestamp, Usage, UserName,
 };
-use crate::policy::AdminLevel;
+use crate::policy::{AdminLevel, ShownUnit};
 use crate::sched::{Pass, Slot, View, Wait};
 use crate::wire::Rejection;
 
@@ -35,6 +35,7 @@ pub enum Section {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct JobList {
     pub now: Timestamp,
+    pub shown_unit: ShownUnit,
     pub cores: Occupancy,
     pub nodes: Occupancy,
     /// In the order of their ends, with suspended jobs last.
@@ -79,6 +80,8 @@ pub struct Details {
     /// How it came to start.
     pub manner: Option<StartManner>,
     pub partition: PartitionName,
+    /// How many it runs on.
+    pub nodes: Option<u64>,
     pub first_node: Option<HostName>,
     pub usage: Option<Usage>,
 }
@@ -129,6 +132,7 @@ impl Question for ListJobs {
         let (cores, nodes) = occupancy(view, partition);
         Ok(JobList {
             now,
+            shown_unit: view.policy.operation.shown_unit,
             cores,
             nodes,
             running: running.collect(),
@@ -156,6 +160,7 @@ fn details(job: &Job, pass: &Pass) -> Details {
         flags: pass.flags(job),
         manner: job.running().map(|run| run.manner),
         partition: pass.view.partition_of(job),
+        nodes: job.running().map(|run| run.allocation.hosts.len() as u64),
         first_node: job.running().and_then(|run| run.allocation.first_host()).cloned(),
         usage: job.running().and_then(|run| run.usage),
     }

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::plain::{host, list};
 use super::{Manual, Outcome, Row};
-use crate::policy::Mode;
 use crate::policy::draft::Draft;
 use crate::policy::reader::Entry;
+use crate::policy::{Mode, ShownUnit};
 use crate::syntax::Diagnostic;
 use crate::syntax::values;
 use crate::wire::SERVER_PORT;
@@ -38,6 +38,11 @@ pub const PLAIN: &[Row] = &[
         "ADMINHOSTS",
         ["hosts, or `ALL`", "`ALL`", "On any other host, an `ADMIN1` is only an `ADMIN2`."],
         admin_hosts,
+    ),
+    Row::new(
+        "DISPLAYFLAGS",
+        ["`NODECENTRIC`", "none", "`showq -r` and `showbf` count nodes instead of processors."],
+        display_flags,
     ),
     Row::new("SERVERMODE", MODE, |draft, entry| {
         draft.policy.operation.server_mode = Some(mode(entry)?);
@@ -94,6 +99,20 @@ fn admin_hosts(draft: &mut Draft, entry: &mut Entry) -> Outcome {
         entry.changed("an ADMIN1 may work from these hosts; Maui refused every host");
         Some(hosts)
     };
+    Ok(())
+}
+
+fn display_flags(draft: &mut Draft, entry: &mut Entry) -> Outcome {
+    let mut unit = ShownUnit::Cores;
+    for flag in list(entry.value) {
+        if flag.is("NODECENTRIC") {
+            unit = ShownUnit::Nodes;
+        } else {
+            let warning = flag.span.warning(format!("unknown flag {}", flag.text));
+            entry.warn(warning.help("it is skipped; the only flag is NODECENTRIC"));
+        }
+    }
+    draft.policy.operation.shown_unit = unit;
     Ok(())
 }
 
