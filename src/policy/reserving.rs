@@ -82,8 +82,7 @@ pub fn flags(
     Ok(flags)
 }
 
-/// `USER:bob`.
-pub fn owner(value: &Word) -> Result<Credential, Diagnostic> {
+pub(super) fn credential_kind(word: &Word) -> Result<CredentialKind, Diagnostic> {
     use CredentialKind::{Account, Class, Group, Qos, User};
     let kinds = [
         ("USER", User),
@@ -93,9 +92,14 @@ pub fn owner(value: &Word) -> Result<Credential, Diagnostic> {
         ("CLASS", Class),
         ("QOS", Qos),
     ];
+    values::keyword(word, &kinds)
+}
+
+/// `USER:bob`.
+pub fn owner(value: &Word) -> Result<Credential, Diagnostic> {
     let wrong = || value.is_not("an owner").help("write, for example, USER:bob or GROUP:staff");
     let (kind, name) = value.text.split_once(':').ok_or_else(wrong)?;
-    let kind = values::keyword(&value.part(kind), &kinds)?;
+    let kind = credential_kind(&value.part(kind))?;
     Ok(Credential::new(kind, values::name(&value.part(name), "a name")?))
 }
 

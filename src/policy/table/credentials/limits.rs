@@ -8,6 +8,7 @@ use crate::policy::Measure::{
 use crate::policy::Reach::{self, EachJob, Idle, Running};
 use crate::policy::draft::Draft;
 use crate::policy::reader::Entry;
+use crate::policy::reserving::credential_kind;
 use crate::policy::{Limit, Per};
 use crate::syntax::Diagnostic;
 use crate::syntax::values::{self, Word};
@@ -146,17 +147,9 @@ fn total(draft: &mut Draft, entry: &mut Entry, reach: Reach, measure: Measure) -
 }
 
 fn per(qualifier: &Word, holder: CredentialKind) -> Result<Per, Diagnostic> {
-    let kinds = [
-        ("USER", User),
-        ("GROUP", Group),
-        ("ACCT", Account),
-        ("ACCOUNT", Account),
-        ("CLASS", Class),
-        ("QOS", Qos),
-    ];
     let text = qualifier.text.as_str();
     let (kind, name) = text.split_once(':').map_or((text, None), |(kind, it)| (kind, Some(it)));
-    let kind = values::keyword(&qualifier.part(kind), &kinds)?;
+    let kind = credential_kind(&qualifier.part(kind))?;
     if kind == holder {
         let error = qualifier.span.error(format!("this line is about one {kind} already"));
         return Err(error.help("leave the brackets out"));
