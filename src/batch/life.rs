@@ -276,7 +276,7 @@ impl Batch {
             view.cluster.jobs.values().filter(|it| matches!(it.state, JobState::Queued { .. }))
         {
             let Some(queue) = view.cluster.queue(&job.credentials.class) else { continue };
-            let terms = view.policy.credentials.terms(&job.credentials, &job.request.options);
+            let terms = view.terms(job);
             let shortage =
                 verdicts.entry((&job.request, &queue.name, terms.flags)).or_insert_with(|| {
                     could_ever_run(&job.request, queue, &terms, &view.inventory)

@@ -33,7 +33,7 @@ impl Batch {
     /// Ends the SINGLEUSE reservation in which a job that named it has run.
     pub(super) fn spend_reservation(&mut self, job: &Job, now: Timestamp) {
         let Some(run) = job.running() else { return };
-        let terms = self.view.policy.credentials.terms(&job.credentials, &job.request.options);
+        let terms = self.view.terms(job);
         if terms.reservation.is_none() {
             return;
         }

@@ -95,9 +95,12 @@ impl Inventory {
 }
 
 impl View {
+    pub fn terms(&self, job: &Job) -> Terms {
+        self.policy.credentials.terms(&job.credentials, &job.request.options)
+    }
+
     pub fn access(&self, job: &Job) -> NodeAccess {
-        let terms = self.policy.credentials.terms(&job.credentials, &job.request.options);
-        self.inventory.access(&job.request, &terms)
+        self.inventory.access(&job.request, &self.terms(job))
     }
 
     /// Here and below, no `partition` stands for all.
@@ -128,7 +131,7 @@ impl View {
                 .iter()
                 .any(|share| self.node_is_in(&share.node, partition));
         }
-        let open = self.policy.credentials.terms(&job.credentials, options).partitions;
+        let open = self.terms(job).partitions;
         open.is_none_or(|open| open.contains(name))
             && (options.partitions.is_empty() || options.partitions.contains(name))
     }

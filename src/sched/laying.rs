@@ -215,10 +215,10 @@ impl<'a> Ground<'a> {
     }
 
     fn running(&self) -> Vec<Vec<Running<'a>>> {
-        let View { cluster, inventory, policy, .. } = self.view;
+        let View { cluster, inventory, .. } = self.view;
         let mut by_host: Vec<_> = cluster.nodes.iter().map(|_| Vec::new()).collect();
         for (job, run) in cluster.running() {
-            let terms = Arc::new(policy.credentials.terms(&job.credentials, &job.request.options));
+            let terms = Arc::new(self.view.terms(job));
             let interval = job.held_interval(run, self.now);
             for share in &run.allocation.hosts {
                 let Some(host) = inventory.find(&share.node) else { continue };

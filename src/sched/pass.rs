@@ -155,7 +155,7 @@ impl<'a> Pass<'a> {
     /// Jobs without flags of their own share those of their credentials.
     pub(super) fn terms(&self, job: &Job) -> Arc<Terms> {
         let (credentials, options) = (&job.credentials, &job.request.options);
-        let work_out = || Arc::new(self.view.policy.credentials.terms(credentials, options));
+        let work_out = || Arc::new(self.view.terms(job));
         if !options.flags.is_empty() || options.reservation.is_some() {
             return work_out();
         }

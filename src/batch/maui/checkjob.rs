@@ -144,7 +144,7 @@ impl Question for CheckJob {
 
         let pass = Pass::run(view, now);
         let is_eligible = pass.eligible.iter().any(|it| it.id == job.id);
-        let terms = view.policy.credentials.terms(&job.credentials, &job.request.options);
+        let terms = view.terms(job);
         let access = self.reservations.iter().map(|name| access(name, job, &terms, &pass));
         let access = access.collect::<Result<_, _>>()?;
         let node = self.node.as_ref().map(|name| find_node(name, view)).transpose()?;

@@ -95,7 +95,7 @@ impl Question for DiagnoseReservations {
                 cores: job.request.cores(),
             },
             credentials: job.credentials.clone(),
-            flags: view.policy.credentials.terms(&job.credentials, &job.request.options).flags,
+            flags: view.terms(job).flags,
             walltime: job.request.walltime,
             priority,
         };
