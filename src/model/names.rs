@@ -58,6 +58,12 @@ name!(
     canonical_gres
 );
 
+name!(
+    /// A kind of GPU, in lower case: the `a100` of `gpu:a100@2`.
+    GpuType,
+    |text: &str| SmolStr::new(text.to_lowercase())
+);
+
 fn canonical_gres(text: &str) -> SmolStr {
     match text.to_lowercase().as_str() {
         "gpus" | "ngpus" => GresName::GPU.0,

@@ -1,5 +1,6 @@
 //! A compute node: what the site declares and what its mom reports.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,9 @@ pub struct Node {
     #[serde(default)]
     pub platform: Platform,
     pub mom: MomKind,
+    /// The GPUs that an admin has taken offline, with the note.
+    #[serde(default)]
+    pub offline_gpus: BTreeMap<u32, String>,
     /// `None` while the node is down.
     #[serde(skip)]
     pub contact: Option<Contact>,
@@ -150,6 +154,7 @@ impl Node {
             memory: None,
             platform: Platform::default(),
             mom: MomKind::default(),
+            offline_gpus: BTreeMap::new(),
             contact: None,
         }
     }
@@ -165,6 +170,11 @@ impl Node {
     /// The part of its uptime in which it had jobs.
     pub fn busy_share(&self) -> f64 {
         self.contact.as_ref().map_or(0.0, |it| it.busy_time.0 as f64 / it.uptime.0.max(1) as f64)
+    }
+
+    /// The GPUs that no job may get for now, each with the reason.
+    pub fn withheld_gpus(&self) -> BTreeMap<u32, String> {
+        self.offline_gpus.clone()
     }
 
     /// Whether jobs may start on it.

@@ -11,6 +11,8 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
+    /// All the GPUs that it asks for are to be of this type.
+    pub gpu_type: Option<super::GpuType>,
     pub flags: EnumSet<JobFlag>,
     pub qos: Option<QosName>,
     /// The one reservation that [`JobFlag::AdvRes`] confines the job to.

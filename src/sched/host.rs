@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 
 use super::amounts::{Amounts, Slot};
 use crate::model::{
-    Bytes, Feature, GresName, HostName, Load, MomKind, Node, NodeAllocation, PartitionName,
+    Bytes, Feature, Gpu, GresName, HostName, Load, MomKind, Node, NodeAllocation, PartitionName,
 };
 use crate::policy::{FeatureHeader, NodeFigure, NodeLimits, NodeSettings, PlacementPolicy, Set};
 
@@ -14,6 +14,8 @@ pub struct Host {
     pub name: HostName,
     pub features: Vec<Feature>,
     pub capacity: Amounts,
+    /// By rising number, the withheld ones too. `capacity` counts them.
+    pub gpus: Vec<Gpu>,
     pub mom: MomKind,
     pub arch: Option<SmolStr>,
     pub opsys: Option<SmolStr>,
@@ -55,6 +57,7 @@ impl Host {
         let digits = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         Self {
             name: node.name().clone(),
+            gpus: (0..).take(capacity.get(Slot::GPU) as usize).map(Gpu::numbered).collect(),
             capacity,
             mom: node.mom,
             arch: node.platform.arch.clone(),
