@@ -66,6 +66,9 @@ impl Batch {
         let request = resolve(&resources, &mut submitted.description, &credentials, queue, view)?;
 
         let id = view.cluster.next_job;
+        if id.0 >= JobId::LAST_NUMBER {
+            return Err(Code::SYSTEM.because("the server has used up its job numbers"));
+        }
         submitted.complete_paths(id, &caller.host);
         let variables = submitted.variables(&entry.name, &view.cluster.server, &caller.host);
         submitted.description.attributes.shrink_to_fit();

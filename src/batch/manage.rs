@@ -74,6 +74,10 @@ impl Batch {
         let cluster = &mut self.view.cluster;
         let (mut settings, idle) = edited(&attributes::SERVER, &cluster.settings, changes)?;
         if let Some(number) = settings.count(Key::NextJobNumber) {
+            if number > JobId::LAST_NUMBER {
+                let last = JobId::LAST_NUMBER;
+                return Err(Code::BAD_VALUE.because(format!("next_job_number is at most {last}")));
+            }
             // It never goes back, so that no id is given out twice.
             cluster.next_job = cluster.next_job.max(JobId(number));
             self.effects.changes.push(Change::NextJob(cluster.next_job));

@@ -55,7 +55,7 @@ impl Cluster {
         let (number, server) = id.split_once('.').unwrap_or((id, ""));
         let ours = self.server.as_str().to_lowercase().starts_with(&server.to_lowercase())
             || self.server.is_same_host(&server.into());
-        number.parse().ok().map(JobId).filter(|_| ours)
+        number.parse().ok().filter(|_| ours)
     }
 
     pub fn find_job(&self, text: &str) -> Option<&Arc<Job>> {

@@ -193,12 +193,15 @@ impl Reader {
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self)
     }
 
+    /// The members of an array share its environment and its script.
     pub fn variables(&self, job: JobId) -> rusqlite::Result<BString> {
+        let job = job.array().unwrap_or(job);
         let mut query = self.0.prepare_cached("SELECT list FROM variables WHERE job = ?")?;
         query.query_row([row(job)], |row| row.get::<_, Vec<u8>>(0)).map(Into::into)
     }
 
     pub fn payload(&self, job: JobId) -> rusqlite::Result<Payload> {
+        let job = job.array().unwrap_or(job);
         let mut query =
             self.0.prepare_cached("SELECT part FROM scripts WHERE job = ? ORDER BY rowid")?;
         let parts: Vec<Vec<u8>> =

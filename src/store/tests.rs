@@ -82,7 +82,7 @@ fn what_was_committed_is_what_the_server_had() {
 
 #[test]
 fn a_script_comes_back_in_order_and_goes_before_the_environment() {
-    let ((_folder, path), job) = (new_path(), JobId(u64::MAX));
+    let ((_folder, path), job) = (new_path(), JobId(JobId::LAST_NUMBER));
     let mut store = Store::open(&path).unwrap();
     let reader = Reader::open(&path).unwrap();
     let variables = BString::from(&b"A=\xff"[..]);
