@@ -126,7 +126,7 @@ impl Submitter {
         [&self.group].into_iter().chain(&self.other_groups)
     }
 
-    fn chosen_group(&self, group_list: Option<&str>) -> Result<GroupName, Rejection> {
+    pub(super) fn chosen_group(&self, group_list: Option<&str>) -> Result<GroupName, Rejection> {
         let Some(wanted) = group_list.and_then(|list| list.split([',', '@']).next()) else {
             return Ok(self.group.clone());
         };
@@ -135,6 +135,27 @@ impl Submitter {
             Code::BAD_GROUP.because(format!("{user} is not in group {wanted:?}, only in {groups}"))
         })
     }
+}
+
+/// The execution queue that takes a job which is moved to `destination`, and its resources there.
+pub(super) fn route<'a>(
+    view: &'a View,
+    submitter: &'a Submitter,
+    group: &'a GroupName,
+    destination: &str,
+    resources: ResourceList,
+) -> Result<(&'a Queue, ResourceList), Rejection> {
+    let entry = entry_queue(view, destination)?;
+    Routing { view, submitter, group }.follow(entry, resources, &mut Vec::new())
+}
+
+pub(super) fn check_limits(
+    view: &View,
+    submitter: &Submitter,
+    queue: &Queue,
+    resources: &ResourceList,
+) -> Result<(), Rejection> {
+    Routing { view, submitter, group: &submitter.group }.check_limits(queue, resources)
 }
 
 fn entry_queue<'a>(view: &'a View, destination: &str) -> Result<&'a Queue, Rejection> {

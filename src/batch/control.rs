@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::access::{Caller, Role, refused};
-use super::{Attempt, Batch, Errand, Force};
+use super::{Attempt, Batch, Errand, Force, status};
 use crate::model::{
-    ExitStatus, Job, JobId, JobState, Node, Resumption, RunStage, Seconds, Timestamp,
+    ExitStatus, Intervention, Job, JobId, JobState, Node, Resumption, Run, RunStage, Seconds,
+    Timestamp,
 };
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
@@ -107,15 +108,35 @@ impl Batch {
         Ok(())
     }
 
-    /// qrerun.
+    /// qrerun. With the extension `force`, a node that is down need not confirm the kill.
     pub fn rerun_for(
         &mut self,
         caller: &Caller,
         id: &str,
+        extension: Option<&str>,
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        let (id, why) = operated_on(&self.view, caller, id, "requeued")?;
-        self.rerun(id, why, now)
+        let view = self.view.clone();
+        if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
+            caller.require(Role::Manager, &view)?;
+            let fit = |(job, run): &(&Arc<Job>, &Run)| job.is_rerunnable() && !run.is_doomed();
+            return (view.cluster.running().filter(fit)).try_for_each(|(job, _)| {
+                self.rerun_for(caller, &job.id.to_string(), extension, now)
+            });
+        }
+        let job = controlled(&view, caller, id)?;
+        if status::state_letter(job) == 'Q' {
+            return Ok(());
+        }
+        let (id, why) = operated_on(&view, caller, id, "requeued")?;
+        if job.running().is_none_or(|run| run.pending != Some(Intervention::Requeue)) {
+            self.rerun(id, why, now)?;
+        }
+        let node = job.running().and_then(|run| view.node(run.allocation.first_host()?));
+        if extension == Some("force") && node.is_none_or(|node| node.contact.is_none()) {
+            self.queue_again((*self.view.cluster.jobs[&id]).clone(), now);
+        }
+        Ok(())
     }
 
     /// `qsig -s suspend`.

@@ -6,6 +6,8 @@
 
 mod access;
 mod admission;
+mod alter;
+mod amend;
 mod attributes;
 mod control;
 mod credentials;
@@ -27,6 +29,7 @@ mod reload;
 mod reservations;
 mod resolve;
 mod resources;
+mod run;
 mod select;
 mod startup;
 mod statistics;
@@ -44,6 +47,7 @@ use std::sync::Arc;
 
 pub use access::{Caller, Role, Standing, host_matches};
 pub use admission::{Admitted, Submitter};
+pub use alter::Alteration;
 use bstr::BString;
 pub use control::signal_target;
 pub use events::{Event, Step};
@@ -136,6 +140,8 @@ pub enum Errand {
     },
     /// Suspend or resume the job. The result comes back to [`Batch::paused`].
     Pause(Attempt, Pause),
+    /// Pass on what qalter has changed. The result comes back to [`Batch::amended`].
+    Amend(Attempt, Vec<crate::wire::Attribute>),
     /// Send the list of all moms.
     Introduce,
 }
@@ -171,6 +177,7 @@ enum Timer {
     Kill(Attempt),
     Inquire(Attempt),
     Pursue(Attempt),
+    Amend(Attempt),
     Enforce,
     Sample,
     RefreshRanks,
@@ -214,6 +221,7 @@ impl Batch {
                 Some(Timer::Enforce) => self.enforce(now),
                 Some(Timer::Sample) => self.take_sample(now),
                 Some(Timer::Pursue(attempt)) => self.pursue(attempt, now),
+                Some(Timer::Amend(attempt)) => self.tell_of_amendment(attempt),
                 Some(Timer::RefreshRanks) => self.refresh_ranks(now),
                 Some(Timer::ExpireReservations) => self.expire_reservations(now),
                 Some(Timer::Resume) => self.set_paused(false),

@@ -123,6 +123,7 @@ impl Batch {
     /// Asks the mom for whatever is wanted of a run. One that is being sent is asked for later.
     pub(super) fn pursue(&mut self, attempt: Attempt, now: Timestamp) {
         let Some((_, run)) = self.current(attempt) else { return };
+        self.tell_of_amendment(attempt);
         let signal = self.view.policy.control.suspend_signal.clone();
         match run.pending {
             _ if run.stage == RunStage::Sending => {}

@@ -87,6 +87,7 @@ pub fn resolve(
     if let Some(count) = tasks.node_count().filter(|_| resources.gives_tasks()) {
         resources.set("nodect", count.to_string().into());
     }
+    description.inherited = resources.0.len() - own.0.len();
     description.resources = resources.0;
     description.ignored.extend(ignored.iter().unique().map(Into::into));
     Ok(request)

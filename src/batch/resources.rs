@@ -56,6 +56,11 @@ pub fn reader(name: &str) -> Reader {
     row(name).map_or(Reader::Nobody, |(_, reader)| reader)
 }
 
+/// Whether it is an amount of time or of memory.
+pub fn is_limit(name: &str) -> bool {
+    matches!(row(name), Some((Kind::Duration | Kind::Size, _)))
+}
+
 /// Torque's words for a value that cannot be read, and then the reason.
 pub fn bad_value(attribute: &str, value: &str, reason: impl std::fmt::Display) -> Rejection {
     let text = format!("{} for {attribute} MSG={value:?}: {reason}", Code::BAD_VALUE.phrase());

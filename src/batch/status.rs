@@ -47,7 +47,7 @@ pub fn jobs_named<'a>(
         queue.as_ref().is_none_or(|queue| *queue == job.credentials.class)
             && (sees_all || caller.owns(job))
     };
-    Ok(cluster.jobs.values().filter(listed).collect())
+    Ok(cluster.jobs.values().filter(listed).sorted_by_key(|job| job.rank()).collect())
 }
 
 /// Collects the attributes that were asked for; none asked for means all.
@@ -153,9 +153,13 @@ pub fn job(
     list.described(job, &[Is::OutputPath, Is::Priority]);
     list.add("qtime", job.submitted.0);
     list.described(job, &[Is::Rerunable]);
+    let needed_nodes = job.description.needed_nodes.as_ref();
     for (name, value) in &job.description.resources {
-        list.resource("Resource_List", name, value);
+        if needed_nodes.is_none() || name != "neednodes" {
+            list.resource("Resource_List", name, value);
+        }
     }
+    needed_nodes.iter().for_each(|nodes| list.resource("Resource_List", "neednodes", nodes));
     list.maybe("session_id", run.and_then(|run| run.session));
     list.described(job, &[Is::Shell]);
     if let Some(variables) = list.wants("Variable_List").then(variables).flatten() {

@@ -11,10 +11,13 @@ use super::{Server, lock};
 use crate::batch::{Attempt, Delivery, Errand, Force, Order, Pause, Setup, attributes_for_mom};
 use crate::model::{Job, Node};
 use crate::net::{CallError, Connection, Endpoint};
-use crate::wire::{Answer, Body, Code, JobAction, NodeMessage, ObjectKind, Request, Submission};
+use crate::wire::{
+    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind,
+    Request, Submission, Verb,
+};
 
 /// The user that a server names in its requests to a mom.
-const USER: &str = "PBS_Server";
+pub(super) const USER: &str = "PBS_Server";
 /// How many connections each kind of errand may have open; privileged ports are few.
 const AT_ONCE: usize = 128;
 /// How long a mom may take over anything but a start, whose reply waits for the prologue.
@@ -51,6 +54,12 @@ impl Server {
             Errand::Pause(attempt, pause) => {
                 let answer = self.pause(&node, attempt, &pause).await;
                 return self.engine.tell(move |it, now| it.paused(attempt, &pause, answer, now));
+            }
+            Errand::Amend(attempt, attributes) => {
+                let answer = self.amend(&node, attempt, attributes.clone()).await;
+                return self
+                    .engine
+                    .tell(move |it, now| it.amended(attempt, &attributes, answer, now));
             }
             Errand::Introduce => {
                 if let Err(error) = self.introduce(&node).await {
@@ -144,15 +153,17 @@ impl Server {
             Pause::Begin(None) => ("suspend", None),
             Pause::End => ("resume", None),
         };
-        match self.signal(node, job, signal, purpose).await {
-            Ok(()) => Delivery::Present { session: None },
-            Err(CallError::Rejected(it)) if it.code == Code::UNKNOWN_JOB => Delivery::Absent,
-            Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
-            Err(CallError::Unanswered(_)) => Delivery::InDoubt,
-        }
+        delivery(self.signal(node, job, signal, purpose).await)
     }
 
-    pub(super) async fn signal(
+    async fn amend(&self, node: &Node, attempt: Attempt, attributes: Vec<Attribute>) -> Delivery {
+        let name = self.engine.view().cluster.full_id(attempt.job);
+        let change = Manage { verb: Verb::Set, kind: ObjectKind::Job, name, attributes };
+        let request = Request::new(USER, Body::Manage(ManageAction::ModifyJob, change));
+        delivery(self.ask(node, request).await.map(drop))
+    }
+
+    async fn signal(
         &self,
         node: &Node,
         job: String,
@@ -163,7 +174,7 @@ impl Server {
         self.ask(node, Request { extension: extension.map(Into::into), ..request }).await.map(drop)
     }
 
-    async fn ask(&self, node: &Node, request: Request) -> Result<Answer, CallError> {
+    pub(super) async fn ask(&self, node: &Node, request: Request) -> Result<Answer, CallError> {
         within_patience(async {
             let mut mom = self.call_mom(node).await?;
             let answer = mom.call(&request).await;
@@ -178,6 +189,15 @@ impl Server {
         let nodes = self.engine.view().cluster.nodes;
         mom.send(&NodeMessage::hierarchy(nodes.iter().map(|node| (node.name(), node.spec.ports))))
             .await
+    }
+}
+
+fn delivery(answer: Result<(), CallError>) -> Delivery {
+    match answer {
+        Ok(()) => Delivery::Present { session: None },
+        Err(CallError::Rejected(it)) if it.code == Code::UNKNOWN_JOB => Delivery::Absent,
+        Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
+        Err(CallError::Unanswered(_)) => Delivery::InDoubt,
     }
 }
 

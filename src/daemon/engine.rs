@@ -68,6 +68,13 @@ impl Engine {
         self.view.borrow().clone()
     }
 
+    /// The first published state that meets `condition`, or the last there is.
+    pub async fn until(&self, condition: impl Fn(&View) -> bool) -> View {
+        let mut published = self.view.clone();
+        let met = published.wait_for(condition).await.map(|view| view.clone());
+        met.unwrap_or_else(|_| self.view())
+    }
+
     /// Runs `work` on the state, and gives its result once what it changed is durable.
     pub async fn run<T: Send + 'static>(
         &self,

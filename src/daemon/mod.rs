@@ -4,6 +4,7 @@
 //! requests into work for the engine, or answers them from the published view. The `Courier`
 //! carries the engine's orders to moms.
 
+mod changes;
 mod courier;
 mod engine;
 mod fairshare;

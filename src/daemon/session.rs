@@ -12,7 +12,7 @@ use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{self, Asked, DaemonRequest};
 use crate::batch::{self, Caller, Obituary};
 use crate::model::HostName;
-use crate::net::{CallError, Connection, Listener, Peer};
+use crate::net::{Connection, Listener, Peer};
 use crate::policy::AdminLevel;
 use crate::sys::clock;
 use crate::wire::{
@@ -210,6 +210,9 @@ impl Session {
                 Some(_) => Ok(Answer::Located(server.address.clone())),
                 None => Err(Code::UNKNOWN_JOB.plain()),
             },
+            Body::Manage(ManageAction::ModifyJob | ManageAction::AsyncModifyJob, change) => {
+                server.alter(caller, change.name, change.attributes).await.map(|()| Answer::Done)
+            }
             Body::Manage(action, request) => {
                 let work = move |batch: &mut batch::Batch, now| {
                     let Manage { name, attributes, .. } = &request;
@@ -220,30 +223,27 @@ impl Session {
                         }
                         ManageAction::HoldJob => batch.hold(&caller, name, attributes, now),
                         ManageAction::ReleaseJob => batch.release(&caller, name, attributes, now),
-                        ManageAction::ModifyJob => Err(unsupported("qalter")),
+                        _ => Err(Code::UNKNOWN_REQUEST.plain()),
                     }
                     .map(|()| None)
                 };
                 Ok(engine.run(work).await?.map_or(Answer::Done, Answer::Text))
             }
-            Body::SignalJob { job, signal } if signal == "suspend" => {
-                engine.run(move |it, now| it.suspend_for(&caller, &job, now)).await?;
-                Ok(Answer::Done)
-            }
-            Body::SignalJob { job, signal } if signal == "resume" => {
-                engine.run(move |it, now| it.resume_for(&caller, &job, now)).await?;
-                Ok(Answer::Done)
-            }
-            Body::SignalJob { job, signal } => {
-                let (node, job) = batch::signal_target(&engine.view(), &caller, &job)?;
-                match server.signal(&node, job, &signal, None).await {
-                    Ok(()) => Ok(Answer::Done),
-                    Err(CallError::Rejected(refusal)) => Err(refusal),
-                    Err(error) => {
-                        Err(Code::SYSTEM
-                            .because(format!("no answer from {}: {error}", node.name())))
+            Body::SignalJob { job, signal } | Body::AsyncSignalJob { job, signal } => {
+                match signal.as_str() {
+                    "suspend" => {
+                        engine.run(move |it, now| it.suspend_for(&caller, &job, now)).await?
                     }
+                    "resume" => {
+                        engine.run(move |it, now| it.resume_for(&caller, &job, now)).await?
+                    }
+                    _ => server.relay(&caller, &job, |job| Body::SignalJob { job, signal }).await?,
                 }
+                Ok(Answer::Done)
+            }
+            Body::MessageJob { job, streams, text } => {
+                server.relay(&caller, &job, |job| Body::MessageJob { job, streams, text }).await?;
+                Ok(Answer::Done)
             }
             Body::Shutdown { .. } => {
                 caller.require(batch::Role::Operator, &engine.view())?;
@@ -251,11 +251,23 @@ impl Session {
                 server.clone().stop_soon();
                 Ok(Answer::Done)
             }
-            Body::RunJob { .. } => Err(unsupported("qrun")),
-            Body::MoveJob { .. } => Err(unsupported("qmove")),
-            Body::OrderJob { .. } => Err(unsupported("qorder")),
+            Body::RunJob { job, hosts } => {
+                let attempt = server.run_job(caller, job, hosts).await?;
+                server.await_start(attempt).await.map(|()| Answer::Done)
+            }
+            Body::AsyncRunJob { job, hosts } => {
+                server.run_job(caller, job, hosts).await.map(|_| Answer::Done)
+            }
+            Body::MoveJob { job, destination } => {
+                server.move_job(caller, job, destination).await.map(|()| Answer::Done)
+            }
+            Body::OrderJob { first, second } => {
+                server.swap_jobs(caller, [first, second]).await.map(|()| Answer::Done)
+            }
             Body::Job(JobAction::Rerun, job) => {
-                engine.run(move |it, now| it.rerun_for(&caller, &job, now)).await?;
+                engine
+                    .run(move |it, now| it.rerun_for(&caller, &job, extension.as_deref(), now))
+                    .await?;
                 Ok(Answer::Done)
             }
             other => {
@@ -309,8 +321,4 @@ impl Session {
 fn not_the_mom(node: &HostName) -> Rejection {
     Code::HOST_NOT_ALLOWED
         .because(format!("it is not from a privileged port at an address of {node}"))
-}
-
-fn unsupported(command: &str) -> Rejection {
-    Code::NOT_SUPPORTED.because(format!("this version of Lanai does not serve {command}"))
 }

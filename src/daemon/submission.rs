@@ -144,7 +144,7 @@ impl Submission {
     }
 }
 
-fn submitter(caller: Caller) -> Result<Submitter, Rejection> {
+pub(super) fn submitter(caller: Caller) -> Result<Submitter, Rejection> {
     let (uid, gid) = match User::from_name(caller.user.as_str()).ok().flatten() {
         Some(user) => (user.uid, user.gid),
         None if caller.standing == Standing::Owner => (Uid::effective(), Gid::effective()),

@@ -60,14 +60,26 @@ pub enum SystemPriority {
     Relative(i64),
 }
 
+/// A name and its value.
+type Resource = (SmolStr, SmolStr);
+
 /// What the user wrote, as Torque's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Description {
     /// `Resource_List`, with the queue's and the server's defaults after the job's own.
-    pub resources: Vec<(SmolStr, SmolStr)>,
+    pub resources: Vec<Resource>,
     pub attributes: Vec<(JobAttribute, SmolStr)>,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<SmolStr>,
+    /// How many of `resources` are not the job's own.
+    #[serde(default)]
+    pub inherited: usize,
+    /// `neednodes` as another scheduler has set it, for its RunJob.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needed_nodes: Option<SmolStr>,
+    /// The job whose place in the queue qorder has given it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<JobId>,
 }
 
 /// The attributes that are kept as text, by Torque's names.
@@ -179,6 +191,9 @@ pub struct Run {
     /// What its mom has yet to do.
     #[serde(default)]
     pub pending: Option<Intervention>,
+    /// Its mom has yet to hear what qalter has changed.
+    #[serde(default)]
+    pub is_amended: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +238,7 @@ impl Run {
             paused: Seconds(0),
             resumption: Resumption::WhenFree,
             pending: None,
+            is_amended: false,
         }
     }
 
@@ -310,6 +326,11 @@ impl Description {
         self.attributes.push((attribute, value.into()));
     }
 
+    /// The two parts of `resources`.
+    pub fn own_and_inherited(&self) -> (&[Resource], &[Resource]) {
+        self.resources.split_at(self.resources.len().saturating_sub(self.inherited))
+    }
+
     pub fn ignored_note(&self) -> Option<String> {
         (!self.ignored.is_empty()).then(|| format!("not in force: {}", self.ignored.join(", ")))
     }
@@ -327,6 +348,11 @@ impl Job {
     /// Torque's `egroup`.
     pub fn effective_group(&self) -> &super::GroupName {
         self.process_group.as_ref().unwrap_or(&self.credentials.group)
+    }
+
+    /// Its place among jobs of equal priority.
+    pub fn rank(&self) -> JobId {
+        self.description.rank.unwrap_or(self.id)
     }
 
     /// The run that holds resources now.

@@ -10,10 +10,14 @@ pub enum Control {
     /// Send this signal, and stop the job's clock.
     Suspend(u8),
     Resume,
+    /// The job's folder has a new walltime.
+    Amend,
 }
 
 /// No signal has this bit.
 const PAUSE: u8 = 0x80;
+/// Nor has any this number.
+const AMEND: u8 = 0x7f;
 
 impl Control {
     pub const KILL: Self = Self::Signal(libc::SIGKILL as u8);
@@ -33,12 +37,14 @@ impl Control {
             Self::Signal(number) => number,
             Self::Suspend(number) => PAUSE | number,
             Self::Resume => u8::MAX,
+            Self::Amend => AMEND,
         }
     }
 
     pub fn from_byte(byte: u8) -> Self {
         match byte {
             u8::MAX => Self::Resume,
+            AMEND => Self::Amend,
             PAUSE.. => Self::Suspend(byte & !PAUSE),
             number => Self::Signal(number),
         }

@@ -5,6 +5,7 @@
 //! of its own that outlives the mom. A task per [`job`] follows that shepherd and hands over the
 //! obituary. All that a restarted mom needs to know is in the spool.
 
+mod amend;
 mod control;
 mod job;
 mod launch;

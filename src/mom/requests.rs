@@ -150,6 +150,12 @@ impl Conversation {
                 self.signal(&job, Control::read(&signal, extension)?)
             }
             Body::Manage(ManageAction::DeleteJob, what) => self.signal(&what.name, Control::KILL),
+            Body::Manage(ManageAction::ModifyJob, change) => {
+                self.with_job(&change.name, |name, job| self.mom.amend(name, job, &change))?
+            }
+            Body::MessageJob { job, streams, text } => {
+                self.with_job(&job, |name, _| self.mom.add_to_output(name, streams, &text))?
+            }
             Body::Status { kind: ObjectKind::Job, name, .. } if name.is_empty() => {
                 let jobs = self.mom.jobs.borrow();
                 Ok(Answer::Status(jobs.iter().map(|(name, job)| object(name, job)).collect()))

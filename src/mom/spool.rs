@@ -77,6 +77,14 @@ impl Record for Pauses {
     const FILE: &str = "pauses.json";
 }
 
+/// qalter has changed the job's walltime.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Walltime(pub Seconds);
+
+impl Record for Walltime {
+    const FILE: &str = "walltime.json";
+}
+
 /// Nothing of the job runs any more, and its output is delivered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct End {
@@ -147,7 +155,7 @@ impl JobFolder {
     }
 
     pub fn write<R: Record>(&self, record: &R) -> io::Result<()> {
-        let draft = self.0.join("draft");
+        let draft = self.0.join(R::FILE).with_extension("draft");
         create_file(&draft, 0o600)?.write_all(&serde_json::to_vec(record)?)?;
         fs::rename(draft, self.0.join(R::FILE))
     }

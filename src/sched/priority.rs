@@ -110,7 +110,7 @@ impl<'a> Ranking<'a> {
         Place {
             priority: Reverse(self.priority_with(job, &profile)),
             waited: Reverse(if gains { self.queue_time(job) } else { Seconds(0) }),
-            job: job.id,
+            job: job.rank(),
         }
     }
 

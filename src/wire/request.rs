@@ -48,6 +48,17 @@ pub enum Body {
         job: String,
         hosts: String,
     },
+    /// Is answered before the mom has the job.
+    AsyncRunJob {
+        job: String,
+        hosts: String,
+    },
+    /// Appends to a running job's stdout (1), stderr (2) or both (3).
+    MessageJob {
+        job: String,
+        streams: u8,
+        text: BString,
+    },
     SelectJobs {
         criteria: Vec<Attribute>,
     },
@@ -59,6 +70,10 @@ pub enum Body {
         manner: i32,
     },
     SignalJob {
+        job: String,
+        signal: String,
+    },
+    AsyncSignalJob {
         job: String,
         signal: String,
     },
@@ -118,6 +133,7 @@ pub enum ManageAction {
     Manager = 9,
     ModifyJob = 11,
     ReleaseJob = 13,
+    AsyncModifyJob = 28,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -175,6 +191,7 @@ pub struct FilePair {
 mod kind {
     pub const QUEUE_JOB: u8 = 1;
     pub const JOB_SCRIPT: u8 = 3;
+    pub const MESSAGE_JOB: u8 = 10;
     pub const MOVE_JOB: u8 = 12;
     pub const RUN_JOB: u8 = 15;
     pub const SELECT_JOBS: u8 = 16;
@@ -183,6 +200,7 @@ mod kind {
     pub const STATUS_JOB: u8 = 19;
     pub const STATUS_QUEUE: u8 = 20;
     pub const STATUS_SERVER: u8 = 21;
+    pub const ASYNC_RUN_JOB: u8 = 23;
     pub const QUEUE_JOB_STREAMED: u8 = 29;
     pub const JOB_SCRIPT_STREAMED: u8 = 31;
     pub const AUTHENTICATE_USER: u8 = 49;
@@ -192,6 +210,7 @@ mod kind {
     pub const OBITUARY: u8 = 56;
     pub const STATUS_NODE: u8 = 58;
     pub const DISCONNECT: u8 = 59;
+    pub const ASYNC_SIGNAL_JOB: u8 = 60;
     pub const MUNGE: u8 = 61;
     pub const SELECT_STATUS: u8 = 64;
     pub const SCHEDULER: u8 = 200;
@@ -253,6 +272,9 @@ impl Body {
             Self::MoveJob { .. } => kind::MOVE_JOB,
             Self::OrderJob { .. } => kind::ORDER_JOB,
             Self::RunJob { .. } => kind::RUN_JOB,
+            Self::AsyncRunJob { .. } => kind::ASYNC_RUN_JOB,
+            Self::AsyncSignalJob { .. } => kind::ASYNC_SIGNAL_JOB,
+            Self::MessageJob { .. } => kind::MESSAGE_JOB,
             Self::SelectJobs { .. } => kind::SELECT_JOBS,
             Self::SelectStatus { .. } => kind::SELECT_STATUS,
             Self::Shutdown { .. } => kind::SHUTDOWN,
@@ -301,10 +323,21 @@ impl Body {
             kind::ORDER_JOB => {
                 Self::OrderJob { first: from.name("job id")?, second: from.name("job id")? }
             }
-            kind::RUN_JOB => {
+            kind::RUN_JOB | kind::ASYNC_RUN_JOB => {
                 let (job, hosts) = (from.name("job id")?, from.text("host list", MAX_VALUE)?);
                 from.number::<i64>("resource handle")?;
-                Self::RunJob { job, hosts }
+                match kind {
+                    kind::RUN_JOB => Self::RunJob { job, hosts },
+                    _ => Self::AsyncRunJob { job, hosts },
+                }
+            }
+            kind::MESSAGE_JOB => Self::MessageJob {
+                job: from.name("job id")?,
+                streams: from.number("output file")?,
+                text: from.bytes("message", MAX_VALUE)?,
+            },
+            kind::ASYNC_SIGNAL_JOB => {
+                Self::AsyncSignalJob { job: from.name("job id")?, signal: from.name("signal")? }
             }
             kind::SELECT_JOBS => Self::SelectJobs { criteria: from.attributes()? },
             kind::SELECT_STATUS_ALL => {
@@ -355,8 +388,12 @@ impl Body {
             }
             Self::MoveJob { job: first, destination: second }
             | Self::OrderJob { first, second }
+            | Self::AsyncSignalJob { job: first, signal: second }
             | Self::SignalJob { job: first, signal: second } => to.string(first).string(second),
-            Self::RunJob { job, hosts } => to.string(job).string(hosts).number(0),
+            Self::RunJob { job, hosts } | Self::AsyncRunJob { job, hosts } => {
+                to.string(job).string(hosts).number(0)
+            }
+            Self::MessageJob { job, streams, text } => to.string(job).number(*streams).string(text),
             Self::SelectJobs { criteria } => to.attributes(criteria),
             Self::SelectStatus { criteria, wanted } => to.attributes(criteria).attributes(wanted),
             Self::Shutdown { manner } => to.number(*manner),

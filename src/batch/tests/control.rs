@@ -139,7 +139,7 @@ fn deletion_wins_over_a_requeue_under_checkpoint_too() {
 #[test]
 fn qrerun_takes_an_operator_and_a_rerunnable_job() {
     let (mut bench, id) = running("", "-W Rerunable=n");
-    let mut qrerun = |user| bench.batch.rerun_for(&caller(user), &id.to_string(), START);
+    let mut qrerun = |user| bench.batch.rerun_for(&caller(user), &id.to_string(), None, START);
     assert_eq!(qrerun("alice").unwrap_err().code, Code::NOT_PERMITTED);
     assert_eq!(qrerun("root").unwrap_err().code, Code::NOT_RERUNNABLE);
     preempt(&mut bench, id);

@@ -1,6 +1,7 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
 mod backfill;
+mod changes;
 mod control;
 mod credentials;
 mod enforcement;

@@ -14,7 +14,7 @@ use nix::sys::time::TimeValLike;
 use super::stopwatch::Stopwatch;
 use crate::model::{Bytes, ExitStatus, Seconds, Usage};
 use crate::mom::control::Control;
-use crate::mom::spool::{End, JobFolder};
+use crate::mom::spool::{End, JobFolder, Walltime};
 use crate::sys::process;
 
 /// The time between SIGTERM and SIGKILL, as Torque's default `kill_delay`.
@@ -42,7 +42,7 @@ impl Watch {
     }
 
     /// Returns when no process of the job is left.
-    pub fn until_end(self, script: i32, walltime: Option<Seconds>, folder: &JobFolder) -> End {
+    pub fn until_end(self, script: i32, mut walltime: Option<Seconds>, folder: &JobFolder) -> End {
         let mut stopwatch = Stopwatch::start();
         let (mut status, mut overrun) = (None, None);
         // After SIGTERM the script's children get their time, even if it dies at once.
@@ -78,6 +78,10 @@ impl Watch {
                     stopwatch.go_on();
                     let _ = folder.write(&stopwatch.record());
                     libc::SIGCONT
+                }
+                Event::Relay(Control::Amend) => {
+                    walltime = folder.read().map(|Walltime(limit)| limit).ok().or(walltime);
+                    continue;
                 }
                 Event::Stop => {
                     kill_at.get_or_insert(Instant::now() + GRACE);

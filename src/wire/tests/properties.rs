@@ -77,6 +77,13 @@ fn body() -> impl Strategy<Value = Body> {
         (text(), text()).prop_map(|(first, second)| Body::OrderJob { first, second }),
         (text(), text()).prop_map(|(job, hosts)| Body::RunJob { job, hosts }),
         (text(), text()).prop_map(|(job, signal)| Body::SignalJob { job, signal }),
+        (text(), text()).prop_map(|(job, hosts)| Body::AsyncRunJob { job, hosts }),
+        (text(), text()).prop_map(|(job, signal)| Body::AsyncSignalJob { job, signal }),
+        (text(), any::<u8>(), bytes()).prop_map(|(job, streams, text)| Body::MessageJob {
+            job,
+            streams,
+            text: text.into()
+        }),
         attributes().prop_map(|criteria| Body::SelectJobs { criteria }),
         (attributes(), attributes())
             .prop_map(|(criteria, wanted)| Body::SelectStatus { criteria, wanted }),
