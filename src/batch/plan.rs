@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Batch, Errand};
-use crate::model::{Job, JobState, Key, Run, Timestamp};
+use crate::model::{HostShare, Job, JobState, Key, Run, Timestamp};
 use crate::sched::{Memory, Plan, Start};
 
 impl Batch {
@@ -41,10 +41,14 @@ impl Batch {
     pub(super) fn start(&mut self, Start { job, allocation, manner }: Start, now: Timestamp) {
         let unchanged = self.waiting(job.id).is_some_and(|it| Arc::ptr_eq(it, &job));
         let queue = self.view.cluster.queue(&job.credentials.class);
-        let usable = |node| self.view.node(node).is_some_and(|node| node.is_usable());
+        let usable = |share: &HostShare| {
+            self.view.node(&share.node).is_some_and(|node| {
+                node.is_usable() && !node.withheld_gpus().keys().any(|it| share.gpus.contains(*it))
+            })
+        };
         let still_holds = unchanged
             && queue.is_some_and(|queue| queue.settings.flag(Key::Started))
-            && allocation.hosts.iter().all(|share| usable(&share.node));
+            && allocation.hosts.iter().all(usable);
         let Some(first_host) = allocation.first_host().cloned().filter(|_| still_holds) else {
             self.effects.wants_pass = true;
             return;

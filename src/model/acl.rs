@@ -110,6 +110,12 @@ impl AclTest {
 }
 
 impl Acl {
+    /// The tests that let a job in.
+    pub fn admitting(&self) -> impl Iterator<Item = &AclTest> {
+        let admits = |it: &&AclEntry| matches!(it.mark, AclMark::Plain(_) | AclMark::Required);
+        self.0.iter().filter(admits).map(|entry| &entry.test)
+    }
+
     /// The job's affinity, or `None` if it is kept out.
     pub fn admits(&self, job: &Applicant) -> Option<Affinity> {
         self.judge(|entry| entry.test.matches(job))

@@ -29,6 +29,7 @@ pub struct PlacementPolicy {
     pub core_overcommit: Option<f64>,
     pub memory_overcommit: Option<f64>,
     pub sets: SetPolicy,
+    pub gpus: GpuPolicy,
     pub headers: FeatureHeaders,
     /// `ENABLEMULTINODEJOBS FALSE`.
     pub single_node: Option<ConfigLine>,
@@ -51,6 +52,7 @@ impl Default for PlacementPolicy {
             core_overcommit: None,
             memory_overcommit: None,
             sets: SetPolicy::default(),
+            gpus: GpuPolicy::default(),
             headers: FeatureHeaders::default(),
             single_node: None,
             single_part: None,
@@ -63,6 +65,23 @@ impl Default for PlacementPolicy {
 pub struct Set<T> {
     pub value: T,
     pub origin: ConfigLine,
+}
+
+/// How cores and memory are tied to GPUs.
+#[derive(Clone, Debug, Default)]
+pub struct GpuPolicy {
+    /// `AFFINITY=STRICT`.
+    pub strict_affinity: Option<ConfigLine>,
+    pub keep_cores: Option<Set<u64>>,
+    /// In bytes.
+    pub keep_memory: Option<Set<u64>>,
+    pub lend_time: Seconds,
+}
+
+impl GpuPolicy {
+    pub fn keeps_any(&self) -> bool {
+        self.keep_cores.is_some() || self.keep_memory.is_some()
+    }
 }
 
 /// For which resources the mom's figures count beside what jobs hold.

@@ -87,6 +87,12 @@ impl Amounts {
         self
     }
 
+    pub fn lower(&mut self, slot: Slot, most: u64) {
+        if let Some(count) = self.0.get_mut(slot.0) {
+            *count = most.min(*count);
+        }
+    }
+
     /// The slots that are not zero.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Slot, u64)> + '_ {
         self.0.iter().enumerate().filter(|(_, count)| **count > 0).map(|(at, n)| (Slot(at), *n))
@@ -117,6 +123,15 @@ impl Amounts {
 
     pub fn covers(&self, needed: &Self) -> bool {
         needed.iter().all(|(slot, count)| self.get(slot) >= count)
+    }
+
+    /// Whether `first` and `count` of `each` fit.
+    pub fn holds(&self, first: &Self, each: &Self, count: u64) -> bool {
+        (0..first.0.len().max(each.0.len())).map(Slot).all(|slot| {
+            let needed =
+                each.get(slot).checked_mul(count).and_then(|it| it.checked_add(first.get(slot)));
+            needed.is_some_and(|needed| needed <= self.get(slot))
+        })
     }
 
     /// How many of `each` fit in what is left after `first`.

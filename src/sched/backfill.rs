@@ -142,6 +142,7 @@ impl<'a> Pass<'a> {
                 Layer::RunningJobs,
                 it.interval(self.now),
                 &placement,
+                [],
             );
             search.chosen.push(it.job);
             self.combine(&candidates[at + 1..], worth + self.worth(it.job), left, search);

@@ -7,11 +7,12 @@ use itertools::Itertools;
 use super::amounts::{Amounts, Slot};
 use super::demand::Demand;
 use super::groups::{Tally, place_inside, shortage_inside};
-use super::matcher::{Offer, Placement, Share};
+use super::matcher::{Placement, Share};
 use super::objection::Objection;
+use super::offer::Offer;
 use super::timeline::{Booking, Layer, Timeline};
 use super::{HostIndex, Reservation, Shortage, View};
-use crate::model::{Contact, Interval, Job, NodeAccess, Timestamp};
+use crate::model::{Contact, Interval, Job, NodeAccess, Numbers, Timestamp};
 use crate::policy::Terms;
 
 pub struct Board<'a> {
@@ -43,15 +44,20 @@ impl Candidate<'_> {
 impl<'a> Board<'a> {
     pub fn new(view: &'a View, now: Timestamp, reservations: &[Arc<Reservation>]) -> Self {
         let inventory = &view.inventory;
-        let mut hosts: Vec<_> =
-            inventory.hosts().map(|(_, host)| Timeline::new(host.capacity.clone())).collect();
+        let timelines = inventory.hosts().zip(&view.cluster.nodes).map(|((_, host), node)| {
+            let withheld = node.withheld_gpus();
+            let numbers = host.gpus.iter().map(|gpu| gpu.number);
+            let withheld = numbers.filter(|number| withheld.contains_key(number)).collect();
+            Timeline::new(host.capacity.clone(), withheld)
+        });
+        let mut hosts = timelines.collect_vec();
         for reservation in reservations {
             for share in &reservation.shares {
                 hosts[share.host.0].reservations.push((reservation.clone(), share.amounts.clone()));
             }
         }
         let usable = view.cluster.nodes.iter().positions(|node| node.is_usable());
-        let pool = Timeline::new(inventory.floating.clone());
+        let pool = Timeline::new(inventory.floating.clone(), Numbers::default());
         let contacts = view.cluster.nodes.iter().map(|node| node.contact.as_ref()).collect();
         Self {
             view,
@@ -64,6 +70,7 @@ impl<'a> Board<'a> {
         }
     }
 
+    /// `numbers` gives the cores and the GPUs of each share, and may end early.
     pub fn book(
         &mut self,
         job: &Arc<Job>,
@@ -71,9 +78,13 @@ impl<'a> Board<'a> {
         layer: Layer,
         interval: Interval,
         on: &Placement,
+        numbers: impl IntoIterator<Item = (Numbers, Numbers)>,
     ) {
-        let booking =
-            |amounts| Booking { job: job.clone(), terms: terms.clone(), layer, interval, amounts };
+        let booking = |amounts, (cores, gpus)| {
+            let (job, terms) = (job.clone(), terms.clone());
+            Booking { job, terms, layer, interval, amounts, cores, gpus }
+        };
+        let mut numbers = numbers.into_iter();
         let (access, options) =
             (self.view.inventory.access(&job.request, terms), &job.request.options);
         self.has_single_user_jobs |= access == NodeAccess::SingleUser;
@@ -82,10 +93,12 @@ impl<'a> Board<'a> {
                 .with(Slot::CORES, self.cores_under(access, share))
                 .with(Slot::SWAP, options.swap_per_task.0.saturating_mul(share.tasks))
                 .with(Slot::DISK, options.disk_per_task.0.saturating_mul(share.tasks));
-            self.hosts[share.host.0].bookings.push(booking(amounts));
+            self.hosts[share.host.0]
+                .bookings
+                .push(booking(amounts, numbers.next().unwrap_or_default()));
         }
         if !on.floating.is_zero() {
-            self.pool.bookings.push(booking(on.floating.clone()));
+            self.pool.bookings.push(booking(on.floating.clone(), <_>::default()));
         }
     }
 
@@ -93,13 +106,9 @@ impl<'a> Board<'a> {
         self.view.inventory.host(host).capacity.get(Slot::CORES)
     }
 
-    /// A job that must be alone holds the cores that it does not use, too.
-    pub fn cores_held(&self, job: &Job, share: &Share) -> u64 {
-        self.cores_under(self.view.access(job), share)
-    }
-
-    /// A suspended job uses no cores, and then holds none.
-    fn cores_under(&self, access: NodeAccess, share: &Share) -> u64 {
+    /// A job that must be alone holds the cores that it does not use, too. A suspended one uses
+    /// none, and then holds none.
+    pub(super) fn cores_under(&self, access: NodeAccess, share: &Share) -> u64 {
         match share.amounts.get(Slot::CORES) {
             1.. if access.takes_whole_nodes() => self.cores(share.host),
             used => used,
@@ -111,20 +120,27 @@ impl<'a> Board<'a> {
     }
 
     pub fn offer(&self, it: &Candidate, host: HostIndex, start: Timestamp, layer: Layer) -> Offer {
-        let free = self.hosts[host.0].free(it.interval(start), it.job, &it.terms, layer);
-        let mut free = it.demand.usable(host, free);
-        if free.get(Slot::CORES) > 0 {
-            self.ceilings(
-                it,
-                host,
-                start,
-                layer,
-                &mut |slot, most: u64, _: &dyn Fn() -> Objection| {
-                    free.set(slot, most.min(free.get(slot)));
-                },
-            );
+        let (timeline, interval) = (&self.hosts[host.0], it.interval(start));
+        let mut free = it.demand.usable(host, timeline.free(interval, it.job, &it.terms, layer));
+        if free.get(Slot::CORES) == 0 {
+            return Offer::untied(host, free);
         }
-        Offer { host, free }
+        self.ceilings(it, host, start, layer, &mut |slot, most, _: &dyn Fn() -> Objection| {
+            free.lower(slot, most);
+        });
+        let idle = || self.idle(host, it.demand.gpu_type(), interval, layer);
+        if self.is_particular(host) {
+            let idle = idle();
+            free.lower(Slot::CORES, idle.cores.count());
+            free.lower(Slot::GPU, idle.gpus.len() as u64);
+        }
+        let keeps_out = |reservation: &Reservation| {
+            layer >= Layer::Reservations
+                && reservation.admits(it.job, &it.terms, interval).is_none()
+        };
+        let unkept =
+            || timeline.unkept(&self.view.inventory.policy.gpus, interval, layer, keeps_out);
+        Offer { host, free, ties: it.demand.ties(host, unkept, idle) }
     }
 
     pub fn pool_offer(&self, it: &Candidate, start: Timestamp, layer: Layer) -> Amounts {
@@ -171,7 +187,7 @@ impl<'a> Board<'a> {
         let mut room = 0_u64;
         let mut offers = Vec::new();
         for offer in hosts.iter().map(|host| self.offer(it, *host, start, layer)) {
-            let tasks = it.demand.most_tasks_within(&offer.free);
+            let tasks = it.demand.most_tasks_within(&offer);
             room = room.saturating_add(tasks);
             offers.extend((tasks > 0).then_some(offer));
         }
@@ -201,8 +217,8 @@ impl<'a> Board<'a> {
         openings.chunk_by(|a, b| a.0 == b.0).find_map(|opening| {
             let start = opening.first()?.0;
             for host in opening.iter().filter_map(|(_, host)| *host) {
-                let free = self.offer(it, host, start, Layer::PlannedJobs).free;
-                room.set(host, it.demand.most_tasks_within(&free));
+                let offer = self.offer(it, host, start, Layer::PlannedJobs);
+                room.set(host, it.demand.most_tasks_within(&offer));
             }
             if !room.may_suffice() {
                 return None;

@@ -5,11 +5,13 @@ use std::collections::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::Shortage;
-use super::amounts::{Amounts, Slot};
+use super::amounts::{Amounts, Resource, Slot};
 use super::groups::Fence;
 use super::inventory::{Host, HostIndex, Inventory};
+use super::offer::Offer;
 use crate::model::{
-    Bytes, GresNeed, JobFlag, Layout, NodeAccess, Part, PartitionName, Queue, Request, Scope,
+    Bytes, GpuType, GresNeed, JobFlag, Layout, NodeAccess, Part, PartitionName, Queue, Request,
+    Scope,
 };
 use crate::policy::Terms;
 
@@ -27,6 +29,7 @@ pub struct Demand<'a> {
     /// Those that it asks for and may use; `None` for all.
     partitions: Option<Vec<&'a PartitionName>>,
     pub access: NodeAccess,
+    pub wants_gpus: bool,
     pub fences: SmallVec<[Fence; 4]>,
 }
 
@@ -48,13 +51,13 @@ impl PartDemand<'_> {
         share
     }
 
-    /// How many of the part's tasks a host with `free` can take.
-    pub fn tasks_within(&self, free: &Amounts) -> u64 {
-        let fit = free.times(&self.per_task, &self.per_host);
+    /// How many of the part's tasks fit the offer, if the job gets `more_gpus` of its total there.
+    pub fn tasks_within(&self, offer: &Offer, more_gpus: u64) -> u64 {
+        let room = |most| offer.room(&self.per_task, &self.per_host, most, more_gpus);
         match self.part.layout {
-            Layout::Packed { tasks } => fit.min(tasks),
+            Layout::Packed { tasks } => room(tasks),
             Layout::Spread { tasks_each: tasks, .. } | Layout::Named { tasks, .. } => {
-                if fit >= tasks { tasks } else { 0 }
+                if room(tasks) == tasks { tasks } else { 0 }
             }
         }
     }
@@ -126,6 +129,7 @@ impl<'a> Demand<'a> {
             listed_hosts,
             partitions: partitions(&options.partitions, terms, inventory)?,
             access: inventory.access(request, terms),
+            wants_gpus: request.wants_gpus(),
             fences: inventory.fences(request, terms),
         })
     }
@@ -156,21 +160,47 @@ impl<'a> Demand<'a> {
     /// Whether the host, when empty, could carry some part of the job.
     pub fn could_use(&self, index: HostIndex) -> bool {
         let host = self.inventory.host(index);
-        let carries =
-            |part: &PartDemand| part.suits(index, host) && part.tasks_within(&host.capacity) > 0;
+        let carries = |part: &PartDemand| {
+            part.suits(index, host)
+                && host.capacity.holds(
+                    &part.per_host,
+                    &part.per_task,
+                    part.part.layout.tasks_per_host(),
+                )
+        };
         self.allows(index) && self.parts.iter().any(carries)
     }
 
-    /// What the job can use of `free`: nothing, if it must be alone and the host is not empty.
-    pub fn usable(&self, index: HostIndex, free: Amounts) -> Amounts {
-        let cores = self.inventory.host(index).capacity.get(Slot::CORES);
-        let shared = self.access.takes_whole_nodes() && free.get(Slot::CORES) < cores;
-        if shared { free.with(Slot::CORES, 0) } else { free }
+    pub fn gpu_type(&self) -> Option<&'a GpuType> {
+        self.request.options.gpu_type.as_ref()
     }
 
-    /// No placement puts more tasks than this on a host with `free`.
-    pub fn most_tasks_within(&self, free: &Amounts) -> u64 {
-        self.parts.iter().map(|part| part.tasks_within(free)).fold(0, u64::saturating_add)
+    /// What the job can use of `free`: only GPUs of its type, and nothing if it must be alone and
+    /// the host is not empty.
+    pub fn usable(&self, index: HostIndex, mut free: Amounts) -> Amounts {
+        let host = self.inventory.host(index);
+        if self.access.takes_whole_nodes() && free.get(Slot::CORES) < host.capacity.get(Slot::CORES)
+        {
+            free.set(Slot::CORES, 0);
+        }
+        if let kind @ Some(_) = self.gpu_type() {
+            free.lower(Slot::GPU, host.gpus_of(kind).count() as u64);
+        }
+        free
+    }
+
+    /// As the job would name it: `gpu:a100` if it asks for that type.
+    pub fn resource(&self, slot: Slot) -> Resource {
+        match self.gpu_type().filter(|_| slot == Slot::GPU) {
+            Some(kind) => Resource::Gres(format!("gpu:{kind}").as_str().into()),
+            None => self.inventory.resource(slot).clone(),
+        }
+    }
+
+    /// No placement puts more tasks than this on the offer's host.
+    pub fn most_tasks_within(&self, offer: &Offer) -> u64 {
+        let tasks = self.parts.iter().map(|it| it.tasks_within(offer, self.per_job.get(Slot::GPU)));
+        tasks.fold(0, u64::saturating_add)
     }
 
     /// What the job takes from the floating pool when it runs on this many hosts.

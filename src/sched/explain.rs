@@ -5,11 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::board::Candidate;
-use super::matcher::Offer;
+use super::offer::Offer;
 use super::reservation::lack_of_room;
 use super::shortage::fits_when_empty;
 use super::timeline::{Booking, Layer, Timeline};
-use super::wait::NoBackfill;
+use super::wait::{NoBackfill, WithheldGpu};
 use super::{HostIndex, Level, Pass, Reservation, Shortage, Wait, could_ever_run};
 use crate::model::{Job, JobFlag, JobState, Seconds};
 use crate::policy::Backfill;
@@ -88,7 +88,8 @@ impl Inquiry<'_> {
         }
         match layer {
             Layer::Nothing => {
-                self.unusable_nodes().or_else(objection).or(Some(Wait::Impossible { shortage }))
+                (self.withheld_gpus().or_else(|| self.unusable_nodes()).or_else(objection))
+                    .or(Some(Wait::Impossible { shortage }))
             }
             Layer::RunningJobs if self.candidate.job.request.hosts() == 1 => {
                 objection().or_else(|| self.busy(shortage))
@@ -142,11 +143,17 @@ impl Inquiry<'_> {
     fn narrowed(&self, below: Layer, layer: Layer) -> impl Iterator<Item = &Timeline> {
         let demand = &self.candidate.demand;
         let room = move |host, layer| {
-            let free = self.offer(host, layer).free;
+            let offer = self.offer(host, layer);
+            let free = &offer.free;
             let totals = demand.per_job.iter().map(|(slot, total)| free.get(slot).min(total));
             // Parts that each still fit may no longer fit together.
             let shared = (demand.parts.len() > 1).then(|| free.iter().collect_vec());
-            (demand.most_tasks_within(&free), totals.collect_vec(), shared)
+            let tied = offer
+                .ties
+                .as_deref()
+                .cloned()
+                .filter(|_| shared.is_some() || !demand.per_job.is_zero());
+            (demand.most_tasks_within(&offer), totals.collect_vec(), shared, tied)
         };
         let hosts =
             self.hosts.iter().filter(move |host| room(**host, layer) != room(**host, below));
@@ -170,6 +177,21 @@ impl Inquiry<'_> {
         });
         let nodes = nodes.map(|(_, node)| node.name().clone()).collect_vec();
         (!nodes.is_empty()).then_some(Wait::NodesUnusable { nodes })
+    }
+
+    fn withheld_gpus(&self) -> Option<Wait> {
+        let (view, demand) = (self.pass.view, &self.candidate.demand);
+        let hosts = self.hosts.iter().filter(|_| demand.wants_gpus);
+        let gpus = hosts.flat_map(|index| {
+            let (host, reasons) =
+                (view.inventory.host(*index), view.cluster.nodes[index.0].withheld_gpus());
+            host.gpus_of(demand.gpu_type()).filter_map(move |gpu| {
+                let reason = reasons.get(&gpu.number)?.to_string();
+                Some(WithheldGpu { node: host.name.clone(), number: gpu.number, reason })
+            })
+        });
+        let gpus = gpus.collect_vec();
+        (!gpus.is_empty()).then_some(Wait::GpusWithheld { gpus })
     }
 
     fn busy(&self, shortage: Shortage) -> Option<Wait> {

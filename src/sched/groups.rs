@@ -10,7 +10,8 @@ use smol_str::SmolStr;
 
 use super::amounts::{Amounts, Slot};
 use super::demand::Demand;
-use super::matcher::{Offer, Placement, place};
+use super::matcher::{Placement, place};
+use super::offer::Offer;
 use super::{HostIndex, Shortage};
 use crate::model::ConfigLine;
 
@@ -110,7 +111,7 @@ impl Division {
     fn rooms(&self, demand: &Demand, offers: &[Offer]) -> Vec<Room> {
         let mut rooms = vec![Room::default(); self.names.len()];
         for (at, offer) in offers.iter().enumerate() {
-            let tasks = demand.most_tasks_within(&offer.free);
+            let tasks = demand.most_tasks_within(offer);
             for group in self.groups_of(offer.host) {
                 let room = &mut rooms[*group];
                 room.tasks = room.tasks.saturating_add(tasks);

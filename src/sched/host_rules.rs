@@ -3,6 +3,7 @@
 use super::amounts::{Amounts, Slot};
 use super::board::{Board, Candidate};
 use super::objection::{NodeLimit, Objection};
+use super::offer::Offer;
 use super::timeline::{Booking, Layer};
 use super::{HostIndex, Seeker, Wait};
 use crate::model::{Interval, NodeAccess, QueueName, Timestamp, UserName};
@@ -26,10 +27,10 @@ impl Board<'_> {
     pub fn host_objection(&self, it: &Candidate, host: HostIndex) -> Option<Wait> {
         let (interval, layer) = (it.interval(self.now), Layer::RunningJobs);
         let free = self.hosts[host.0].free(interval, it.job, &it.terms, layer);
-        let room = |free: &Amounts| it.demand.most_tasks_within(free);
-        let (mut least, mut found) = (room(&free), None);
+        let room = |free| it.demand.most_tasks_within(&Offer::untied(host, free));
+        let (mut least, mut found) = (room(free.clone()), None);
         self.ceilings(it, host, self.now, layer, &mut |slot, most, why: &dyn Fn() -> Objection| {
-            let left = room(&free.clone().with(slot, most.min(free.get(slot))));
+            let left = room(free.clone().with(slot, most.min(free.get(slot))));
             if left < least {
                 (least, found) = (left, Some(why()));
             }
@@ -90,9 +91,7 @@ impl Board<'_> {
         let newcomer = Newcomer { user, class, access, terms };
         let bookings = &self.hosts[host.0].bookings;
         let others = Neighbours { bookings, interval, layer: Layer::PlannedJobs };
-        let tell = &mut |slot, most: u64, _: &dyn Fn() -> Objection| {
-            free.set(slot, most.min(free.get(slot)));
-        };
+        let tell = &mut |slot, most, _: &dyn Fn() -> Objection| free.lower(slot, most);
         self.access_ceiling(&newcomer, &others, tell);
         self.limit_ceilings(&newcomer, [(&seeker.task(), 1)].into_iter(), host, &others, tell);
         self.gauge_ceilings(host, interval.start, tell);

@@ -109,6 +109,7 @@ fn administrative(view: &View, stored: &Administrative) -> Reservation {
         interval: stored.interval,
         rules: stored.rules.clone(),
         shares: shares.collect(),
+        is_for_gpu_jobs: view.is_for_gpu_jobs(&stored.base, &stored.rules),
         instance: None,
     }
 }
@@ -169,6 +170,7 @@ impl<'a> Ground<'a> {
             interval: instance.interval,
             rules: standing.rules.clone(),
             shares: Vec::new(),
+            is_for_gpu_jobs: self.view.is_for_gpu_jobs(&standing.name, &standing.rules),
             instance: Some(instance),
         };
         let ahead = |length: Seconds| Seconds(length.0 * u64::from(standing.depth - 1));

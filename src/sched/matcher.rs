@@ -5,17 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use itertools::Itertools;
 
-use super::amounts::Amounts;
+use super::amounts::{Amounts, Slot};
 use super::demand::{Demand, PartDemand};
 use super::inventory::HostIndex;
+use super::offer::Offer;
 use crate::model::Layout;
-
-/// What a host has free for one job over one interval.
-#[derive(Clone, Debug)]
-pub struct Offer {
-    pub host: HostIndex,
-    pub free: Amounts,
-}
 
 /// Counts, not yet particular cores and devices.
 #[derive(Clone, Debug)]
@@ -34,7 +28,8 @@ pub struct Share {
 /// Places `demand` on `offers`, which come in order of preference.
 pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placement> {
     let attempt = |offers: &[&Offer]| {
-        let shares = Attempt::new(demand, offers).finish()?;
+        let mut attempts = gpu_credits(demand, offers).map(|it| Attempt::new(demand, offers, it));
+        let shares = attempts.find_map(Attempt::finish)?;
         let floating = demand.floating(shares.len() as u64);
         pool.covers(&floating).then_some(Placement { shares, floating })
     };
@@ -64,11 +59,20 @@ pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placem
             offers.sort_by_cached_key(|offer| {
                 let host = demand.inventory.host(offer.host);
                 let wanted_by = demand.parts.iter().filter(|p| p.suits(offer.host, host)).count();
-                (wanted_by, Reverse(demand.most_tasks_within(&offer.free)))
+                (wanted_by, Reverse(demand.most_tasks_within(offer)))
             });
             attempt(&offers)
         })
     })
+}
+
+/// What a host allows may depend on the GPUs that the job gets there, and a per-job count is
+/// dealt last. So each share of it that an even deal can give is tried, the largest first.
+fn gpu_credits(demand: &Demand, offers: &[&Offer]) -> impl Iterator<Item = u64> + use<> {
+    let total = demand.per_job.get(Slot::GPU);
+    let matters = total > 0 && offers.iter().any(|offer| offer.ties.is_some());
+    let most_hosts = if matters { offers.len() as u64 } else { 1 };
+    (1..=most_hosts).map(move |hosts| total / hosts).dedup()
 }
 
 /// In millionths, how much of the per-job counts the offer has: of the scarcest, then of all.
@@ -86,6 +90,8 @@ struct Attempt<'a> {
     demand: &'a Demand<'a>,
     offers: &'a [&'a Offer],
     taken: Vec<Option<Taken>>,
+    /// How many GPUs of the per-job count each host is taken to get.
+    gpu_credit: u64,
 }
 
 #[derive(Clone)]
@@ -104,13 +110,14 @@ struct Seats {
     settled: Vec<bool>,
 }
 
-fn carries(demand: &Demand, part: &PartDemand, offer: &Offer) -> bool {
-    part.suits(offer.host, demand.inventory.host(offer.host)) && part.tasks_within(&offer.free) > 0
+fn carries(demand: &Demand, part: &PartDemand, offer: &Offer, gpu_credit: u64) -> bool {
+    part.suits(offer.host, demand.inventory.host(offer.host))
+        && part.tasks_within(offer, gpu_credit) > 0
 }
 
 impl<'a> Attempt<'a> {
-    fn new(demand: &'a Demand<'a>, offers: &'a [&'a Offer]) -> Self {
-        Self { demand, offers, taken: vec![None; offers.len()] }
+    fn new(demand: &'a Demand<'a>, offers: &'a [&'a Offer], gpu_credit: u64) -> Self {
+        Self { demand, offers, taken: vec![None; offers.len()], gpu_credit }
     }
 
     fn finish(mut self) -> Option<Vec<Share>> {
@@ -128,6 +135,10 @@ impl<'a> Attempt<'a> {
             self.pack(part)?;
         }
         self.spread_job_totals()?;
+        let mut pairs = self.taken.iter().zip(self.offers);
+        if pairs.any(|(taken, offer)| taken.as_ref().is_some_and(|it| !offer.allows(&it.amounts))) {
+            return None;
+        }
 
         let mut shares: Vec<_> = (self.taken.into_iter().zip(self.offers))
             .filter_map(|(taken, offer)| Some((taken?, offer.host)))
@@ -138,8 +149,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn suitable(&self, part: &'a PartDemand) -> impl Iterator<Item = usize> + use<'a> {
-        let demand = self.demand;
-        self.offers.iter().positions(move |offer| carries(demand, part, offer))
+        let Self { demand, gpu_credit, .. } = *self;
+        self.offers.iter().positions(move |offer| carries(demand, part, offer, gpu_credit))
     }
 
     /// Gives each part that counts hosts that many of its own: the earliest offers that can serve
@@ -168,7 +179,7 @@ impl<'a> Attempt<'a> {
             let open = (0..parts.len()).filter(|part| {
                 !settled[*part]
                     && !joining.contains_key(part)
-                    && carries(self.demand, &parts[*part], self.offers[at])
+                    && carries(self.demand, &parts[*part], self.offers[at], self.gpu_credit)
             });
             let open = open.collect_vec();
             if let Some(&part) = open.iter().find(|part| vacant[**part] > 0) {
@@ -225,9 +236,8 @@ impl<'a> Attempt<'a> {
             if tasks == 0 {
                 break;
             }
-            let paid = Amounts::default();
-            let once = if self.taken[at].is_some() { &paid } else { &part.per_host };
-            let here = self.left(at).times(&part.per_task, once).min(tasks);
+            let base = self.taken[at].as_ref().map_or(&part.per_host, |taken| &taken.amounts);
+            let here = self.offers[at].room(&part.per_task, base, tasks, self.gpu_credit);
             if here > 0 {
                 self.take(at, index, here);
                 tasks -= here;

@@ -5,6 +5,7 @@
 //! matcher place that on what the timelines offer. Admission runs the same matcher on the empty
 //! [`Inventory`]. Every "no" is a value: a [`Shortage`], inside a [`Wait`] if time can mend it.
 
+mod affinity;
 mod amounts;
 mod backfill;
 mod board;
@@ -28,6 +29,7 @@ mod matcher;
 mod memory;
 mod node_sets;
 mod objection;
+mod offer;
 mod order;
 mod outlook;
 mod pass;
@@ -38,6 +40,7 @@ mod queue;
 mod reservation;
 mod shortage;
 mod start;
+mod ties;
 mod timeline;
 mod wait;
 mod windows;

@@ -143,7 +143,9 @@ impl<'a> Pass<'a> {
             return false;
         };
         let (job, interval) = (candidate.job, candidate.interval(start));
-        self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement);
+        let claims = placement.shares.iter().map(|share| self.board.claim(candidate, share, start));
+        let claims: Vec<_> = claims.collect();
+        self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement, claims);
         self.planned.push(PlannedJob { job: job.clone(), interval, placement });
         true
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::amounts::{Amounts, Slot};
 use super::board::Candidate;
 use super::inventory::Host;
+use super::offer::Offer;
 use super::timeline::Layer;
 use super::{HostIndex, Pass, PlannedJob, Reservation, Resource, Wait};
 use crate::model::{HostName, Job, JobId, Timestamp};
@@ -106,19 +107,20 @@ impl<'a> Pass<'a> {
         }
         wanted_here().next().ok_or(Obstacle::HostList)?;
         let part = wanted_here().find(|part| part.suits(index, host)).ok_or(Obstacle::Features)?;
-        let within = |free: &Amounts| match demand.most_tasks_within(free) {
+        let within = |offer: &Offer| match demand.most_tasks_within(offer) {
             0 => {
-                let short = part.smallest_share().iter().find(|(slot, n)| free.get(*slot) < *n);
+                let short =
+                    part.smallest_share().iter().find(|(slot, n)| offer.free.get(*slot) < *n);
                 let slot = short.map_or(Slot::CORES, |(slot, _)| slot);
-                Err(Obstacle::Lacks(inventory.resource(slot).clone()))
+                Err(Obstacle::Lacks(demand.resource(slot)))
             }
             tasks => Ok(tasks),
         };
-        within(&host.capacity)?;
+        within(&demand.offer_when_empty(index))?;
         if idle_cores == 0 {
             return Err(Obstacle::Unavailable);
         }
-        let free = |layer| self.board.offer(it, index, self.now, layer).free;
+        let free = |layer| self.board.offer(it, index, self.now, layer);
         within(&free(Layer::RunningJobs))?;
         // A job's own plan is not in its way.
         let is_planned = self.plan_of(it.job.id).is_some();

@@ -7,7 +7,6 @@ use foldhash::HashMap;
 
 use super::board::{Board, Candidate};
 use super::demand::Demand;
-use super::devices::Devices;
 use super::matcher::Placement;
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, Wait, calendar};
 use crate::model::{
@@ -66,7 +65,6 @@ pub struct Pass<'a> {
     pub ranking: Ranking<'a>,
     pub board: Board<'a>,
     pub(super) throttle: Throttle<'a>,
-    pub(super) devices: Devices<'a>,
     /// The jobs that hold resources.
     pub(super) running: Vec<&'a Arc<Job>>,
     /// Between a soft and a hard limit, in order of priority. Only backfill starts them.
@@ -103,7 +101,6 @@ impl<'a> Pass<'a> {
             planned: Vec::new(),
             ranking: Ranking::new(view, now),
             throttle: Throttle::new(view, now),
-            devices: Devices::new(&view.inventory),
             running: Vec::new(),
             over_soft_limit: Vec::new(),
             barred: HashMap::default(),

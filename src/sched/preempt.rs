@@ -201,8 +201,9 @@ impl<'a> Pass<'a> {
                 self.view.inventory.find(&share.node).is_some_and(|host| {
                     let free =
                         self.board.hosts[host.0].free(rest, job, &terms, Layer::Reservations);
+                    let idle = self.board.idle(host, None, rest, Layer::RunningJobs);
                     self.view.cluster.nodes[host.0].contact.is_some()
-                        && self.devices.are_free(host, &share.cores)
+                        && share.cores.without(&idle.cores).is_empty()
                         && free.get(Slot::CORES) >= share.cores.count()
                 })
             };

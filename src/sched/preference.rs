@@ -3,7 +3,7 @@
 use super::HostIndex;
 use super::amounts::Slot;
 use super::board::{Board, Candidate};
-use super::matcher::Offer;
+use super::offer::Offer;
 use super::timeline::{Booking, Layer};
 use crate::model::{Affinity, Bytes, JobFlag, Load, NodeAllocation, Timestamp};
 use crate::policy::NodeFigure;
@@ -43,9 +43,10 @@ impl Board<'_> {
             Contiguous => [host.rack_order as i64, 0],
         };
         // GPU jobs fill partly used nodes; the others stay off GPU nodes.
-        let gpus = match it.job.request.wants_gpus() {
-            true => offer.free.get(Slot::GPU),
-            false => inventory.gpus(index),
+        let (all_gpus, free_gpus) = (inventory.gpus(index), offer.free.get(Slot::GPU));
+        let gpus = match it.demand.wants_gpus {
+            true => (free_gpus == all_gpus, free_gpus),
+            false => (false, all_gpus),
         };
         let gap = (policy == LastAvailable).then(|| self.next_claim(index, it.interval(start).end));
         let from_the_end = matches!(policy, LastAvailable | MinResource | CpuLoad);

@@ -22,6 +22,8 @@ pub struct Reservation {
     pub interval: Interval,
     pub rules: Arc<ReservationRules>,
     pub shares: Vec<Share>,
+    /// What it holds counts as kept for idle GPUs.
+    pub(super) is_for_gpu_jobs: bool,
     /// `None` for one that `setres` made.
     pub(super) instance: Option<Instance>,
 }

@@ -8,8 +8,11 @@ use super::amounts::{Amounts, Resource, Slot};
 use super::demand::{Demand, PartDemand};
 use super::groups::{Rule, place_inside, shortage_inside};
 use super::inventory::Inventory;
-use super::matcher::Offer;
-use crate::model::{Feature, GresName, HostName, Layout, Options, PartitionName, Queue, Request};
+use super::offer::Offer;
+use crate::model::{
+    ConfigLine, Feature, GresName, HostName, Layout, Options, PartitionName, Queue, Request,
+    Seconds,
+};
 use crate::policy::Terms;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +85,20 @@ pub enum Shortage {
         needed: u64,
         found: u64,
     },
+    /// It would fit, but for what stays free for idle GPUs. `most` is what a node leaves it.
+    Kept {
+        resource: Resource,
+        per_gpu: u64,
+        most: u64,
+        lend_time: Option<Seconds>,
+        origin: ConfigLine,
+    },
+    /// It would fit, but for strict affinity. `most` cores are near that many `gpus`.
+    NearCores {
+        gpus: u64,
+        most: u64,
+        origin: ConfigLine,
+    },
     /// Each part fits, but not all at once.
     Together,
 }
@@ -107,8 +124,7 @@ pub(super) fn fits_when_empty(
     let mut demand = Demand::new(request, queue, terms, inventory)?;
     demand.fences.retain(|fence| !matches!(fence.division.rule, None | Some(Rule::KindOfMom)));
     let hosts = inventory.hosts().filter(|(index, _)| demand.allows(*index));
-    let offers: Vec<_> =
-        hosts.map(|(host, it)| Offer { host, free: it.capacity.clone() }).collect();
+    let offers = hosts.map(|(host, _)| demand.offer_when_empty(host)).collect_vec();
     if place_inside(&demand.fences, &demand, &offers, &inventory.floating).is_some() {
         return Ok(());
     }
@@ -140,7 +156,7 @@ fn narrowing(options: &Options) -> Vec<String> {
 impl Shortage {
     /// The plainest reason why `demand` does not fit.
     pub(super) fn find(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Self {
-        let resource = |slot| demand.inventory.resource(slot).clone();
+        let resource = |slot| demand.resource(slot);
         let floating = demand.floating(demand.request.hosts());
         if let Some((slot, needed)) = floating.iter().find(|(slot, n)| pool.get(*slot) < *n) {
             return Self::Floating { resource: resource(slot), needed, found: pool.get(slot) };
@@ -148,13 +164,17 @@ impl Shortage {
         if offers.is_empty() {
             return Self::AnyNode;
         }
+        if let Some(shortage) = Self::of_ties(demand, offers, pool) {
+            return shortage;
+        }
+        let offers = &offers.iter().map(|it| Offer::untied(it.host, it.free.clone())).collect_vec();
         if let Some(shortage) = demand.parts.iter().find_map(|p| Self::of_part(demand, p, offers)) {
             return shortage;
         }
         let layouts = demand.request.parts.iter().map(|part| &part.layout);
         let hosts = layouts.map(|l| l.hosts().unwrap_or(l.tasks())).fold(0, u64::saturating_add);
         let in_all = demand.per_job.iter().find_map(|(slot, needed)| {
-            let usable = offers.iter().filter(|offer| demand.most_tasks_within(&offer.free) > 0);
+            let usable = offers.iter().filter(|offer| demand.most_tasks_within(offer) > 0);
             let richest = usable.map(|offer| offer.free.get(slot)).sorted().rev();
             let found = richest.take(hosts.try_into().ok()?).fold(0, u64::saturating_add);
             (found < needed).then(|| Self::InAll { resource: resource(slot), needed, found })
@@ -180,12 +200,11 @@ impl Shortage {
         for (slot, needed) in share.iter().rev() {
             let most = suitable.iter().map(|offer| offer.free.get(slot)).max().unwrap_or(0);
             if most < needed {
-                let resource = inventory.resource(slot).clone();
-                return Some(Self::OnOneNode { resource, needed, most });
+                return Some(Self::OnOneNode { resource: demand.resource(slot), needed, most });
             }
         }
-        let fits = suitable.iter().map(|offer| part.tasks_within(&offer.free));
-        let each = inventory.named(&share);
+        let fits = suitable.iter().map(|offer| part.tasks_within(offer, 0));
+        let each = share.iter().map(|(slot, count)| (demand.resource(slot), count)).collect();
         match part.part.layout.hosts() {
             Some(needed) => {
                 let found = fits.filter(|tasks| *tasks > 0).count() as u64;
@@ -218,6 +237,7 @@ impl Shortage {
         match self {
             Self::OnOneNode { resource, .. }
             | Self::InAll { resource, .. }
+            | Self::Kept { resource, .. }
             | Self::Floating { resource, .. } => Some(resource),
             Self::InGroup { shortage, .. } | Self::AmongChosen { shortage, .. } => {
                 shortage.resource()
@@ -266,7 +286,7 @@ impl Shortage {
                 let found = or_none(*found);
                 format!("needs {} with {}, the cluster has {found}", nodes(*needed), list(each))
             }
-            Self::EmptyHosts { .. } => self.for_now(),
+            Self::EmptyHosts { .. } | Self::Kept { .. } | Self::NearCores { .. } => self.for_now(),
             Self::Tasks { needed, found, each } => {
                 format!("needs {needed} x {}, the cluster has room for {found}", list(each))
             }
@@ -309,6 +329,21 @@ impl Shortage {
             Self::Floating { resource, needed, found } => {
                 format!("needs {} in all, finds {found} free", resource.quantity(*needed))
             }
+            Self::Kept { resource, per_gpu, most, lend_time, origin } => {
+                let rule = if *resource == Resource::Cores { "KEEPCORES" } else { "KEEPMEM" };
+                let (each, most) = (resource.quantity(*per_gpu), resource.quantity(*most));
+                let lent =
+                    lend_time.iter().map(|it| format!(", or a walltime of at most {it}")).join("");
+                format!(
+                    "needs what is kept for idle GPUs, {each} for each ({rule} at {origin}); it \
+                     can have {most} on a GPU node, and more only with more GPUs{lent}"
+                )
+            }
+            Self::NearCores { gpus, most, origin } => format!(
+                "needs all its cores near its GPUs (AFFINITY=STRICT at {origin}), and finds at \
+                 most {} near {gpus} gpu",
+                Resource::Cores.quantity(*most)
+            ),
             Self::InGroup { rule, group, shortage } => {
                 shortage.for_now() + &rule.describe(group.as_deref())
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use super::amounts::Slot;
 use super::board::Candidate;
@@ -11,7 +12,7 @@ use super::matcher::{Placement, Share};
 use super::timeline::Layer;
 use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
 use crate::model::{
-    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, SpareGpus, StartManner, Timestamp,
+    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, StartManner, Timestamp,
 };
 
 impl<'a> Pass<'a> {
@@ -106,8 +107,7 @@ impl<'a> Pass<'a> {
         let mut hosts = self.board.suitable(candidate, hosts);
         let mut fallback = None;
         while let Some(placement) = self.place(candidate, &hosts, layer) {
-            let allocation =
-                self.devices.pick(&placement, |share| self.spare_gpus(candidate, share));
+            let allocation = self.board.pick(candidate, &placement, layer);
             let Some(misread) = self.misread_host(&allocation) else { return Some(allocation) };
             // Waiting brings equal numbers only where the counts are equal.
             if !allocation.hosts.iter().map(|share| share.gpus.count()).all_equal() {
@@ -135,16 +135,6 @@ impl<'a> Pass<'a> {
         self.view.inventory.find(&prefix_clashes(allocation).first()?.1.node)
     }
 
-    /// The GPUs that come unasked with all cores of a node.
-    fn spare_gpus(&self, candidate: &Candidate, share: &Share) -> u64 {
-        let whole = self.board.cores_held(candidate.job, share) == self.board.cores(share.host);
-        if !whole || candidate.job.request.spare_gpus == SpareGpus::Leave {
-            return 0;
-        }
-        let offer = self.board.offer(candidate, share.host, self.now, Layer::PlannedJobs);
-        offer.free.get(Slot::GPU).saturating_sub(share.amounts.get(Slot::GPU))
-    }
-
     /// A job that has been told to end is about to.
     pub(super) fn held_interval(&self, job: &Job, run: &Run) -> Interval {
         let held = job.held_interval(run, self.now);
@@ -167,20 +157,20 @@ impl<'a> Pass<'a> {
 
     pub(super) fn hold(&mut self, job: &Arc<Job>, interval: Interval, allocation: &Allocation) {
         let inventory = &self.view.inventory;
-        let mut shares = Vec::new();
+        let (mut shares, mut numbers) = (Vec::new(), SmallVec::<[_; 2]>::new());
         for share in &allocation.hosts {
-            if let Some(host) = inventory.find(&share.node) {
-                self.devices.hold(host, share);
-                shares.push(Share {
-                    host,
-                    tasks: share.tasks,
-                    amounts: inventory.amounts_of(share),
-                });
-            }
+            let Some(host) = inventory.find(&share.node) else { continue };
+            // The timeline does not count a GPU that has failed or gone, whoever holds it.
+            let present = inventory.host(host).gpus.iter().map(|gpu| gpu.number);
+            let gpus: Numbers = present.filter(|number| share.gpus.contains(*number)).collect();
+            let gpus = gpus.without(&self.board.hosts[host.0].withheld);
+            let amounts = inventory.amounts_of(share).with(Slot::GPU, gpus.count());
+            shares.push(Share { host, tasks: share.tasks, amounts });
+            numbers.push((share.cores.clone(), gpus));
         }
         let placement =
             Placement { shares, floating: inventory.gres_amounts(&allocation.floating) };
-        self.board.book(job, &self.terms(job), Layer::RunningJobs, interval, &placement);
+        self.board.book(job, &self.terms(job), Layer::RunningJobs, interval, &placement, numbers);
     }
 
     /// Also drops the hosts that have none from `open`.

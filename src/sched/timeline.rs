@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Reservation;
 use super::amounts::{Amounts, Slot};
 use super::reservation::is_confined;
-use crate::model::{Affinity, Interval, Job, Timestamp};
+use crate::model::{Affinity, Interval, Job, Numbers, Timestamp};
 use crate::policy::Terms;
 
 /// Which entries count. Each level includes those before it; explanations go through them in turn.
@@ -31,18 +31,24 @@ pub struct Booking {
     pub layer: Layer,
     pub interval: Interval,
     pub amounts: Amounts,
+    /// Empty where it holds only counts.
+    pub cores: Numbers,
+    pub gpus: Numbers,
 }
 
 #[derive(Debug)]
 pub struct Timeline {
+    /// Without the GPUs that are `withheld`.
     capacity: Amounts,
+    pub withheld: Numbers,
     pub bookings: Vec<Booking>,
     pub reservations: Vec<(Arc<Reservation>, Amounts)>,
 }
 
 impl Timeline {
-    pub fn new(capacity: Amounts) -> Self {
-        Self { capacity, bookings: Vec::new(), reservations: Vec::new() }
+    pub fn new(mut capacity: Amounts, withheld: Numbers) -> Self {
+        capacity.subtract(&Amounts::default().with(Slot::GPU, withheld.count()));
+        Self { capacity, withheld, bookings: Vec::new(), reservations: Vec::new() }
     }
 
     /// What `job` can have throughout `interval`, given the entries up to `layer`.
@@ -69,11 +75,15 @@ impl Timeline {
         keeps_out: impl Fn(&Reservation) -> bool,
     ) -> Amounts {
         let mut free = self.free_at(interval.start, layer, &keeps_out);
-        // Only the start of an entry can lower what is free.
-        for moment in moments(interval, self.starts()).skip(1) {
+        for moment in self.low_points(interval).skip(1) {
             free.limit_to(&self.free_at(moment, layer, &keeps_out));
         }
         free
+    }
+
+    /// Only the start of an entry can lower what is free.
+    pub(super) fn low_points(&self, interval: Interval) -> impl Iterator<Item = Timestamp> + '_ {
+        moments(interval, self.starts())
     }
 
     fn starts(&self) -> impl Iterator<Item = Timestamp> + '_ {
@@ -106,11 +116,11 @@ impl Timeline {
         self.free_at(moment, Layer::RunningJobs, |_| false)
     }
 
-    fn active(&self, moment: Timestamp, layer: Layer) -> impl Iterator<Item = &Booking> {
+    pub(super) fn active(&self, moment: Timestamp, layer: Layer) -> impl Iterator<Item = &Booking> {
         self.bookings.iter().filter(move |it| it.layer <= layer && it.interval.contains(moment))
     }
 
-    fn free_at(
+    pub(super) fn free_at(
         &self,
         moment: Timestamp,
         layer: Layer,
@@ -135,7 +145,7 @@ impl Timeline {
         self.unused_among(moment, layer, |_| true)
     }
 
-    fn unused_among(
+    pub(super) fn unused_among(
         &self,
         moment: Timestamp,
         layer: Layer,

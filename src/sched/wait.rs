@@ -56,6 +56,10 @@ pub enum Wait {
     NodesUnusable {
         nodes: Vec<HostName>,
     },
+    /// It fits only with GPUs that have failed or are offline.
+    GpusWithheld {
+        gpus: Vec<WithheldGpu>,
+    },
     /// Running jobs hold what it needs; `holders` come in the order of their ends.
     Busy {
         shortage: Shortage,
@@ -101,6 +105,19 @@ pub enum NoBackfill {
     Flagged,
     Chunking,
     TooDeep,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WithheldGpu {
+    pub node: HostName,
+    pub number: u32,
+    pub reason: String,
+}
+
+impl Display for WithheldGpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-gpu/{} ({})", self.node, self.number, self.reason)
+    }
 }
 
 impl Wait {
@@ -149,6 +166,9 @@ impl Wait {
                     "it needs nodes that are down, offline or running unknown jobs: {}",
                     some_of(nodes)
                 )
+            }
+            Self::GpusWithheld { gpus } => {
+                format!("it needs GPUs that are withheld: {}", some_of(gpus))
             }
             Self::Busy { shortage, holders } => {
                 let jobs = if holders.len() == 1 { "job" } else { "jobs" };

@@ -93,7 +93,7 @@ pub const AMCFG: &[Idle] = &[Idle::new(
          WIREPROTOCOL",
 )];
 
-pub const GRESCFG: &[Idle] = &[Idle::new(NotYet, "AFFINITY CHARGE KEEPCORES KEEPMEM LENDTIME")];
+pub const GRESCFG: &[Idle] = &[Idle::new(NotYet, "CHARGE")];
 
 pub const TOPOLOGYCFG: &[Idle] = &[Idle::new(NotYet, "FEATURES WAIT")];
 

@@ -8,6 +8,7 @@ mod control;
 mod credentials;
 mod document;
 mod fairshare;
+mod gpu_placement;
 mod gres;
 mod idle;
 mod nodes;
@@ -233,7 +234,12 @@ pub static SECTIONS: [Section; 14] = {
         },
         Section {
             open: Draft::open_gres,
-            ..Section::new("GRESCFG", Some("resource"), &[gres::GRESCFG], &[idle::GRESCFG])
+            ..Section::new(
+                "GRESCFG",
+                Some("resource"),
+                &[gres::GRESCFG, gpu_placement::GRESCFG],
+                &[idle::GRESCFG],
+            )
         },
         Section {
             open: Draft::open_standing,
