@@ -8,6 +8,7 @@ mod enforcement;
 mod fairshare;
 mod gres;
 mod holds;
+mod keeping;
 mod launch;
 mod life;
 mod limits;
