@@ -3,13 +3,12 @@
 use itertools::Itertools;
 
 use super::resources::{ResourceList, bad_resource, bad_value};
-use super::tasks::is_gpu_mode;
 use crate::model::{
     GresName, GresNeed, Layout, Part, Queue, Request, Scope, ScopeSource, SpareGpus,
 };
 use crate::policy::Terms;
 use crate::sched::{Resource, Shortage, View, could_ever_run};
-use crate::syntax::request::{self, GresWord};
+use crate::syntax::request::{self, GresWord, is_gpu_mode};
 use crate::wire::{Code, Rejection};
 
 /// The names in `Resource_List` that ask for generic resources.

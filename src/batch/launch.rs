@@ -4,7 +4,7 @@ use bstr::BString;
 use itertools::Itertools;
 
 use super::resources::{self, Reader};
-use crate::model::{Allocation, Job, JobAttribute, MomKind, Numbers, Run};
+use crate::model::{Allocation, Job, JobAttribute, MomKind, Run, Vendor};
 use crate::sched::{View, has_prefix_clash};
 use crate::wire::{Attribute, hosts, list};
 
@@ -23,7 +23,7 @@ const FOR_MOM: [JobAttribute; 11] = [
     JobAttribute::JobRadix,
 ];
 
-const GPU_SELECTORS: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+const GPU_SELECTORS: [&str; 2] = [Vendor::Nvidia.selector(), Vendor::Amd.selector()];
 
 /// The attributes of the QueueJob request that starts `job`. Its obituary goes to `server`,
 /// which is `host` or `host:port`.
@@ -73,11 +73,17 @@ fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> 
     let mut items = list::split(variables);
     items
         .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));
-    let on_gpu_nodes = allocation.hosts.iter().filter(|share| {
-        view.inventory.find(&share.node).is_some_and(|host| view.inventory.gpus(host) > 0)
+    let hosts = allocation.hosts.iter().filter_map(|share| {
+        Some((view.inventory.host(view.inventory.find(&share.node)?), &share.gpus))
     });
-    let everywhere = on_gpu_nodes.map(|share| share.gpus.clone()).reduce(|a, b| a.common(&b));
-    let selector = |gpus: Numbers| format!("{}={}", GPU_SELECTORS[0], gpus.list()).into();
-    items.extend(everywhere.map(selector));
+    let hosts = hosts.filter(|(host, _)| !host.gpus.is_empty()).collect_vec();
+    let everywhere = hosts.iter().map(|(_, gpus)| (*gpus).clone()).reduce(|a, b| a.common(&b));
+    let everywhere = everywhere.unwrap_or_default();
+    for vendor in [Vendor::Nvidia, Vendor::Amd] {
+        if hosts.iter().any(|(host, _)| host.vendor == vendor) {
+            let list = everywhere.iter().map(|number| vendor.usual_ordinal(number)).join(",");
+            items.push(format!("{}={list}", vendor.selector()).into());
+        }
+    }
     list::join(items)
 }

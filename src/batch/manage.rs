@@ -190,6 +190,9 @@ impl Batch {
     }
 
     fn change_nodes(&mut self, name: &str, changes: &[Attribute]) -> Result<Idle, Rejection> {
+        if let Some((node, numbers)) = super::gpu_states::gpus_named(name) {
+            return self.mark_gpus(&node, &numbers, changes).map(|()| Idle::new());
+        }
         let mut nodes: Vec<Node> = match name {
             "" | "ALL" => self.view.cluster.nodes.iter().map(|node| (**node).clone()).collect(),
             _ if name.starts_with(':') => {

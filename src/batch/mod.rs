@@ -15,6 +15,7 @@ mod defer;
 mod enforce;
 mod events;
 mod fairshare;
+mod gpu_states;
 mod gres;
 mod holds;
 mod launch;

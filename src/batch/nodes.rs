@@ -50,8 +50,9 @@ impl Batch {
         let jobs = status
             .jobs()
             .map_err(|e| Code::BAD_VALUE.because(format!("jobs= is not JSON: {e}")))?;
-        let shown =
-            status.pairs().filter(|(key, _)| !matches!(*key, "node" | "first_update" | "jobs"));
+        let shown = status.pairs().filter(|(key, _)| {
+            !matches!(*key, "node" | "first_update" | "jobs" | NodeStatus::GRES_KEY)
+        });
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
         let cluster = &self.view.cluster;
@@ -68,8 +69,18 @@ impl Batch {
             busy_time = Seconds(earlier.busy_time.0 + if jobs.is_empty() { 0 } else { passed });
         }
         let error = status.get("message").filter(|it| it.starts_with("ERROR")).map(Into::into);
-        node.contact =
-            Some(Contact { heard: now, status: pairs, strays, gauges, error, uptime, busy_time });
+        node.contact = Some(Contact {
+            heard: now,
+            status: pairs,
+            strays,
+            gauges,
+            gpu_use: <_>::default(),
+            gres_problems: Vec::new(),
+            error,
+            uptime,
+            busy_time,
+        });
+        self.take_gres_report(&mut node, status, &jobs);
         node.platform = platform(status, node.platform);
         self.effects.wants_pass |= node.is_usable() != was_usable;
         let memory = status.get("physmem").and_then(|size| quantity::size(size).ok());
@@ -142,9 +153,14 @@ impl Batch {
         self.census.touched.insert(node.name().clone());
         let node = Arc::new(node);
         let old = self.view.cluster.nodes.set(index.0, node.clone());
-        let resized = (&old.spec, old.memory, &old.platform, old.mom)
-            != (&node.spec, node.memory, &node.platform, node.mom);
-        if resized || (old.offline, &old.note) != (node.offline, &node.note) {
+        let resized = (&old.spec, old.memory, &old.platform, old.mom, &old.gres)
+            != (&node.spec, node.memory, &node.platform, node.mom, &node.gres);
+        let marked = (&old.offline_gpus, &old.unfit_gpus) != (&node.offline_gpus, &node.unfit_gpus);
+        if marked || old.gres != node.gres {
+            // A pass under way may hand out a GPU that is no longer to be had.
+            self.outdate_passes();
+        }
+        if resized || marked || (old.offline, &old.note) != (node.offline, &node.note) {
             self.effects.changes.push(Change::Node(node));
             self.effects.wants_pass = true;
         }

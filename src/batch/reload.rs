@@ -54,7 +54,7 @@ fn amended(policy: &Policy, amendments: &[Amendment]) -> (Policy, Vec<Diagnostic
     problems.retain(|it| {
         it.span.source.name == SOURCE && it.span.line().line as usize == amendments.len()
     });
-    (reading.policy, problems)
+    (Policy { gres_conf: policy.gres_conf.clone(), ..reading.policy }, problems)
 }
 
 impl Batch {

@@ -266,6 +266,10 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         list.add("mom_service_port", node.spec.ports.service);
         list.add("mom_manager_port", node.spec.ports.manager);
         list.maybe("gpus", Some(view.inventory.gpus(HostIndex(index))).filter(|gpus| *gpus > 0));
+        for (number, reason) in node.withheld_gpus() {
+            list.add(&format!("gpu{number}_state"), reason.state());
+            list.maybe(&format!("gpu{number}_note"), filled(reason.cause()));
+        }
         list.into_object(ObjectKind::Node, node.name())
     };
     let objects =

@@ -5,22 +5,8 @@ use crate::model::{Bytes, Feature, GresName, HostName, Layout, Part};
 use crate::policy::NodeMatch;
 use crate::sched::Inventory;
 use crate::syntax::quantity;
-use crate::syntax::request::{self, Chunk};
+use crate::syntax::request::{self, Chunk, is_gpu_mode};
 use crate::wire::Rejection;
-
-/// Torque's GPU modes, which are neither features nor resources.
-pub fn is_gpu_mode(word: &str) -> bool {
-    const MODES: [&str; 7] = [
-        "default",
-        "shared",
-        "exclusive",
-        "exclusive_process",
-        "exclusive_thread",
-        "prohibited",
-        "reseterr",
-    ];
-    MODES.iter().any(|mode| mode.eq_ignore_ascii_case(word))
-}
 
 /// The tasks as written, before it is known whether `nodes=N` means N hosts.
 #[derive(Debug, Default)]

@@ -29,10 +29,15 @@ pub struct Bench {
 }
 
 pub fn declared(nodes: &str, maui_cfg: &str) -> Declared {
+    declared_with_gres(nodes, maui_cfg, "")
+}
+
+pub fn declared_with_gres(nodes: &str, maui_cfg: &str, gres_conf: &str) -> Declared {
     let mut problems = Vec::new();
+    let gres = crate::syntax::gres_conf::parse(&Source::new("gres.conf", gres_conf), &mut problems);
     let nodes = nodes::parse(&Source::new("nodes", nodes), &mut problems);
     let lines = maui_cfg::parse(&Source::new("maui.cfg", maui_cfg), &mut problems).lines;
-    let reading = crate::policy::read(&lines, Some(&nodes));
+    let reading = crate::policy::read_site(&lines, gres, Some(&nodes));
     problems.extend(reading.problems);
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).join("\n");
     assert_eq!(errors, "");
@@ -48,8 +53,13 @@ pub fn caller(user: &str) -> Caller {
 impl Bench {
     /// A new server with one queue, `batch`, whose nodes are all up with 64gb each.
     pub fn new(nodes: &str, maui_cfg: &str) -> Self {
+        Self::with_gres(nodes, maui_cfg, "")
+    }
+
+    /// The same, with a gres.conf.
+    pub fn with_gres(nodes: &str, maui_cfg: &str, gres_conf: &str) -> Self {
         let stored = Stored { cluster: Cluster::new("head".into()), applied: None };
-        let mut bench = Self::resume(stored, declared(nodes, maui_cfg), START);
+        let mut bench = Self::resume(stored, declared_with_gres(nodes, maui_cfg, gres_conf), START);
         bench.report_all();
         bench
     }

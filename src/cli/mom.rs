@@ -63,6 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 home: home.path().into(),
                 path: env::var_os("PATH").unwrap_or(mom::DEFAULT_PATH.into()),
             },
+            gres_conf: Vec::new(),
         },
         None => real_node(args, node)?,
     };
@@ -84,6 +85,10 @@ fn real_node(args: Args, node: HostName) -> anyhow::Result<Settings> {
         ports: MomPorts { service: args.service_port, manager: args.manager_port },
         machine: Machine::Real { listen: args.listen },
         place: Place::Node { environment, settings: config.jobs },
+        gres_conf: vec![
+            torque_home().join("mom_priv/gres.conf"),
+            Home::find().path().join("gres.conf"),
+        ],
     })
 }
 

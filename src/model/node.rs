@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Bytes, Feature, HostName, Seconds, Timestamp};
+use super::{Bytes, Feature, GpuUse, HostName, NodeGres, Seconds, Timestamp, Withheld};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +73,12 @@ pub struct Node {
     /// The GPUs that an admin has taken offline, with the note.
     #[serde(default)]
     pub offline_gpus: BTreeMap<u32, String>,
+    /// As last reported, and remembered while the node is down.
+    #[serde(default)]
+    pub gres: NodeGres,
+    /// The GPUs that the last report found wanting.
+    #[serde(default)]
+    pub unfit_gpus: BTreeMap<u32, Withheld>,
     /// `None` while the node is down.
     #[serde(skip)]
     pub contact: Option<Contact>,
@@ -138,6 +144,10 @@ pub struct Contact {
     /// Its jobs that this server does not know, and whose cores and GPUs it cannot count.
     pub strays: Vec<String>,
     pub gauges: Gauges,
+    /// By GPU number.
+    pub gpu_use: BTreeMap<u32, GpuUse>,
+    /// What is wrong in the node's own gres.conf.
+    pub gres_problems: Vec<String>,
     /// A health check's `message=ERROR...`, which makes the node count as down.
     pub error: Option<String>,
     /// For how long it has been heard without a break, and for how much of that it had jobs.
@@ -155,6 +165,8 @@ impl Node {
             platform: Platform::default(),
             mom: MomKind::default(),
             offline_gpus: BTreeMap::new(),
+            gres: NodeGres::default(),
+            unfit_gpus: BTreeMap::new(),
             contact: None,
         }
     }
@@ -173,8 +185,11 @@ impl Node {
     }
 
     /// The GPUs that no job may get for now, each with the reason.
-    pub fn withheld_gpus(&self) -> BTreeMap<u32, String> {
-        self.offline_gpus.clone()
+    pub fn withheld_gpus(&self) -> BTreeMap<u32, Withheld> {
+        let offline = self.offline_gpus.iter();
+        let offline =
+            offline.map(|(number, note)| (*number, Withheld::Offline { note: note.clone() }));
+        self.unfit_gpus.clone().into_iter().chain(offline).collect()
     }
 
     /// Whether jobs may start on it.

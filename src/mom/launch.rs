@@ -21,6 +21,9 @@ pub struct Launch {
     pub place: Place,
     /// `PBS_JOBCOOKIE`, which also marks the job's processes.
     pub cookie: String,
+    /// All GPUs of the node, as the mom last saw them. None in a sandbox.
+    #[serde(default)]
+    pub cards: Vec<super::gpus::Card>,
 }
 
 /// Where jobs run.
@@ -200,6 +203,7 @@ pub mod tests {
             manager_port: 15003,
             place: Place::Node { environment: Vec::new(), settings: JobSettings::default() },
             cookie: "C00C1E".into(),
+            cards: Vec::new(),
         }
     }
 

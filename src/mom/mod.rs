@@ -7,6 +7,7 @@
 
 mod amend;
 mod control;
+mod gpus;
 mod job;
 mod launch;
 mod requests;
@@ -44,6 +45,8 @@ pub struct Settings {
     pub ports: MomPorts,
     pub machine: Machine,
     pub place: Place,
+    /// Where the node's own gres.conf may be. The first that exists is read.
+    pub gres_conf: Vec<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,6 +67,7 @@ struct Mom {
     /// Every committed job, until the server has its obituary.
     jobs: watch::Sender<BTreeMap<JobName, job::Entry>>,
     door: requests::Door,
+    gpus: gpus::Watch,
     /// Changes whenever the server makes itself known.
     greeted: watch::Sender<()>,
     obituary_turns: Semaphore,
@@ -111,9 +115,11 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<()> {
         spool,
         jobs: watch::Sender::default(),
         door: requests::Door::default(),
+        gpus: gpus::Watch::default(),
         greeted: watch::Sender::default(),
         obituary_turns: Semaphore::new(OBITUARIES_AT_ONCE),
     });
+    mom.gpus.look(&mom.settings).await;
     for name in mom.spool.jobs().context("cannot list the jobs in the spool")? {
         job::resume(&mom, name);
     }

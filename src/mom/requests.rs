@@ -219,7 +219,8 @@ impl Conversation {
             let settings = &self.mom.settings;
             let (node, place) = (settings.node.clone(), settings.place.clone());
             let manager_port = settings.ports.manager;
-            let launch = Launch { id: id.clone(), job, node, manager_port, place, cookie };
+            let cards = self.mom.gpus.cards();
+            let launch = Launch { id: id.clone(), job, node, manager_port, place, cookie, cards };
             job::commit(&self.mom, launch, script);
         }
         let started =

@@ -31,6 +31,7 @@ pub async fn report(mom: Arc<Mom>) {
     let mut wants_hierarchy = !mom.settings.is_sandbox();
     loop {
         mom.measure_jobs().await;
+        mom.gpus.look(&mom.settings).await;
         let sent = timeout(SERVER_TIME, mom.send_status(wants_hierarchy)).await;
         let pause = match sent.unwrap_or_else(|late| Err(late.into())) {
             Ok(()) => {
@@ -118,6 +119,7 @@ impl Mom {
             ("version", TORQUE_VERSION.into()),
             (NodeStatus::LANAI_KEY, env!("CARGO_PKG_VERSION").into()),
         ]);
+        pairs.extend(self.gpus.report()?.map(|json| (NodeStatus::GRES_KEY, json)));
         Ok(pairs)
     }
 }

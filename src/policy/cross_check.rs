@@ -1,5 +1,7 @@
 //! What is wrong only in the light of other lines, or of the nodes file.
 
+mod devices;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
@@ -8,14 +10,20 @@ use regex::RegexBuilder;
 
 use super::draft::Draft;
 use super::standing_draft::StandingDraft;
-use super::{GresCount, HostPattern, PartitionChoice, PlacementPolicy};
+use super::{GresConf, GresCount, HostPattern, PartitionChoice, PlacementPolicy};
 use crate::model::{ByHost, GresName, HostName, NodeSpec, PartitionName};
+use crate::syntax::gres_conf::Entry;
 use crate::syntax::values::{Word, host_range};
 use crate::syntax::{Diagnostic, Span, closest};
 
 /// `nodes` are all the nodes of the cluster, if those are known.
-pub fn run(draft: &mut Draft, nodes: Option<&[NodeSpec]>, problems: &mut Vec<Diagnostic>) {
-    let local = local_gres(draft, nodes.unwrap_or_default());
+pub fn run(
+    draft: &mut Draft,
+    mut gres: Vec<Entry>,
+    nodes: Option<&[NodeSpec]>,
+    problems: &mut Vec<Diagnostic>,
+) {
+    let local = local_gres(draft, &gres, nodes.unwrap_or_default());
     problems.extend(drop_floating_that_is_local(draft, &local));
     let mut declared: BTreeSet<_> = local.keys().chain(draft.policy.floating.keys()).collect();
     let gpu = GresName::GPU;
@@ -23,6 +31,8 @@ pub fn run(draft: &mut Draft, nodes: Option<&[NodeSpec]>, problems: &mut Vec<Dia
         declared.insert(&gpu);
     }
     problems.extend(rules_for_nothing(draft, &declared));
+    devices::drop_ambiguous_types(&mut gres, &declared, problems);
+    draft.policy.gres_conf = GresConf::read(&gres, problems);
 
     let hosts = match nodes {
         Some(nodes) => nodes.iter().map(|node| &node.name).collect_vec(),
@@ -44,6 +54,7 @@ pub fn run(draft: &mut Draft, nodes: Option<&[NodeSpec]>, problems: &mut Vec<Dia
     if let Some(nodes) = nodes {
         problems.extend(unknown_nodes(draft, &hosts));
         problems.extend(gpu_disagreements(draft, nodes));
+        problems.extend(devices::against_nodes(&draft.policy, &gres, nodes));
     }
 }
 
@@ -75,11 +86,14 @@ fn place<'a>(draft: &'a Draft, name: &GresName, count: &GresCount) -> Option<&'a
 }
 
 /// The resources that nodes have, each with a place that says so.
-fn local_gres(draft: &Draft, nodes: &[NodeSpec]) -> BTreeMap<GresName, String> {
+fn local_gres(draft: &Draft, gres: &[Entry], nodes: &[NodeSpec]) -> BTreeMap<GresName, String> {
     let mut local = BTreeMap::new();
     let own = draft.policy.nodes.iter().map(|(_, settings)| settings);
     for (name, count) in own.chain([&draft.policy.default_node]).flat_map(|node| &node.gres) {
         local.entry(name.clone()).or_insert_with(|| count.origin.to_string());
+    }
+    for resource in gres.iter().filter_map(|entry| entry.resource.as_ref()) {
+        local.entry(resource.name.clone()).or_insert_with(|| resource.span.line().to_string());
     }
     if nodes.iter().any(|node| node.gpus > Some(0)) {
         local.entry(GresName::GPU).or_insert_with(|| "the nodes file".into());

@@ -11,7 +11,7 @@ use super::{Policy, cross_check};
 use crate::model::{ConfigLine, NodeSpec, Seconds};
 use crate::syntax::maui_cfg::{Attribute, Line};
 use crate::syntax::values::{self, Word};
-use crate::syntax::{Diagnostic, Severity, Span, closest};
+use crate::syntax::{Diagnostic, Severity, Span, closest, gres_conf};
 
 #[derive(Debug)]
 pub struct Reading {
@@ -28,8 +28,17 @@ pub struct Change {
     pub what: &'static str,
 }
 
-/// `nodes` are all the nodes of the cluster, if those are known.
+/// For a site without gres.conf.
 pub fn read(lines: &[Line], nodes: Option<&[NodeSpec]>) -> Reading {
+    read_site(lines, Vec::new(), nodes)
+}
+
+/// `nodes` are all the nodes of the cluster, if those are known.
+pub fn read_site(
+    lines: &[Line],
+    gres: Vec<gres_conf::Entry>,
+    nodes: Option<&[NodeSpec]>,
+) -> Reading {
     let mut reader = Reader::default();
     for line in lines {
         match SECTIONS.iter().find(|section| line.name.is(section.name)) {
@@ -40,7 +49,7 @@ pub fn read(lines: &[Line], nodes: Option<&[NodeSpec]>) -> Reading {
     let Reader { mut draft, mut notes, .. } = reader;
     draft.policy.lines = lines.to_vec();
     draft.finish(&mut notes);
-    cross_check::run(&mut draft, nodes, &mut notes.problems);
+    cross_check::run(&mut draft, gres, nodes, &mut notes.problems);
     Reading { policy: draft.policy, problems: notes.problems, changes: notes.changes }
 }
 

@@ -1,4 +1,4 @@
-//! What a site's maui.cfg says.
+//! What a site's maui.cfg and gres.conf say.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +22,7 @@ pub struct Policy {
     pub default_node: NodeSettings,
     /// `NODECFG[GLOBAL] GRES`.
     pub floating: BTreeMap<GresName, GresCount>,
+    pub gres_conf: super::GresConf,
     /// `GRESCFG`.
     pub gres: BTreeMap<GresName, GresRule>,
     pub node_match: NodeMatch,

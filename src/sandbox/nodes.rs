@@ -10,7 +10,7 @@ use crate::wire::{ObjectKind, Verb};
 
 const CORES_OF_NAMED_NODE: u32 = 8;
 
-/// Those that NODECFG names, or else one like this machine.
+/// Those that NODECFG and gres.conf name, or else one like this machine.
 pub fn supply_nodes(site: &mut Site) {
     let mut commands = site.qmgr.iter().flatten();
     if site.nodes.is_some()
@@ -18,8 +18,7 @@ pub fn supply_nodes(site: &mut Site) {
     {
         return;
     }
-    let named = site.policy.nodes.iter().map(|(name, _)| NodeSpec::named(name.clone()));
-    let named: Vec<_> = named.map(|spec| NodeSpec { cores: CORES_OF_NAMED_NODE, ..spec }).collect();
+    let named = site.policy.named_nodes(CORES_OF_NAMED_NODE);
     site.nodes = Some(if named.is_empty() { vec![this_machine()] } else { named });
 }
 

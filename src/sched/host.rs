@@ -1,13 +1,16 @@
-//! One configured node: the nodes file, maui.cfg and what its mom has told, taken together.
+//! One configured node: the nodes file, maui.cfg, gres.conf and what its mom has told.
 
 use itertools::Itertools;
 use smol_str::SmolStr;
 
 use super::amounts::{Amounts, Slot};
 use crate::model::{
-    Bytes, Feature, Gpu, GresName, HostName, Load, MomKind, Node, NodeAllocation, PartitionName,
+    Bytes, Feature, Gpu, HostName, Load, MomKind, Node, NodeAllocation, PartitionName, Vendor,
 };
-use crate::policy::{FeatureHeader, NodeFigure, NodeLimits, NodeSettings, PlacementPolicy, Set};
+use crate::policy::{
+    Disagreement, Equipment, FeatureHeader, NodeFigure, NodeLimits, NodeSettings, PlacementPolicy,
+    Set,
+};
 
 #[derive(Debug)]
 pub struct Host {
@@ -16,6 +19,8 @@ pub struct Host {
     pub capacity: Amounts,
     /// By rising number, the withheld ones too. `capacity` counts them.
     pub gpus: Vec<Gpu>,
+    pub vendor: Vendor,
+    pub disagreements: Vec<Disagreement>,
     pub mom: MomKind,
     pub arch: Option<SmolStr>,
     pub opsys: Option<SmolStr>,
@@ -40,13 +45,15 @@ pub struct Host {
 const UNKNOWN: u64 = u64::MAX;
 
 impl Host {
-    /// `gres` are the counts of `settings`, by slot.
+    /// `gres` are the counts of `equipment`, by slot.
     pub(super) fn new(
         node: &Node,
         settings: NodeSettings,
+        equipment: Equipment,
         gres: Amounts,
         policy: &PlacementPolicy,
     ) -> Self {
+        let gres = gres.with(Slot::GPU, equipment.gpus.len() as u64);
         let capacity = capacity(node, &settings, gres, policy);
         let features = node.spec.features.iter().chain(&settings.features).unique().cloned();
         let features = features.collect_vec();
@@ -57,7 +64,9 @@ impl Host {
         let digits = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         Self {
             name: node.name().clone(),
-            gpus: (0..).take(capacity.get(Slot::GPU) as usize).map(Gpu::numbered).collect(),
+            gpus: equipment.gpus,
+            vendor: equipment.vendor,
+            disagreements: equipment.disagreements,
             capacity,
             mom: node.mom,
             arch: node.platform.arch.clone(),
@@ -107,11 +116,8 @@ fn capacity(
     let memory =
         |size: Option<Bytes>| size.map_or(UNKNOWN, |it| times(it.0, policy.memory_overcommit));
     let cores = times(node.spec.cores.into(), policy.core_overcommit);
-    let gpus =
-        [node.spec.gpus.map(u64::from), settings.gres.get(&GresName::GPU).map(|it| it.count)];
     gres.with(Slot::CORES, cores.min(settings.max_cores.unwrap_or(u64::MAX)))
         .with(Slot::MEMORY, memory(node.memory.or(settings.memory)))
         .with(Slot::SWAP, memory(node.platform.swap.or(settings.swap)))
         .with(Slot::DISK, node.platform.disk.or(settings.disk).map_or(UNKNOWN, |size| size.0))
-        .with(Slot::GPU, gpus.into_iter().flatten().min().unwrap_or(0))
 }

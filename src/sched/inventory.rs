@@ -52,8 +52,9 @@ impl Inventory {
             floating_names: policy.floating.keys().cloned().collect(),
             standing_hosts: Vec::new(),
         };
+        let counts_gpus = policy.counts_gpus(cluster.nodes.iter().map(|node| &node.spec));
         for node in &cluster.nodes {
-            inventory.add_host(node, policy);
+            inventory.add_host(node, policy, counts_gpus);
         }
         inventory.arrange_hosts();
         inventory.totals = super::equivalents::Totals::of(&inventory);
@@ -72,13 +73,13 @@ impl Inventory {
         })
     }
 
-    fn add_host(&mut self, node: &Node, policy: &Policy) {
+    fn add_host(&mut self, node: &Node, policy: &Policy, counts_gpus: bool) {
         let settings = policy.node(node.name());
-        let gres =
-            settings.gres.iter().map(|(name, it)| (self.add_resource(name), it.count)).collect();
+        let equipment = policy.equipment(node, &settings, counts_gpus);
+        let gres = equipment.counts.iter().map(|(name, n)| (self.add_resource(name), *n)).collect();
         let key = node.name().short().to_lowercase();
         self.by_name.entry(key).or_default().push(HostIndex(self.hosts.len()));
-        self.hosts.push(Host::new(node, settings, gres, &policy.placement));
+        self.hosts.push(Host::new(node, settings, equipment, gres, &policy.placement));
     }
 
     fn arrange_hosts(&mut self) {

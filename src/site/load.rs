@@ -14,7 +14,7 @@ use crate::model::NodeSpec;
 use crate::policy::{self, Change, Policy};
 use crate::syntax::maui_cfg::{self, Line};
 use crate::syntax::values::Word;
-use crate::syntax::{self, Diagnostic, Source, Span};
+use crate::syntax::{self, Diagnostic, Source, Span, gres_conf};
 use crate::wire::{Manage, ObjectKind};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -72,7 +72,7 @@ impl Site {
         let lines = loader.maui_cfg(&files.maui_cfg)?;
         let nodes = loader.optional(&files.nodes)?;
         let qmgr = loader.optional(&files.qmgr)?;
-        loader.unread(&files.maui_cfg.with_file_name("gres.conf"));
+        loader.gres_conf(&files.maui_cfg.with_file_name("gres.conf"));
         Ok(loader.finish(&lines, nodes, qmgr))
     }
 
@@ -92,6 +92,15 @@ impl Site {
         Ok(loader.finish(&[], Some(nodes), None))
     }
 
+    /// A site that has only a gres.conf, and the nodes file beside it if there is one.
+    pub fn of_gres_conf(path: &Path) -> anyhow::Result<Self> {
+        let mut loader = Loader::default();
+        let source = loader.required(path)?;
+        loader.gres = gres_conf::parse(&source, &mut loader.problems);
+        let nodes = loader.optional(&path.with_file_name("nodes"))?;
+        Ok(loader.finish(&[], nodes, None))
+    }
+
     /// A site that has only a qmgr file.
     pub fn of_qmgr(path: &Path) -> anyhow::Result<Self> {
         let mut loader = Loader::default();
@@ -104,6 +113,7 @@ impl Site {
 struct Loader {
     /// Each file that was read, and its name in messages.
     files: Vec<(PathBuf, String)>,
+    gres: Vec<gres_conf::Entry>,
     problems: Vec<Diagnostic>,
 }
 
@@ -143,12 +153,17 @@ impl Loader {
         (!absent).then(|| self.required(path)).transpose()
     }
 
-    fn unread(&mut self, gres_conf: &Path) {
-        if let Ok(source) = self.read(gres_conf) {
-            let first_line = source.span_of(source.text.lines().next().unwrap_or(&source.text));
-            let help =
-                "give the counts as NODECFG[node] GRES=gpu:N, or as gpus=N in the nodes file";
-            self.problems.push(first_line.warning("gres.conf is not in force yet").help(help));
+    /// One that cannot be read leaves the nodes with what the other files say.
+    fn gres_conf(&mut self, path: &Path) {
+        match self.read(path) {
+            Ok(source) => self.gres = gres_conf::parse(&source, &mut self.problems),
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {}
+            Err(error) => {
+                let source = Source::new("gres.conf", "");
+                let message = format!("cannot read {}: {error}", path.display());
+                let error = source.span_of(&source.text).error(message);
+                self.problems.push(error.help("make it a readable file, or remove it"));
+            }
         }
     }
 
@@ -202,12 +217,12 @@ impl Loader {
     }
 
     fn finish(self, lines: &[Line], nodes: Option<Arc<Source>>, qmgr: Option<Arc<Source>>) -> Site {
-        let Self { files, mut problems } = self;
+        let Self { files, gres, mut problems } = self;
         let nodes = nodes.map(|source| syntax::nodes::parse(&source, &mut problems));
         let qmgr = qmgr.map(|source| syntax::qmgr::changes(&source, &mut problems));
         // The nodes file is not the whole truth where qmgr makes or changes nodes.
         let amended = qmgr.iter().flatten().any(|(_, change)| change.kind == ObjectKind::Node);
-        let reading = policy::read(lines, nodes.as_deref().filter(|_| !amended));
+        let reading = policy::read_site(lines, gres, nodes.as_deref().filter(|_| !amended));
         problems.extend(reading.problems);
         problems.sort_by_cached_key(|Diagnostic { span, .. }| {
             (files.iter().position(|(_, name)| *name == span.source.name), span.bytes.start)

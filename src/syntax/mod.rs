@@ -10,6 +10,7 @@ pub mod directives;
 #[cfg(test)]
 pub mod examples;
 pub mod fairshare_file;
+pub mod gres_conf;
 pub mod maui_cfg;
 pub mod mom_config;
 pub mod nodes;

@@ -82,6 +82,20 @@ pub fn unquote(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\"'\\“”„‘’«»".contains(c))
 }
 
+/// Torque's GPU modes, which are neither features nor resources.
+pub fn is_gpu_mode(word: &str) -> bool {
+    const MODES: [&str; 7] = [
+        "default",
+        "shared",
+        "exclusive",
+        "exclusive_process",
+        "exclusive_thread",
+        "prohibited",
+        "reseterr",
+    ];
+    MODES.iter().any(|mode| mode.eq_ignore_ascii_case(word))
+}
+
 fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || "_-.".contains(c)
 }

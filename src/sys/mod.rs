@@ -3,4 +3,5 @@
 pub mod accounts;
 pub mod clock;
 pub mod identity;
+pub mod nvml;
 pub mod process;

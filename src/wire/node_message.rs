@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dis::{MAX_ITEMS, MAX_VALUE, Reader, Source, Writer};
 use super::{Message, NODE_PROTOCOL, WireError};
-use crate::model::{HostName, MomPorts};
+use crate::model::{GpuUse, HostName, MomPorts, NodeGres};
 
 const VERSION: u8 = 3;
 const HIERARCHY: u8 = 2;
@@ -44,9 +44,26 @@ pub struct JobReport {
     pub session_id: Option<String>,
 }
 
+/// The JSON under [`NodeStatus::GRES_KEY`]. The maps are by GPU number.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GresReport {
+    pub has: NodeGres,
+    pub faults: BTreeMap<u32, String>,
+    pub uses: BTreeMap<u32, GpuUse>,
+    /// Those of the node's gres.conf, each with its line.
+    pub problems: Vec<String>,
+}
+
 impl NodeStatus {
     /// The key by which Lanai's mom makes itself known; its value is Lanai's version.
     pub const LANAI_KEY: &str = "lanai";
+    /// Only Lanai's mom sends it, and only if it has something to say.
+    pub const GRES_KEY: &str = "lanai_gres";
+
+    pub fn gres(&self) -> Result<GresReport, serde_json::Error> {
+        serde_json::from_str(self.get(Self::GRES_KEY).unwrap_or("{}"))
+    }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.items.iter().filter_map(|item| item.split_once('='))

@@ -71,7 +71,7 @@ Advice
 
 #[test]
 fn only_an_error_fails() {
-    let warned = check(&[("maui.cfg", "\nADMN1 root"), ("gres.conf", "Name=gpu")]);
+    let warned = check(&[("maui.cfg", "\nADMN1 root"), ("gres.conf", "Name=mps")]);
     says(warned, 0, &["maui.cfg:2: warning", "2 │ ADMN1 root", "ADMIN1?", "gres.conf:1: warning"]);
     let failed = check(&[("maui.cfg", ""), ("nodes", "n1 np=x"), ("qmgr", "\nfrob queue a")]);
     says(failed, 1, &["nodes:1: error", "qmgr:2: error", "2 errors, 0 warnings"]);

@@ -6,6 +6,7 @@ mod control;
 mod credentials;
 mod enforcement;
 mod fairshare;
+mod gpu_devices;
 mod gres;
 mod holds;
 mod keeping;

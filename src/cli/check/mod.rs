@@ -22,8 +22,8 @@ use crate::syntax::Severity;
 /// Exits with 1 if there is an error; warnings alone give 0.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A site folder, a maui.cfg (read with the `nodes` and `qmgr` beside it), or a nodes or qmgr
-    /// file alone [default: the files that `lanai serve` would read]
+    /// A site folder, a maui.cfg (read with the site's files beside it), or a nodes file, qmgr file
+    /// or gres.conf alone [default: the files that `lanai serve` would read]
     site_or_file: Option<PathBuf>,
     /// What kind of file it is [default: as its name or its first lines suggest]
     #[arg(long = "as", requires = "site_or_file")]
@@ -41,6 +41,7 @@ enum Kind {
     MauiCfg,
     Nodes,
     Qmgr,
+    GresConf,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -84,6 +85,7 @@ fn load_file(file: &Path, kind: Option<Kind>) -> anyhow::Result<Site> {
     match kind.unwrap_or_else(guess) {
         Kind::Nodes => Site::of_nodes(file),
         Kind::Qmgr => Site::of_qmgr(file),
+        Kind::GresConf => Site::of_gres_conf(file),
         Kind::MauiCfg => {
             let beside = SiteFiles::in_folder(file.parent().unwrap_or(file));
             Site::load(&SiteFiles { maui_cfg: file.into(), ..beside })
@@ -93,9 +95,14 @@ fn load_file(file: &Path, kind: Option<Kind>) -> anyhow::Result<Site> {
 
 impl Kind {
     fn of(path: &Path, text: &str) -> Self {
+        let is_gres_key = |word: &str| {
+            let keys = ["name=", "nodename=", "autodetect="];
+            keys.iter().any(|key| word.to_lowercase().starts_with(key))
+        };
         let by_line = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [first, ..] if first.starts_with('#') => None,
             ["create" | "set", ..] => Some(Self::Qmgr),
+            [first, ..] if is_gres_key(first) => Some(Self::GresConf),
             ref words => words.iter().any(|word| word.starts_with("np=")).then_some(Self::Nodes),
         };
         let mut name = path.file_name().and_then(|name| name.to_str()).unwrap_or("").rsplit('.');
@@ -103,6 +110,7 @@ impl Kind {
             "cfg" => Some(Self::MauiCfg),
             "nodes" => Some(Self::Nodes),
             "qmgr" => Some(Self::Qmgr),
+            "gres" => Some(Self::GresConf),
             _ => None,
         });
         by_name.or_else(|| text.lines().find_map(by_line)).unwrap_or(Self::MauiCfg)
@@ -120,6 +128,7 @@ mod tests {
         assert_eq!(kind("nodes.cfg", "n1 np=2"), Kind::MauiCfg);
         assert_eq!(kind("a.txt", "n1\nn2 np=2"), Kind::Nodes);
         assert_eq!(kind("a.txt", "# np=2\ncreate node n1 np=2"), Kind::Qmgr);
+        assert_eq!(kind("a.txt", "NodeName=n1 Name=gpu"), Kind::GresConf);
         assert_eq!(kind("a.txt", "ADMIN1 root"), Kind::MauiCfg);
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::problems::places;
 use crate::batch::maui::claim::Resources;
 use crate::model::{
-    AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, GresName, HostName, Node, NodeSpec,
+    AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, Gpu, GresName, HostName, Node,
     ReservedTask, Seconds,
 };
 use crate::policy::{Admins, Period, Policy, Standing};
@@ -25,6 +25,7 @@ struct Declared {
     /// `None` without a nodes file.
     listed: Option<(u32, Vec<Feature>)>,
     gres: BTreeMap<GresName, u64>,
+    gpus: Vec<Gpu>,
 }
 
 struct Summary<'a> {
@@ -51,6 +52,7 @@ pub fn render(site: &Site, view: &View, verbose: bool) -> String {
         ("Files", site.files.iter().map(|path| path.display().to_string()).collect()),
         ("Settings", summary.settings()),
         ("Nodes", summary.nodes()),
+        ("GPUs", summary.gpus()),
         ("Generic resources", summary.resources()),
         ("Queues", summary.queues()),
         (
@@ -74,11 +76,11 @@ fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Without any node, those of NODECFG stand in.
+/// Without any node, those of NODECFG and gres.conf stand in.
 fn declared(view: &View, has_nodes: bool) -> Vec<Declared> {
     let mut cluster = view.cluster.clone();
     if !has_nodes {
-        let named = view.policy.nodes.iter().map(|(name, _)| NodeSpec::named(name.clone()));
+        let named = view.policy.named_nodes(1).into_iter();
         cluster.nodes = named.map(|spec| Arc::new(Node::new(spec))).collect();
     }
     let inventory = Inventory::new(&cluster, &view.policy);
@@ -88,6 +90,7 @@ fn declared(view: &View, has_nodes: bool) -> Vec<Declared> {
             name: host.name.clone(),
             listed: has_nodes.then(|| (node.spec.cores, host.features.clone())),
             gres: Resources::of(&host.capacity, &inventory).gres,
+            gpus: host.gpus.clone(),
         }
     };
     cluster.nodes.iter().enumerate().map(node).collect()
@@ -140,16 +143,34 @@ impl Summary<'_> {
             lines.push(format!("any other node has {}", gres.join(", ")));
         }
         if !self.has_nodes && !lines.is_empty() {
-            lines.push("There is no nodes file, so these are only the nodes of NODECFG.".into());
+            let also = if self.policy.gres_conf.named.is_empty() { "" } else { " and gres.conf" };
+            lines.push(format!(
+                "There is no nodes file, so these are only the nodes of NODECFG{also}."
+            ));
         }
         lines
+    }
+
+    /// Each kind of node of whose GPUs more is known than a count.
+    fn gpus(&self) -> Vec<String> {
+        let is_plain = |gpus: &[Gpu]| (0..).zip(gpus).all(|(at, gpu)| *gpu == Gpu::numbered(at));
+        let lines = |gpus: &[Gpu]| gpus.iter().map(|it| format!("  GPU {}", gpu(it))).collect_vec();
+        let described = || self.nodes.iter().filter(|node| !is_plain(&node.gpus));
+        let mut kinds = described().into_group_map_by(|node| lines(&node.gpus));
+        let in_order = described().filter_map(|node| kinds.remove_entry(&lines(&node.gpus)));
+        let mut text = in_order.flat_map(|(gpus, nodes)| [vec![self.names(&nodes)], gpus]).concat();
+        let general = &self.policy.gres_conf.general.gpus;
+        if !self.has_nodes && !general.is_empty() {
+            text.extend([vec!["without NodeName".into()], lines(general)].concat());
+        }
+        text
     }
 
     fn resources(&self) -> Vec<String> {
         let mut totals: BTreeMap<&GresName, (u64, u64)> = BTreeMap::new();
         for (name, count) in self.nodes.iter().flat_map(|node| &node.gres) {
             let (total, nodes) = totals.entry(name).or_default();
-            (*total, *nodes) = (*total + count, *nodes + 1);
+            (*total, *nodes) = (total.saturating_add(*count), *nodes + 1);
         }
         let per =
             |name, default: &str| match self.policy.gres.get(name).and_then(|it| it.scope.as_ref())
@@ -226,6 +247,17 @@ impl Summary<'_> {
         let advice = "Set GRESCFG[gpu] SCOPE=TASK, NODE or JOB in maui.cfg. With AUTO, what a \
                       job's gpu@N means depends on the hardware.";
         Vec::from_iter((has_gpus && !is_settled).then(|| advice.into()))
+    }
+}
+
+/// `2: a100, near cores 12-17, linked to 3`.
+fn gpu(gpu: &Gpu) -> String {
+    let lists = [("near cores", &gpu.near_cores), ("linked to", &gpu.linked)];
+    let lists =
+        lists.iter().filter(|(_, it)| !it.is_empty()).map(|(what, it)| format!("{what} {it}"));
+    match gpu.kind.iter().map(ToString::to_string).chain(lists).join(", ").as_str() {
+        "" => gpu.number.to_string(),
+        details => format!("{}: {details}", gpu.number),
     }
 }
 

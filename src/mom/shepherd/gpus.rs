@@ -1,84 +1,84 @@
 //! The variables that select a job's GPUs.
+//!
+//! CUDA and ROCm number only the devices that a process can open. In a confined job those are its
+//! own, so their numbers are certain. Any other job gets UUIDs, which stay right when a card fails.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::path::Path;
 
 use anyhow::Context;
 use itertools::Itertools;
 
 use super::environment::Environment;
-use crate::model::Numbers;
-use crate::mom::launch::JobSpec;
+use crate::model::{Numbers, Vendor};
+use crate::mom::gpus::Card;
+use crate::mom::launch::Launch;
 
-const CUDA: &str = "CUDA_VISIBLE_DEVICES";
-const ROCR: &str = "ROCR_VISIBLE_DEVICES";
-const NVIDIA_DRIVER: &str = "proc/driver/nvidia";
+const CUDA: &str = Vendor::Nvidia.selector();
+const ROCR: &str = Vendor::Amd.selector();
 
-/// `root` is where the drivers' files are found; without it the device numbers are used as they are.
+/// Makes `visible` the GPUs of a process. `confined_to` are the only ones that it can open.
 pub fn select(
-    job: &JobSpec,
-    root: Option<&Path>,
+    launch: &Launch,
+    visible: &Numbers,
+    confined_to: Option<&Numbers>,
     environment: &mut Environment,
 ) -> anyhow::Result<()> {
-    let told_of_none = job.variable(CUDA).is_some_and(OsStr::is_empty);
+    let Launch { job, cards, .. } = launch;
+    let told_of_none = [CUDA, ROCR].iter().any(|it| job.variable(it).is_some_and(OsStr::is_empty));
     if job.gpus.is_empty() && !told_of_none {
         return Ok(());
     }
-    let own = job.own_gpus().cloned().unwrap_or_default();
-    if root.is_some_and(|root| root.join("dev/kfd").exists() && !root.join(NVIDIA_DRIVER).exists())
-    {
-        if !own.is_empty() {
-            // HIP would apply these on top, to the devices that are left.
+    let vendor = match cards.first() {
+        Some(card) => card.vendor,
+        None if job.variable(ROCR).is_some() && job.variable(CUDA).is_none() => Vendor::Amd,
+        None => Vendor::Nvidia,
+    };
+    let list = names(cards, vendor, visible, confined_to)?.join(",");
+    environment.insert(vendor.selector().into(), list.into());
+    match vendor {
+        _ if visible.is_empty() => drop(environment.insert(CUDA.into(), "".into())),
+        Vendor::Nvidia => drop(environment.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into())),
+        // HIP would apply these on top, to the devices that are left.
+        Vendor::Amd => {
             for name in [CUDA, "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] {
                 environment.remove(OsStr::new(name));
             }
-            environment.insert(ROCR.into(), own.list().into());
-            return Ok(());
         }
-        environment.insert(ROCR.into(), "".into());
-    }
-    if own.is_empty() {
-        environment.insert(CUDA.into(), "".into());
-    } else {
-        let cards = root.map(cards_in_pci_order).unwrap_or_default();
-        environment.insert(CUDA.into(), ordinals(&own, &cards)?.list().into());
-        environment.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
     }
     Ok(())
 }
 
-/// The device numbers of the cards that CUDA counts.
-fn cards_in_pci_order(root: &Path) -> Vec<u32> {
-    let folders =
-        fs::read_dir(root.join(NVIDIA_DRIVER).join("gpus")).into_iter().flatten().flatten();
-    // A folder is named by its card's address, in hexadecimal of which only the domain can grow.
-    let folders = folders.sorted_by_key(|it| (it.file_name().len(), it.file_name()));
-    let texts = folders.filter_map(|it| fs::read_to_string(it.path().join("information")).ok());
-    let cards: Vec<_> = texts.filter_map(|text| device_number(&text)).collect();
-    // A container has device files for some cards only; a fresh boot has none until first use.
-    let has_file = |number: &u32| root.join(format!("dev/nvidia{number}")).exists();
-    if cards.iter().any(has_file) { cards.into_iter().filter(has_file).collect() } else { cards }
-}
-
-fn device_number(information: &str) -> Option<u32> {
-    let field = |name| information.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-    let excluded = [field("GPU Excluded:"), field("Blacklisted:")].contains(&Some("Yes"));
-    field("Device Minor:").filter(|_| !excluded)?.parse().ok()
-}
-
-fn ordinals(devices: &Numbers, cards: &[u32]) -> anyhow::Result<Numbers> {
-    if cards.is_empty() {
-        return Ok(devices.clone());
+fn names(
+    cards: &[Card],
+    vendor: Vendor,
+    visible: &Numbers,
+    confined_to: Option<&Numbers>,
+) -> anyhow::Result<Vec<String>> {
+    let can_open = |number: &u32| confined_to.is_none_or(|own| own.contains(*number));
+    let ranked = cards.iter().filter(|card| card.rank.is_some()).sorted_by_key(|card| card.rank);
+    let ranked = ranked.collect_vec();
+    if ranked.is_empty() {
+        let ordinal = |number| match confined_to.filter(|_| !cards.is_empty()) {
+            Some(own) => own.iter().take_while(|it| *it < number).count().to_string(),
+            None => vendor.usual_ordinal(number).to_string(),
+        };
+        return Ok(visible.iter().map(ordinal).collect());
     }
-    let ordinal = |device| {
-        let found = (0..).zip(cards).find(|(_, card)| **card == device);
-        found.map(|(ordinal, _)| ordinal).with_context(|| {
-            let cards = cards.iter().sorted().join(",");
-            format!("it was given GPU {device}, but the driver has only {cards}")
-        })
+    let name = |number| {
+        let mut counted = ranked.iter().filter(|card| can_open(&card.number));
+        let (ordinal, card) =
+            counted.find_position(|it| it.number == number).with_context(|| {
+                let known = ranked.iter().map(|card| card.number).sorted().join(",");
+                format!("it was given GPU {number}, but the driver has only {known}")
+            })?;
+        let uuid = card.uuid.clone().filter(|_| confined_to.is_none() || card.is_instance());
+        anyhow::Ok((ordinal, uuid))
     };
-    devices.iter().map(ordinal).collect()
+    let names: Vec<_> = visible.iter().map(name).try_collect()?;
+    // One list holds one kind of name.
+    let (ordinals, uuids): (Vec<usize>, Vec<Option<String>>) = names.into_iter().sorted().unzip();
+    let uuids: Option<Vec<String>> = uuids.into_iter().collect();
+    Ok(uuids.unwrap_or_else(|| ordinals.iter().map(usize::to_string).collect()))
 }
 
 #[cfg(test)]
@@ -86,28 +86,26 @@ mod tests {
     use super::*;
     use crate::mom::launch::tests::launch;
 
-    const NVIDIA: [(&str, &str); 4] = [
-        ("proc/driver/nvidia/gpus/0000:af:00.0/information", "Model: \t X\nDevice Minor: \t 0\n"),
-        ("proc/driver/nvidia/gpus/0000:3b:00.0/information", "Device Minor: \t 2\n"),
-        ("proc/driver/nvidia/gpus/0000:86:00.0/information", "Device Minor: \t 1\n"),
-        (
-            "proc/driver/nvidia/gpus/0000:01:00.0/information",
-            "Device Minor: 3\nGPU Excluded:\t Yes",
-        ),
-    ];
-    const AMD: [(&str, &str); 1] = [("dev/kfd", "")];
+    /// In the driver's order. A UUID may be empty.
+    fn cards(vendor: Vendor, cards: &[(u32, &str)]) -> Vec<Card> {
+        let card = |(rank, &(number, uuid)): (usize, &(u32, &str))| {
+            let uuid = Some(uuid.to_owned()).filter(|uuid| !uuid.is_empty());
+            Card { number, vendor, files: Vec::new(), uuid, rank: Some(rank) }
+        };
+        cards.iter().enumerate().map(card).collect()
+    }
 
-    /// The variables of a job on n1, on a machine that has these files.
-    fn seen(files: &[(&str, &str)], gpus: &str, variables: &str) -> String {
-        let root = tempfile::tempdir().unwrap();
-        for (path, text) in files {
-            let path = root.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        let job = launch(&[("exec_gpus", gpus), ("Variable_List", variables)]).job;
-        let mut environment = job.variables.iter().cloned().collect();
-        match select(&job, Some(root.path()), &mut environment) {
+    fn nvidia() -> Vec<Card> {
+        cards(Vendor::Nvidia, &[(2, "GPU-c"), (1, "GPU-b"), (0, ""), (1022, "MIG-d")])
+    }
+
+    /// The variables of a job on n1.
+    fn seen(cards: Vec<Card>, is_confined: bool, gpus: &str, variables: &str) -> String {
+        let launch = launch(&[("exec_gpus", gpus), ("Variable_List", variables)]);
+        let launch = Launch { cards, ..launch };
+        let mut environment = launch.job.variables.iter().cloned().collect();
+        let own = launch.job.own_gpus().cloned().unwrap_or_default();
+        match select(&launch, &own, is_confined.then_some(&own), &mut environment) {
             Ok(()) => environment
                 .iter()
                 .map(|(a, b)| format!("{}={}", a.display(), b.display()))
@@ -122,38 +120,50 @@ mod tests {
 
     #[test]
     fn without_a_driver_the_device_numbers_replace_the_users() {
-        assert_eq!(seen(&[], "n1-gpu/3+n10-gpu/0+n1-gpu/1", "CUDA_VISIBLE_DEVICES=7"), cuda("1,3"));
+        let gpus = "n1-gpu/3+n10-gpu/0+n1-gpu/1";
+        assert_eq!(seen(vec![], false, gpus, "CUDA_VISIBLE_DEVICES=7"), cuda("1,3"));
     }
 
     #[test]
-    fn device_numbers_become_places_in_pci_order() {
-        assert_eq!(seen(&NVIDIA, "n1-gpu/0", ""), cuda("2"));
-        assert_eq!(seen(&[&NVIDIA[..], &AMD].concat(), "n1-gpu/1+n1-gpu/2", ""), cuda("0,1"));
+    fn a_job_that_can_open_all_cards_gets_uuids_or_places_in_pci_order() {
+        assert_eq!(seen(nvidia(), false, "n1-gpu/1+n1-gpu/2", ""), cuda("GPU-c,GPU-b"));
+        assert_eq!(seen(nvidia(), false, "n1-gpu/0+n1-gpu/2", ""), cuda("0,2"));
         assert_eq!(
-            seen(&NVIDIA, "n1-gpu/3", ""),
-            "it was given GPU 3, but the driver has only 0,1,2"
+            seen(nvidia(), false, "n1-gpu/3", ""),
+            "it was given GPU 3, but the driver has only 0,1,2,1022"
         );
     }
 
     #[test]
-    fn cards_without_a_device_file_are_not_counted() {
-        let files = [&NVIDIA[..], &[("dev/nvidia0", ""), ("dev/nvidia1", "")]].concat();
-        assert_eq!(seen(&files, "n1-gpu/0", ""), cuda("1"));
+    fn a_confined_job_counts_only_its_own_cards() {
+        assert_eq!(seen(nvidia(), true, "n1-gpu/0+n1-gpu/1", ""), cuda("0,1"));
+        assert_eq!(seen(nvidia(), true, "n1-gpu/1022", ""), cuda("MIG-d"));
+        let (task, job) = (Numbers::from_iter([0]), Numbers::from_iter([0, 2]));
+        assert_eq!(names(&nvidia(), Vendor::Nvidia, &task, Some(&job)).unwrap(), ["1"]);
     }
 
     #[test]
     fn an_amd_node_has_its_own_variable() {
-        assert_eq!(seen(&AMD, "n1-gpu/2", "CUDA_VISIBLE_DEVICES=2"), "ROCR_VISIBLE_DEVICES=2");
+        let amd = || cards(Vendor::Amd, &[(129, ""), (128, "")]);
         assert_eq!(
-            seen(&AMD, "", "CUDA_VISIBLE_DEVICES=,ROCR_VISIBLE_DEVICES=0"),
+            seen(amd(), false, "n1-gpu/128", "CUDA_VISIBLE_DEVICES=2"),
+            "ROCR_VISIBLE_DEVICES=1"
+        );
+        assert_eq!(
+            seen(vec![], false, "n1-gpu/130", "ROCR_VISIBLE_DEVICES="),
+            "ROCR_VISIBLE_DEVICES=2"
+        );
+        assert_eq!(
+            seen(amd(), false, "", "CUDA_VISIBLE_DEVICES=,ROCR_VISIBLE_DEVICES=0"),
             "CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES="
         );
     }
 
     #[test]
     fn a_job_without_gpus_on_this_node_sees_none() {
-        assert_eq!(seen(&NVIDIA, "", "CUDA_VISIBLE_DEVICES="), "CUDA_VISIBLE_DEVICES=");
-        assert_eq!(seen(&NVIDIA, "n10-gpu/0", "CUDA_VISIBLE_DEVICES=0"), "CUDA_VISIBLE_DEVICES=");
-        assert_eq!(seen(&[], "", ""), "");
+        let none = "CUDA_VISIBLE_DEVICES=";
+        assert_eq!(seen(nvidia(), false, "", none), none);
+        assert_eq!(seen(nvidia(), false, "n10-gpu/0", "CUDA_VISIBLE_DEVICES=0"), none);
+        assert_eq!(seen(vec![], false, "", ""), "");
     }
 }

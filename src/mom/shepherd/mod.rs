@@ -15,7 +15,7 @@ mod watch;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::{env, fmt, fs, io};
 
@@ -161,8 +161,8 @@ impl<'a> Job<'a> {
             .with_context(|| format!("cannot enter {}", start_folder.display()))?;
         let mut environment = self.environment.clone();
         environment.insert("PWD".into(), start_folder.into());
-        let root = (!self.launch.is_sandbox()).then_some(Path::new("/"));
-        gpus::select(job, root, &mut environment)?;
+        let own = job.own_gpus().cloned().unwrap_or_default();
+        gpus::select(self.launch, &own, None, &mut environment)?;
         Ok(environment)
     }
 

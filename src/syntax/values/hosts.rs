@@ -88,6 +88,19 @@ pub fn host_range(word: &Word) -> Result<Vec<HostName>, Diagnostic> {
     names.iter().map(|name| host_name(name).map_err(wrong)).collect()
 }
 
+/// The texts that the ranges in `text` make, unless they are more than `most` or run backwards.
+pub fn expand(text: &str, most: usize) -> Option<Vec<String>> {
+    pieces(text)?.into_iter().try_fold(vec![String::new()], |starts, piece| {
+        let endings: Vec<String> = match piece {
+            Piece::Text(text) => vec![text.into()],
+            Piece::Numbers(runs) if runs.iter().any(|run| run.last < run.first) => return None,
+            Piece::Numbers(runs) => runs.iter().flat_map(Run::numbers).take(most + 1).collect(),
+        };
+        let texts = starts.iter().cartesian_product(&endings).map(|(a, b)| format!("{a}{b}"));
+        (starts.len() * endings.len() <= most).then(|| texts.collect())
+    })
+}
+
 /// The expressions of a `HOSTLIST`. A comma inside brackets or braces belongs to its expression.
 pub fn host_expressions(list: &Word) -> Vec<Word> {
     let mut depth = 0_usize;
