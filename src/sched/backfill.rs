@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::board::Candidate;
+use super::entrant::Entrant;
 use super::order::shape;
 use super::timeline::Layer;
 use super::{Level, Pass};
@@ -15,37 +16,46 @@ use crate::policy::{Backfill, BackfillMetric};
 /// How many jobs GREEDY combines. Its search goes one call deeper with each.
 const GREEDY_JOBS: usize = 256;
 
+type Entrants<'q, 'a> = Vec<&'q Entrant<'a>>;
+
 impl<'a> Pass<'a> {
     /// Jobs within their soft limits go first; the others get what those leave.
-    pub(super) fn backfill(&mut self, passed_over: Vec<&'a Arc<Job>>) {
+    pub(super) fn backfill<'q>(
+        &mut self,
+        passed_over: Entrants<'q, 'a>,
+        over_soft_limit: Entrants<'q, 'a>,
+    ) {
         if self.view.policy.backfill.method == Backfill::None {
             return;
         }
         let mut left = self.backfill_within(passed_over, Level::Soft);
         if self.idle_cores > 0 {
-            left.retain(|job| self.throttle.check(job, Level::Soft).is_err());
-            left.extend(&self.over_soft_limit);
-            left.sort_by_cached_key(|job| self.ranking.place(job));
+            left.retain(|it| self.throttle.denies(&it.ticket, Level::Soft).is_some());
+            left.extend(over_soft_limit);
+            left.sort_by_key(|it| it.place);
             self.backfill_within(left, Level::Hard);
         }
     }
 
     /// Gives the candidates that it has not started.
-    fn backfill_within(&mut self, mut jobs: Vec<&'a Arc<Job>>, level: Level) -> Vec<&'a Arc<Job>> {
+    fn backfill_within<'q>(
+        &mut self,
+        mut jobs: Entrants<'q, 'a>,
+        level: Level,
+    ) -> Entrants<'q, 'a> {
         let policy = &self.view.policy.backfill;
-        let is_large =
-            |job: &Job| policy.chunk_size > 0 && job.request.cores() >= policy.chunk_size;
+        let is_large = |it: &Entrant| policy.chunk_size > 0 && it.cores >= policy.chunk_size;
         let chunking = policy.method == Backfill::FirstFit
             && self.end_of_chunking().is_some_and(|end| end > self.now);
-        jobs.retain(|job| job.request.cores() <= self.idle_cores || chunking && is_large(job));
-        jobs.retain(|job| !self.flags(job).contains(JobFlag::NoBf));
+        jobs.retain(|it| it.cores <= self.idle_cores || chunking && is_large(it));
+        jobs.retain(|it| !it.flags.contains(JobFlag::NoBf));
         jobs.truncate(policy.depth.unwrap_or(usize::MAX));
         match policy.method {
             Backfill::BestFit | Backfill::Greedy => {
-                jobs.sort_by_key(|job| Reverse(self.worth(job)))
+                jobs.sort_by_cached_key(|it| Reverse(self.worth(it.job)))
             }
             Backfill::Preempt if policy.shortest_first => {
-                jobs.sort_by_key(|job| job.request.walltime)
+                jobs.sort_by_cached_key(|it| it.job.request.walltime)
             }
             _ => {}
         }
@@ -55,17 +65,18 @@ impl<'a> Pass<'a> {
         }
         let mut failed = HashSet::default();
         let mut only_large = false;
-        jobs.retain(|job| {
-            let worth_trying = job.request.cores() <= self.idle_cores
-                && (is_large(job) || !only_large)
-                && self.throttle.check(job, level).is_ok()
+        jobs.retain(|entrant| {
+            let job = entrant.job;
+            let worth_trying = entrant.cores <= self.idle_cores
+                && (is_large(entrant) || !only_large)
+                && self.throttle.denies(&entrant.ticket, level).is_none()
                 && !failed.contains(&shape(job));
             let candidate = worth_trying.then(|| self.candidate(job)).flatten();
             let started = candidate.is_some_and(|it| self.try_start(&it, level, true));
             if worth_trying && !started {
                 failed.insert(shape(job));
             }
-            only_large |= chunking && !started && is_large(job);
+            only_large |= chunking && !started && is_large(entrant);
             !started
         });
         jobs
@@ -95,14 +106,16 @@ impl<'a> Pass<'a> {
 
     /// Of `jobs`, worthiest first, those that fit together and are worth most, as far as a bounded
     /// search finds them.
-    fn best_combination(&mut self, jobs: &[&'a Arc<Job>], level: Level) -> Vec<&'a Arc<Job>> {
-        let allowed =
-            jobs.iter().filter(|job| self.throttle.check(job, level).is_ok()).take(GREEDY_JOBS);
+    fn best_combination(&mut self, jobs: &[&Entrant<'a>], level: Level) -> Vec<&'a Arc<Job>> {
+        let allowed = jobs
+            .iter()
+            .filter(|it| self.throttle.denies(&it.ticket, level).is_none())
+            .take(GREEDY_JOBS);
         let fits = |it: &Candidate| {
             self.board.place(it, &self.board.suitable(it, &self.open), self.now).is_some()
         };
         let candidates: Vec<_> =
-            allowed.filter_map(|job| self.candidate(job)).filter(fits).collect();
+            allowed.filter_map(|it| self.candidate(it.job)).filter(fits).collect();
         let tries = self.view.policy.backfill.max_schedules;
         let mut search = Search { tries, chosen: Vec::new(), best: Vec::new(), best_worth: 0 };
         self.combine(&candidates, 0, self.idle_cores, &mut search);

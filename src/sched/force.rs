@@ -25,7 +25,7 @@ impl<'a> Pass<'a> {
         disregard: Disregard,
         among: impl Fn(HostIndex) -> bool,
     ) -> Result<Start, Wait> {
-        let barred = || self.barred.get(&job.id).filter(|wait| !wait.is_limit()).cloned();
+        let barred = || self.barred(job).filter(|wait| !wait.is_limit());
         let at_limit = || barred().or_else(|| self.throttle.check(job, Level::Hard).err());
         let held = self.set_aside(job).filter(|wait| !matches!(wait, Wait::Retry { .. }));
         if let Some(wait) =

@@ -19,6 +19,7 @@ pub struct Inventory {
     /// By slot.
     resources: Vec<Resource>,
     hosts: Vec<Host>,
+    by_exact_name: foldhash::HashMap<HostName, HostIndex>,
     /// By short name in lower case.
     by_name: HashMap<String, Vec<HostIndex>>,
     pub(super) totals: super::equivalents::Totals,
@@ -43,6 +44,7 @@ impl Inventory {
                 Resource::Disk,
             ],
             hosts: Vec::new(),
+            by_exact_name: <_>::default(),
             by_name: HashMap::new(),
             totals: Default::default(),
             partitions: Vec::new(),
@@ -79,6 +81,7 @@ impl Inventory {
         let gres = equipment.counts.iter().map(|(name, n)| (self.add_resource(name), *n)).collect();
         let key = node.name().short().to_lowercase();
         self.by_name.entry(key).or_default().push(HostIndex(self.hosts.len()));
+        self.by_exact_name.entry(node.name().clone()).or_insert(HostIndex(self.hosts.len()));
         self.hosts.push(Host::new(node, settings, equipment, gres, &policy.placement));
     }
 
@@ -105,9 +108,10 @@ impl Inventory {
 
     /// The node of exactly this name, else one that is the same host.
     pub fn find(&self, name: &HostName) -> Option<HostIndex> {
-        let alike = self.by_name.get(&name.short().to_lowercase())?.iter().copied();
-        let same = alike.filter(|index| self.host(*index).name.is_same_host(name));
-        same.min_by_key(|index| self.host(*index).name != *name)
+        self.by_exact_name.get(name).copied().or_else(|| {
+            let mut alike = self.by_name.get(&name.short().to_lowercase())?.iter().copied();
+            alike.find(|index| self.host(*index).name.is_same_host(name))
+        })
     }
 
     pub(super) fn slot(&self, name: &GresName) -> Option<Slot> {

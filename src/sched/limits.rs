@@ -5,18 +5,20 @@
 
 mod breach;
 mod profile;
+mod ticket;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use breach::{Breach, Origin};
 use foldhash::HashMap;
-pub use profile::queue_limits;
-use profile::{Directory, Profile, Rule};
+use profile::Directory;
+pub use profile::{Profile, queue_limits};
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
+pub use ticket::{Denial, Ticket};
 
-use super::{Pass, View, Wait, equivalents};
+use super::{Pass, View, equivalents};
 use crate::model::{Allocation, Credential, HostName, HostShare, Job, Timestamp};
 use crate::policy::{Measure, Reach};
 
@@ -40,7 +42,7 @@ impl Tallies {
         self.0.get(tally).map_or(0, |usage| usage[measure as usize])
     }
 
-    fn change(&mut self, tally: usize, by: &Usage, operation: fn(u64, u64) -> u64) {
+    fn change(&mut self, tally: usize, by: &Usage, operation: impl Fn(u64, u64) -> u64) {
         if self.0.len() <= tally {
             self.0.resize(tally + 1, Usage::default());
         }
@@ -87,54 +89,8 @@ impl<'a> Throttle<'a> {
         self.count(job, allocation, end, u64::saturating_sub);
     }
 
-    /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
-    pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
-        let profile = self.profile(job);
-        match &profile.closed_qos {
-            Some(wait) => Err(wait.clone()),
-            None => self.judge(job, &profile.starting, &self.running, level),
-        }
-    }
-
-    /// Counts a waiting job against the idle limits of `level`, if it fits. Jobs come in order.
-    pub fn admit_idle(&mut self, job: &Job, level: Level) -> Result<(), Wait> {
-        if !self.directory.borrow().limits_idle_jobs {
-            return Ok(());
-        }
-        let profile = self.profile(job);
-        self.judge(job, &profile.idle, &self.idle[level as usize], level)?;
-        let usage = std::array::from_fn(|at| self.asked(job, Measure::VARIANTS[at]));
-        for tally in &profile.tallies {
-            self.idle[level as usize].change(*tally, &usage, u64::saturating_add);
-        }
-        Ok(())
-    }
-
-    fn profile(&self, job: &Job) -> Rc<Profile> {
+    pub fn profile(&self, job: &Job) -> Rc<Profile> {
         self.directory.borrow_mut().profile(&job.credentials)
-    }
-
-    fn judge(
-        &self,
-        job: &Job,
-        rules: &[Rule],
-        tallies: &Tallies,
-        level: Level,
-    ) -> Result<(), Wait> {
-        for rule in rules {
-            let bound = &rule.bound;
-            let used = match bound.reach {
-                Reach::EachJob => 0,
-                Reach::Running | Reach::Idle => tallies.get(rule.tally, bound.measure),
-            };
-            let asked = self.asked(job, bound.measure);
-            if used.saturating_add(asked)
-                > if level == Level::Soft { bound.soft } else { bound.hard }
-            {
-                return Err(Wait::Limit(Box::new(rule.breach(&job.credentials, used, asked))));
-            }
-        }
-        Ok(())
     }
 
     /// What a job that has no nodes yet counts for.

@@ -13,6 +13,7 @@ mod calendar;
 mod demand;
 mod devices;
 mod divisions;
+mod entrant;
 mod equivalents;
 mod explain;
 mod fairshare;

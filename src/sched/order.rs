@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::board::Candidate;
+use super::entrant::Entrant;
 use super::timeline::Layer;
-use super::{Level, Pass, PlannedJob};
+use super::{Level, Pass, PlannedJob, Reservation};
+use crate::model::ReservationFlag::OwnerPreempt;
 use crate::model::{Credentials, Job, JobFlag, JobId, Request};
 use crate::policy::{Backfill, Keeping, Threshold};
 
@@ -22,6 +24,8 @@ pub(super) fn shape(job: &Job) -> Shape<'_> {
 struct Progress<'a> {
     /// A job could neither start nor reserve, so those behind it start only by backfill.
     closed: bool,
+    /// Some reservation lets its owner preempt now.
+    has_owners: bool,
     /// How many reservations each bucket has given.
     drawn: HashMap<u64, usize>,
     /// Shapes that no reservation can be found for.
@@ -31,24 +35,29 @@ struct Progress<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// Gives the jobs that it has neither started nor reserved for.
-    pub(super) fn go_through_queue(&mut self) -> Vec<&'a Arc<Job>> {
+    /// Gives those of `eligible` that it has neither started nor reserved for.
+    pub(super) fn go_through_queue<'q>(
+        &mut self,
+        mut eligible: Vec<&'q Entrant<'a>>,
+    ) -> Vec<&'q Entrant<'a>> {
         let kept = self.keep_reservations();
-        let mut progress = Progress::default();
-        let mut passed_over = self.eligible.clone();
+        let is_owned =
+            |it: &Arc<Reservation>| it.has(OwnerPreempt) && it.interval.contains(self.now);
+        let mut progress =
+            Progress { has_owners: self.reservations.iter().any(is_owned), ..<_>::default() };
         if !self.view.memory.preempting.is_empty() {
-            passed_over.sort_by_key(|job| !self.view.memory.preempting.contains(&job.id));
+            eligible.sort_by_key(|it| !self.view.memory.preempting.contains(&it.id));
         }
-        passed_over.retain(|job| {
-            if !kept.contains(&job.id) {
-                return !self.serve(job, &mut progress);
+        eligible.retain(|entrant| {
+            if !kept.contains(&entrant.id) {
+                return !self.serve(entrant, &mut progress);
             }
-            if let Some((bucket, _)) = self.view.policy.backfill.bucket(&job.credentials.qos) {
+            if let Some((bucket, _)) = entrant.bucket {
                 *progress.drawn.entry(bucket).or_default() += 1;
             }
             false
         });
-        passed_over
+        eligible
     }
 
     /// Under HIGHEST, the jobs that had a reservation go before all others.
@@ -73,19 +82,21 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether the job was started or got a reservation.
-    fn serve(&mut self, job: &'a Arc<Job>, progress: &mut Progress<'a>) -> bool {
-        let (policy, flags) = (&self.view.policy.backfill, self.flags(job));
+    fn serve(&mut self, entrant: &Entrant<'a>, progress: &mut Progress<'a>) -> bool {
+        let (policy, &Entrant { job, flags, .. }) = (&self.view.policy.backfill, entrant);
         let has_room =
             |(bucket, depth): &(u64, usize)| progress.drawn.get(bucket).unwrap_or(&0) < depth;
-        let bucket = policy.bucket(&job.credentials.qos).filter(has_room);
+        let bucket = entrant.bucket.filter(has_room);
         let always = flags.contains(JobFlag::ReserveAlways);
         let may_reserve = !flags.contains(JobFlag::NoReservation)
             && (always || bucket.is_some() && self.has_earned_reservation(job));
-        let may_preempt = self.may_preempt(job, flags, !progress.closed)
+        let may_preempt = (flags.contains(JobFlag::Preemptor)
+            || !progress.closed && policy.method == Backfill::Preempt
+            || progress.has_owners && self.owned_by(job).next().is_some())
             && !progress.powerless.contains(&shape(job));
         let confined = flags.contains(JobFlag::AdvRes);
         let in_turn = !progress.closed || may_reserve || may_preempt;
-        if !in_turn || self.throttle.check(job, Level::Soft).is_err() {
+        if !in_turn || self.throttle.denies(&entrant.ticket, Level::Soft).is_some() {
             return false;
         }
         let Some(candidate) = self.candidate(job) else { return false };

@@ -1,18 +1,20 @@
 //! The pass: what it works on, the order of its steps, and the plan that it yields.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::board::{Board, Candidate};
 use super::demand::Demand;
+use super::entrant::Party;
 use super::matcher::Placement;
-use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, Wait, calendar};
+use super::queue::{Queue, Standing};
+use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, calendar};
 use crate::model::{
     Allocation, Credentials, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp,
 };
-use crate::policy::Terms;
 
 /// While jobs wait, their priorities and limits move with the clock.
 const DRIFT: Seconds = Seconds(30);
@@ -67,15 +69,12 @@ pub struct Pass<'a> {
     pub(super) throttle: Throttle<'a>,
     /// The jobs that hold resources.
     pub(super) running: Vec<&'a Arc<Job>>,
-    /// Between a soft and a hard limit, in order of priority. Only backfill starts them.
-    pub(super) over_soft_limit: Vec<&'a Arc<Job>>,
-    /// The limit, cap or access rule that keeps a job out of `eligible`.
-    pub(super) barred: HashMap<JobId, Wait>,
+    pub(super) queue: Rc<Queue<'a>>,
     /// The usable hosts that have an idle core, and how many such cores there are.
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
     pub(super) plan: Plan,
-    shared_terms: RefCell<HashMap<Credentials, Arc<Terms>>>,
+    pub(super) parties: RefCell<HashMap<Credentials, Rc<Party>>>,
 }
 
 impl<'a> Pass<'a> {
@@ -83,8 +82,9 @@ impl<'a> Pass<'a> {
         let mut pass = Self::survey(view, now);
         if view.is_scheduling() {
             pass.resume_suspended_jobs();
-            let passed_over = pass.go_through_queue();
-            pass.backfill(passed_over);
+            let queue = pass.queue.clone();
+            let passed_over = pass.go_through_queue(queue.in_order(Standing::Eligible));
+            pass.backfill(passed_over, queue.in_order(Standing::OverSoftLimit));
         }
         pass
     }
@@ -102,24 +102,26 @@ impl<'a> Pass<'a> {
             ranking: Ranking::new(view, now),
             throttle: Throttle::new(view, now),
             running: Vec::new(),
-            over_soft_limit: Vec::new(),
-            barred: HashMap::default(),
-            shared_terms: RefCell::default(),
+            queue: Rc::default(),
+            parties: RefCell::default(),
             open: board.usable.clone(),
             idle_cores: 0,
             board,
             plan: Plan { generation: view.generation, ..Plan::default() },
         };
-        let mut queued = Vec::new();
+        let mut queue = Queue::default();
         for job in view.cluster.jobs.values() {
             match &job.state {
                 JobState::Running(run) => pass.enter_running(job, run),
-                JobState::Queued { .. } => queued.push(job),
+                JobState::Queued { .. } => match pass.entrant(job) {
+                    Some(entrant) => queue.entrants.push(entrant),
+                    None => queue.set_aside.push(job),
+                },
                 JobState::Arriving | JobState::Complete(_) => {}
             }
         }
         pass.count_idle_cores();
-        pass.rank(queued);
+        pass.rank(queue);
         pass
     }
 
@@ -131,7 +133,9 @@ impl<'a> Pass<'a> {
     }
 
     fn next_chance(&self) -> Option<Timestamp> {
-        let of_jobs = self.view.cluster.jobs.values().filter_map(|job| match &job.state {
+        let one_entrant = self.queue.entrants.first().map(|it| it.job);
+        let jobs = self.running.iter().chain(&self.queue.set_aside).chain(&one_entrant);
+        let of_jobs = jobs.filter_map(|job| match &job.state {
             JobState::Queued { retry_at: Some(at) } if *at > self.now => Some(*at),
             JobState::Queued { .. } if job.holds.is_empty() => Some(self.now + DRIFT),
             JobState::Running(run) => {
@@ -147,23 +151,6 @@ impl<'a> Pass<'a> {
             .chain(self.end_of_chunking())
             .filter(|at| *at > self.now)
             .min()
-    }
-
-    /// Jobs without flags of their own share those of their credentials.
-    pub(super) fn terms(&self, job: &Job) -> Arc<Terms> {
-        let (credentials, options) = (&job.credentials, &job.request.options);
-        let work_out = || Arc::new(self.view.terms(job));
-        if !options.flags.is_empty() || options.reservation.is_some() {
-            return work_out();
-        }
-        let known = self.shared_terms.borrow().get(credentials).cloned();
-        known.unwrap_or_else(|| {
-            self.shared_terms
-                .borrow_mut()
-                .entry(credentials.clone())
-                .or_insert_with(work_out)
-                .clone()
-        })
     }
 
     pub(super) fn candidate<'j>(&self, job: &'j Arc<Job>) -> Option<Candidate<'j>>

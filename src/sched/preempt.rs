@@ -9,7 +9,7 @@ use super::amounts::{Amounts, Slot};
 use super::board::Candidate;
 use super::matcher::Placement;
 use super::timeline::{Booking, Layer};
-use super::{HostIndex, Pass, Preempted};
+use super::{HostIndex, Pass, Preempted, Reservation};
 use crate::model::{
     Allocation, Bytes, Credential, HostShare, Interval, Job, JobFlag, Numbers, Run, RunStage,
     Seconds, StartManner,
@@ -20,13 +20,11 @@ use crate::policy::{Backfill, Preemption};
 pub const SHORTEST_SUSPENSION: Seconds = Seconds(10);
 
 impl<'a> Pass<'a> {
-    pub(super) fn may_preempt(&self, job: &Job, flags: EnumSet<JobFlag>, is_next: bool) -> bool {
-        flags.contains(JobFlag::Preemptor)
-            || is_next && self.view.policy.backfill.method == Backfill::Preempt
-            || self
-                .reservations
-                .iter()
-                .any(|it| it.interval.contains(self.now) && it.lets_preempt(job))
+    /// The reservations in which the job may displace others now.
+    pub(super) fn owned_by(&self, job: &Job) -> impl Iterator<Item = &Arc<Reservation>> {
+        self.reservations
+            .iter()
+            .filter(move |it| it.interval.contains(self.now) && it.lets_preempt(job))
     }
 
     /// Has as few jobs preempted as let this one start, and reserves their resources for it.
@@ -76,10 +74,11 @@ impl<'a> Pass<'a> {
     ) -> (Vec<&'a Arc<Job>>, Vec<&'a Arc<Job>>) {
         let (policy, priority) = (&self.view.policy, self.ranking.priority(candidate.job));
         let owned = self
-            .reservations
-            .iter()
-            .filter(|it| it.interval.contains(self.now) && it.lets_preempt(candidate.job));
-        let owned = owned.flat_map(|it| &it.shares).map(|share| share.host).sorted().collect_vec();
+            .owned_by(candidate.job)
+            .flat_map(|it| &it.shares)
+            .map(|share| share.host)
+            .sorted()
+            .collect_vec();
         let lies_on = |run: &Run, hosts: &[HostIndex]| {
             self.hosts_of(&run.allocation).any(|it| hosts.binary_search(&it).is_ok())
         };

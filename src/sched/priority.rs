@@ -37,7 +37,7 @@ struct Load {
 
 /// What all jobs with the same credentials have in common.
 #[derive(Clone, Copy, Default)]
-struct Profile {
+pub struct Profile {
     /// By [`CredentialKind`].
     priorities: [f64; 5],
     shares: [f64; 5],
@@ -104,23 +104,26 @@ impl<'a> Ranking<'a> {
 
     /// The key to sort the queue by.
     pub fn place(&self, job: &Job) -> Place {
-        let profile = self.profile(&job.credentials);
+        self.place_with(job, &self.profile(&job.credentials))
+    }
+
+    pub(super) fn place_with(&self, job: &Job, profile: &Profile) -> Place {
         let service = self.policy.component(Component::Service).weight.signum();
-        let gains = service * self.factor(Term::QueueTime, &profile).weight > 0;
+        let gains = service * self.factor(Term::QueueTime, profile).weight > 0;
         Place {
-            priority: Reverse(self.priority_with(job, &profile)),
+            priority: Reverse(self.priority_with(job, profile)),
             waited: Reverse(if gains { self.queue_time(job) } else { Seconds(0) }),
             job: job.rank(),
         }
     }
 
     /// What keeps the job from starting whatever is free: a fairshare cap, or a negative priority.
-    pub fn objection(&self, job: &Job, priority: i64) -> Option<Wait> {
+    pub(super) fn objection(&self, job: &Job, profile: &Profile, priority: i64) -> Option<Wait> {
         if let Some(origin) = self.policy.rejects_negative.as_ref().filter(|_| priority < 0) {
             return Some(Wait::NegativePriority { priority, origin: origin.clone() });
         }
         self.view.policy.fairshare.measure?;
-        let headroom = self.profile(&job.credentials).headroom?;
+        let headroom = profile.headroom?;
         let asked = usage_rate(job, self.view) * job.request.walltime.0 as f64;
         (asked > headroom).then(|| self.shares.exceeded_cap(&job.credentials, asked)).flatten()
     }
@@ -249,7 +252,7 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    fn profile(&self, credentials: &Credentials) -> Profile {
+    pub(super) fn profile(&self, credentials: &Credentials) -> Profile {
         if let Some(known) = self.profiles.borrow().get(credentials) {
             return *known;
         }

@@ -1,13 +1,52 @@
 //! Which waiting jobs take part in a pass, and in what order.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashMapExt, HashSet};
 use itertools::Itertools;
 
+use super::entrant::Entrant;
+use super::limits::Denial;
 use super::{Level, Memory, Pass, Wait};
 use crate::model::{Hold, Job, JobFlag, JobId, JobState, Key};
 use crate::policy::Accrual;
+
+/// The queued jobs of one pass.
+#[derive(Default)]
+pub(super) struct Queue<'a> {
+    pub set_aside: Vec<&'a Arc<Job>>,
+    /// By id.
+    pub entrants: Vec<Entrant<'a>>,
+    /// For each entrant.
+    verdicts: Vec<Verdict>,
+    /// Positions in `entrants`, in order of priority.
+    order: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Eligible,
+    /// Between a soft and a hard limit. Only backfill starts it.
+    OverSoftLimit,
+    Barred,
+}
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    standing: Standing,
+    denial: Option<Denial>,
+}
+
+impl<'a> Queue<'a> {
+    fn ranked(&self) -> impl DoubleEndedIterator<Item = (&Entrant<'a>, Verdict)> {
+        self.order.iter().map(|at| (&self.entrants[*at], self.verdicts[*at]))
+    }
+
+    pub fn in_order(&self, standing: Standing) -> Vec<&Entrant<'a>> {
+        self.ranked().filter(|(_, it)| it.standing == standing).map(|(it, _)| it).collect()
+    }
+}
 
 impl<'a> Pass<'a> {
     /// What keeps a job that has not started out of the pass.
@@ -15,7 +54,15 @@ impl<'a> Pass<'a> {
         if job.holds.iter().eq([&Hold::Stranded]) {
             return self.impossible(job);
         }
-        self.set_aside(job).or_else(|| self.barred.get(&job.id).cloned())
+        self.set_aside(job).or_else(|| self.barred(job))
+    }
+
+    /// The limit, cap or access rule that keeps a job out of `eligible`.
+    pub(super) fn barred(&self, job: &Job) -> Option<Wait> {
+        let Queue { entrants, verdicts, .. } = &*self.queue;
+        let at = entrants.binary_search_by_key(&job.id, |it| it.id).ok()?;
+        let objection = entrants[at].objection.as_deref().cloned();
+        objection.or_else(|| self.throttle.describe(job, verdicts[at].denial?))
     }
 
     /// What blocks a job whatever its rank.
@@ -37,80 +84,57 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Sorts `queued` into the eligible and the barred.
-    pub(super) fn rank(&mut self, mut queued: Vec<&'a Arc<Job>>) {
-        queued.retain(|job| job.holds.is_empty() && self.set_aside(job).is_none());
-        let ranked = queued.into_iter().map(|job| (self.ranking.place(job), job));
-        for (place, job) in ranked.sorted_unstable_by(|a, b| a.0.cmp(&b.0)) {
-            if let Some(wait) = self
-                .ranking
-                .objection(job, place.priority())
-                .or_else(|| {
-                    super::reservation::objection(&self.reservations, job, &self.terms(job))
-                })
-                .or_else(|| self.view.inventory.bar_on_parts(&job.request))
-                .or_else(|| self.limit(job, Level::Hard))
-            {
-                self.barred.insert(job.id, wait);
-            } else if let Some(wait) = self.limit(job, Level::Soft) {
-                self.barred.insert(job.id, wait);
-                self.over_soft_limit.push(job);
-            } else {
-                self.eligible.push(job);
+    /// Sorts the entrants into the eligible and the barred.
+    pub(super) fn rank(&mut self, mut queue: Queue<'a>) {
+        let places = queue.entrants.iter().map(|it| it.place).zip(0..);
+        queue.order = places.sorted_unstable().map(|(_, at)| at).collect();
+        let barred = Verdict { standing: Standing::Barred, denial: None };
+        queue.verdicts = vec![barred; queue.entrants.len()];
+        for &at in &queue.order {
+            let entrant = &queue.entrants[at];
+            if entrant.objection.is_some() {
+                continue;
             }
+            queue.verdicts[at] = if let denial @ Some(_) = self.limit(entrant, Level::Hard) {
+                Verdict { standing: Standing::Barred, denial }
+            } else if let denial @ Some(_) = self.limit(entrant, Level::Soft) {
+                Verdict { standing: Standing::OverSoftLimit, denial }
+            } else {
+                self.eligible.push(entrant.job);
+                Verdict { standing: Standing::Eligible, denial: None }
+            };
         }
+        self.queue = Rc::new(queue);
     }
 
     /// A job that has a reservation does not lose it to an idle limit.
-    fn limit(&mut self, job: &Job, level: Level) -> Option<Wait> {
-        self.throttle.check(job, level).err().or_else(|| {
-            let over = self.throttle.admit_idle(job, level).err();
-            over.filter(|_| !self.view.memory.reserved.contains(&job.id))
+    fn limit(&mut self, entrant: &Entrant, level: Level) -> Option<Denial> {
+        self.throttle.denies(&entrant.ticket, level).or_else(|| {
+            let over = self.throttle.admit_idle(&entrant.ticket, level).err();
+            over.filter(|_| !self.view.memory.reserved.contains(&entrant.id))
         })
     }
 
     /// The jobs with NOQUEUE that this pass has not started, unless it is making room for them.
     pub(super) fn impatient_jobs(&self) -> Vec<(JobId, String)> {
-        let cluster = &self.view.cluster;
-        let barred = self.barred.keys().filter_map(|id| cluster.jobs.get(id));
-        let waiting =
-            self.eligible.iter().copied().chain(barred).filter(|_| self.view.is_scheduling());
-        let impatient = waiting.filter(|job| self.flags(job).contains(JobFlag::NoQueue));
-        let verdicts = impatient.filter_map(|job| match self.explain(job)? {
+        let impatient = self.queue.entrants.iter().filter(|it| it.flags.contains(JobFlag::NoQueue));
+        let impatient = impatient.filter(|_| self.view.is_scheduling());
+        let verdicts = impatient.filter_map(|it| match self.explain(it.job)? {
             Wait::Starting | Wait::Preempting { .. } => None,
             wait => {
-                Some((job.id, format!("it has NOQUEUE, and {}", wait.describe(&self.view.zone))))
+                Some((it.id, format!("it has NOQUEUE, and {}", wait.describe(&self.view.zone))))
             }
         });
         verdicts.collect()
     }
 
-    pub fn flags(&self, job: &Job) -> enumset::EnumSet<JobFlag> {
-        self.terms(job).flags
-    }
-
     pub(super) fn memory(&self) -> Memory {
         let before = &self.view.memory;
-        let started: HashSet<JobId> = self.plan.starts.iter().map(|start| start.job.id).collect();
-        let mut bypassed = before.bypassed.clone();
-        let is_waiting = |id: &JobId| {
-            let job = self.view.cluster.jobs.get(id).filter(|_| !started.contains(id));
-            job.is_some_and(|job| matches!(job.state, JobState::Queued { .. }))
-        };
-        bypassed.retain(|id, _| is_waiting(id));
-        let backfilled = self.plan.starts.iter().filter(|start| start.manner.backfilled);
-        let backfilled: HashSet<JobId> = backfilled.map(|start| start.job.id).collect();
-        let mut behind = 0;
-        for job in self.eligible.iter().chain(&self.over_soft_limit).rev() {
-            if backfilled.contains(&job.id) {
-                behind += 1;
-            } else if behind > 0 && !started.contains(&job.id) {
-                *bypassed.entry(job.id).or_default() += behind;
-            }
-        }
+        let starts = self.plan.starts.iter();
+        let started = starts.map(|start| (start.job.id, start.manner.backfilled)).collect();
         Memory {
             preempting: self.plan.memory.preempting.clone(),
-            bypassed,
+            bypassed: self.bypassed(&started),
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             not_accruing: self.not_accruing(&started),
             passes: before.passes + 1,
@@ -118,27 +142,43 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// `started` says for each job whether it was backfilled.
+    fn bypassed(&self, started: &HashMap<JobId, bool>) -> HashMap<JobId, u32> {
+        let (queue, before) = (&self.queue, &self.view.memory.bypassed);
+        let mut bypassed = HashMap::with_capacity(before.len());
+        let mut count = |id: JobId, more: u32| {
+            let times = before.get(&id).map_or(more, |times| times.saturating_add(more));
+            bypassed.extend((times > 0).then_some((id, times)));
+        };
+        queue.set_aside.iter().for_each(|job| count(job.id, 0));
+        queue.in_order(Standing::Barred).iter().for_each(|it| count(it.id, 0));
+        let mut behind = 0;
+        let last_first = [Standing::OverSoftLimit, Standing::Eligible].map(|it| queue.in_order(it));
+        for entrant in last_first.iter().flat_map(|entrants| entrants.iter().rev()) {
+            match started.get(&entrant.id) {
+                Some(backfilled) => behind += u32::from(*backfilled),
+                None => count(entrant.id, behind),
+            }
+        }
+        bypassed
+    }
+
     /// Judged after the starts: a job whose limit had room only until one of them stays blocked.
-    fn not_accruing(&self, started: &HashSet<JobId>) -> HashSet<JobId> {
-        let accrual = self.view.policy.backfill.accrual;
-        let soft: HashSet<JobId> = self.over_soft_limit.iter().map(|job| job.id).collect();
-        let stands_still = |job: &&Arc<Job>| {
-            let barred = self.barred.get(&job.id).filter(|_| !soft.contains(&job.id));
-            let is_set_aside = || !job.holds.is_empty() || self.set_aside(job).is_some();
-            let at_limit = || !started.is_empty() && self.throttle.check(job, Level::Hard).is_err();
-            match (accrual, barred) {
+    fn not_accruing(&self, started: &HashMap<JobId, bool>) -> HashSet<JobId> {
+        let (queue, accrual) = (&self.queue, self.view.policy.backfill.accrual);
+        let stands_still = |(entrant, verdict): &(&Entrant, &Verdict)| {
+            let at_limit = || self.throttle.denies(&entrant.ticket, Level::Hard).is_some();
+            match (accrual, verdict.standing) {
                 (Accrual::Always, _) => false,
-                (Accrual::FullPolicy, _) => barred.is_some() || is_set_aside() || at_limit(),
-                (Accrual::QueuePolicy, Some(wait)) => wait.is_limit(),
-                (Accrual::QueuePolicy, None) => at_limit() && !is_set_aside(),
+                (Accrual::FullPolicy, Standing::Barred) => true,
+                (Accrual::QueuePolicy, Standing::Barred) => {
+                    matches!(verdict.denial, Some(Denial::Starting(_) | Denial::Idle(_)))
+                }
+                _ => !started.is_empty() && at_limit() && !started.contains_key(&entrant.id),
             }
         };
-        let waiting = self
-            .view
-            .cluster
-            .jobs
-            .values()
-            .filter(|job| matches!(job.state, JobState::Queued { .. }));
-        waiting.filter(stands_still).map(|job| job.id).filter(|id| !started.contains(id)).collect()
+        let entrants = queue.entrants.iter().zip(&queue.verdicts).filter(stands_still);
+        let set_aside = queue.set_aside.iter().filter(|_| accrual == Accrual::FullPolicy);
+        entrants.map(|(it, _)| it.id).chain(set_aside.map(|job| job.id)).collect()
     }
 }

@@ -1,0 +1,95 @@
+//! Judging a waiting job against its limits, many times over and without touching the job.
+
+use std::rc::Rc;
+
+use strum::VariantArray;
+
+use super::profile::{Profile, Rule};
+use super::{Level, Tallies, Throttle, Usage};
+use crate::model::Job;
+use crate::policy::{Measure, Reach};
+use crate::sched::Wait;
+
+/// The rules that bind a job, and what it counts for.
+pub struct Ticket {
+    profile: Rc<Profile>,
+    asked: Usage,
+}
+
+/// Becomes a [`Wait`] only when somebody asks.
+#[derive(Clone, Copy, Debug)]
+pub enum Denial {
+    ClosedQos,
+    Starting(Excess),
+    Idle(Excess),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Excess {
+    /// Its place among the profile's rules.
+    rule: usize,
+    used: u64,
+    asked: u64,
+}
+
+impl Ticket {
+    fn excess(&self, rules: &[Rule], tallies: &Tallies, level: Level) -> Option<Excess> {
+        rules.iter().enumerate().find_map(|(at, rule)| {
+            let bound = &rule.bound;
+            let used = match bound.reach {
+                Reach::EachJob => 0,
+                Reach::Running | Reach::Idle => tallies.get(rule.tally, bound.measure),
+            };
+            let asked = self.asked[bound.measure as usize];
+            let most = if level == Level::Soft { bound.soft } else { bound.hard };
+            (used.saturating_add(asked) > most).then_some(Excess { rule: at, used, asked })
+        })
+    }
+}
+
+impl Throttle<'_> {
+    /// `profile` is that of the job's credentials.
+    pub fn ticket(&self, job: &Job, profile: Rc<Profile>) -> Ticket {
+        let asked = std::array::from_fn(|at| self.asked(job, Measure::VARIANTS[at]));
+        Ticket { profile, asked }
+    }
+
+    /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
+    pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
+        let denial = self.denies(&self.ticket(job, self.profile(job)), level);
+        denial.and_then(|denial| self.describe(job, denial)).map_or(Ok(()), Err)
+    }
+
+    /// As [`Throttle::check`].
+    pub fn denies(&self, ticket: &Ticket, level: Level) -> Option<Denial> {
+        if ticket.profile.closed_qos.is_some() {
+            return Some(Denial::ClosedQos);
+        }
+        ticket.excess(&ticket.profile.starting, &self.running, level).map(Denial::Starting)
+    }
+
+    /// Counts a waiting job against the idle limits of `level`, if it fits. Jobs come in order.
+    pub fn admit_idle(&mut self, ticket: &Ticket, level: Level) -> Result<(), Denial> {
+        if !self.directory.borrow().limits_idle_jobs {
+            return Ok(());
+        }
+        let tallies = &mut self.idle[level as usize];
+        if let Some(excess) = ticket.excess(&ticket.profile.idle, tallies, level) {
+            return Err(Denial::Idle(excess));
+        }
+        for tally in &ticket.profile.tallies {
+            tallies.change(*tally, &ticket.asked, u64::saturating_add);
+        }
+        Ok(())
+    }
+
+    pub fn describe(&self, job: &Job, denial: Denial) -> Option<Wait> {
+        let profile = self.profile(job);
+        let (rules, Excess { rule, used, asked }) = match denial {
+            Denial::ClosedQos => return profile.closed_qos.clone(),
+            Denial::Starting(excess) => (&profile.starting, excess),
+            Denial::Idle(excess) => (&profile.idle, excess),
+        };
+        Some(Wait::Limit(Box::new(rules.get(rule)?.breach(&job.credentials, used, asked))))
+    }
+}
