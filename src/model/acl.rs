@@ -109,11 +109,28 @@ impl AclTest {
     }
 }
 
+impl AclEntry {
+    /// Whether a match counts for the job, not against it.
+    pub fn admits(&self) -> bool {
+        matches!(self.mark, AclMark::Plain(_) | AclMark::Required)
+    }
+}
+
 impl Acl {
     /// The tests that let a job in.
     pub fn admitting(&self) -> impl Iterator<Item = &AclTest> {
-        let admits = |it: &&AclEntry| matches!(it.mark, AclMark::Plain(_) | AclMark::Required);
-        self.0.iter().filter(admits).map(|entry| &entry.test)
+        self.0.iter().filter(|entry| entry.admits()).map(|entry| &entry.test)
+    }
+
+    /// False only if it keeps out every job that overlaps for this long or longer.
+    pub fn may_admit(&self, overlap: Seconds) -> bool {
+        let at_best = |entry: &AclEntry| match entry.test {
+            AclTest::Overlap(upto @ (Comparison::Less | Comparison::AtMost), limit) => {
+                entry.admits() && upto.holds(overlap, limit)
+            }
+            _ => entry.admits(),
+        };
+        self.judge(at_best).is_some()
     }
 
     /// The job's affinity, or `None` if it is kept out.

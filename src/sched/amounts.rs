@@ -67,8 +67,15 @@ impl Slot {
 }
 
 /// Slots beyond the end are zero. Arithmetic saturates.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Amounts(SmallVec<[u64; 6]>);
+
+/// In one copy: the derived one goes count by count, and a pass makes thousands.
+impl Clone for Amounts {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Amounts {
     pub fn get(&self, slot: Slot) -> u64 {

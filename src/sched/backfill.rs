@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::board::Candidate;
 use super::entrant::Entrant;
 use super::order::shape;
+use super::sieve::Sieve;
 use super::timeline::Layer;
 use super::{Level, Pass};
 use crate::model::{Job, JobFlag, Timestamp};
@@ -44,37 +45,37 @@ impl<'a> Pass<'a> {
         level: Level,
     ) -> Entrants<'q, 'a> {
         let policy = &self.view.policy.backfill;
-        let is_large = |it: &Entrant| policy.chunk_size > 0 && it.cores >= policy.chunk_size;
+        let is_large = |it: &Entrant| policy.chunk_size > 0 && it.width.cores >= policy.chunk_size;
         let chunking = policy.method == Backfill::FirstFit
             && self.end_of_chunking().is_some_and(|end| end > self.now);
-        jobs.retain(|it| it.cores <= self.idle_cores || chunking && is_large(it));
+        jobs.retain(|it| it.width.cores <= self.idle_cores || chunking && is_large(it));
         jobs.retain(|it| !it.flags.contains(JobFlag::NoBf));
         jobs.truncate(policy.depth.unwrap_or(usize::MAX));
         match policy.method {
             Backfill::BestFit | Backfill::Greedy => {
                 jobs.sort_by_cached_key(|it| Reverse(self.worth(it.job)))
             }
-            Backfill::Preempt if policy.shortest_first => {
-                jobs.sort_by_cached_key(|it| it.job.request.walltime)
-            }
+            Backfill::Preempt if policy.shortest_first => jobs.sort_by_cached_key(|it| it.walltime),
             _ => {}
         }
         if policy.method == Backfill::Greedy {
             let best = self.best_combination(&jobs, level);
             jobs.sort_by_key(|job| !best.iter().any(|chosen| chosen.id == job.id));
         }
-        let mut failed = HashSet::default();
+        let (mut failed, mut sieve) = (HashSet::default(), Sieve::default());
         let mut only_large = false;
         jobs.retain(|entrant| {
             let job = entrant.job;
-            let worth_trying = entrant.cores <= self.idle_cores
+            let worth_trying = entrant.width.cores <= self.idle_cores
                 && (is_large(entrant) || !only_large)
+                && !sieve.rules_out(entrant)
                 && self.throttle.denies(&entrant.ticket, level).is_none()
                 && !failed.contains(&shape(job));
             let candidate = worth_trying.then(|| self.candidate(job)).flatten();
             let started = candidate.is_some_and(|it| self.try_start(&it, level, true));
             if worth_trying && !started {
                 failed.insert(shape(job));
+                sieve.learn_from(entrant, self);
             }
             only_large |= chunking && !started && is_large(entrant);
             !started

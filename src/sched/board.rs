@@ -45,10 +45,11 @@ impl<'a> Board<'a> {
     pub fn new(view: &'a View, now: Timestamp, reservations: &[Arc<Reservation>]) -> Self {
         let inventory = &view.inventory;
         let timelines = inventory.hosts().zip(&view.cluster.nodes).map(|((_, host), node)| {
-            let withheld = node.withheld_gpus();
-            let numbers = host.gpus.iter().map(|gpu| gpu.number);
-            let withheld = numbers.filter(|number| withheld.contains_key(number)).collect();
-            Timeline::new(host.capacity.clone(), withheld)
+            let withheld = (!host.gpus.is_empty()).then(|| {
+                let (all, withheld) = (host.gpus.iter().map(|it| it.number), node.withheld_gpus());
+                all.filter(|number| withheld.contains_key(number)).collect()
+            });
+            Timeline::new(host.capacity.clone(), withheld.unwrap_or_default())
         });
         let mut hosts = timelines.collect_vec();
         for reservation in reservations {

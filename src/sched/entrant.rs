@@ -10,8 +10,9 @@ use enumset::EnumSet;
 
 use super::limits::{self, Ticket};
 use super::priority::{self, Place};
+use super::sieve::Width;
 use super::{Pass, Wait};
-use crate::model::{Job, JobFlag, JobId, Key};
+use crate::model::{Job, JobFlag, JobId, Key, Seconds};
 use crate::policy::Terms;
 
 /// What all jobs with the same credentials have in common.
@@ -29,7 +30,8 @@ pub struct Entrant<'a> {
     pub job: &'a Arc<Job>,
     pub id: JobId,
     pub place: Place,
-    pub cores: u64,
+    pub width: Width,
+    pub walltime: Seconds,
     pub flags: EnumSet<JobFlag>,
     /// The index and depth of the bucket that its reservation would come from.
     pub bucket: Option<(u64, usize)>,
@@ -93,7 +95,8 @@ impl<'a> Pass<'a> {
             job,
             id: job.id,
             place,
-            cores: job.request.cores(),
+            width: Width::of(&job.request),
+            walltime: job.request.walltime,
             flags: terms.flags,
             bucket: party.bucket,
             ticket: self.throttle.ticket(job, party.limits.clone()),

@@ -40,6 +40,7 @@ mod priority;
 mod queue;
 mod reservation;
 mod shortage;
+mod sieve;
 mod start;
 mod ties;
 mod timeline;

@@ -47,7 +47,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(mut capacity: Amounts, withheld: Numbers) -> Self {
-        capacity.subtract(&Amounts::default().with(Slot::GPU, withheld.count()));
+        capacity.lower(Slot::GPU, capacity.get(Slot::GPU).saturating_sub(withheld.count()));
         Self { capacity, withheld, bookings: Vec::new(), reservations: Vec::new() }
     }
 

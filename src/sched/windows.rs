@@ -7,9 +7,9 @@ use super::amounts::{Amounts, Slot};
 use super::timeline::{Layer, Timeline};
 use super::{HostIndex, Pass, Reservation, View};
 use crate::model::{
-    AccountName, AclEntry, AclMark, AclTest, Bytes, Credentials, GroupName, Interval, JobId,
-    Options, QosName, QueueName, ReservationFlag, ReservationName, ReservedTask, Seconds,
-    Timestamp, UserName,
+    AccountName, AclEntry, AclTest, Bytes, Credentials, GroupName, Interval, JobId, Options,
+    QosName, QueueName, ReservationFlag, ReservationName, ReservedTask, Seconds, Timestamp,
+    UserName,
 };
 use crate::policy::Terms;
 
@@ -63,8 +63,7 @@ impl Seeker {
     }
 
     fn matches(&self, entry: &AclEntry, overlap: Seconds) -> bool {
-        let is_wanted = matches!(entry.mark, AclMark::Plain(_) | AclMark::Required);
-        let is = |same: Option<bool>| same.unwrap_or(is_wanted);
+        let is = |same: Option<bool>| same.unwrap_or(entry.admits());
         match &entry.test {
             AclTest::User(name) => is(self.user.as_ref().map(|it| it == name)),
             AclTest::Group(name) => is(self.group.as_ref().map(|it| it == name)),

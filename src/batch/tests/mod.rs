@@ -1,5 +1,7 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
+mod affinity;
+mod agreement;
 mod backfill;
 mod changes;
 mod control;

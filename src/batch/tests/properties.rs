@@ -32,18 +32,26 @@ const RESERVATIONS: [&str; 2] = [
      USERLIST=carol,bob MAXTIME=00:02:00",
 ];
 
+const GPU_RULES: &[&str] =
+    &["", "KEEPCORES=1", "KEEPCORES=1 KEEPMEM=8gb LENDTIME=300", "AFFINITY=STRICT"];
+
+/// Under any rule, the GPUs of n0 have types and near cores.
+const DEVICES: &str = "NodeName=n0 Name=gpu Type=big File=/dev/nvidia0 Cores=0-1
+NodeName=n0 Name=gpu Type=small File=/dev/nvidia1 Cores=2-3";
+
 #[derive(Clone, Debug)]
 struct Site {
     nodes: String,
     reserved: [bool; 2],
+    gpu_rule: &'static str,
 }
 
 fn site() -> impl Strategy<Value = Site> {
     let others = vec((1..=4, 0..=3, select(&["", "ib"][..])), 0..=3);
-    (others, any::<[bool; 2]>()).prop_map(|(others, reserved)| {
+    (others, any::<[bool; 2]>(), select(GPU_RULES)).prop_map(|(others, reserved, gpu_rule)| {
         let nodes = [(4, 2, "ib")].into_iter().chain(others).enumerate();
         let mut lines = nodes.map(|(at, (np, gpus, it))| format!("n{at} np={np} gpus={gpus} {it}"));
-        Site { nodes: lines.join("\n"), reserved }
+        Site { nodes: lines.join("\n"), reserved, gpu_rule }
     })
 }
 
@@ -52,7 +60,11 @@ impl Site {
         let gres =
             format!("NODECFG[GLOBAL] GRES=lic:{LICENCES}\nNODECFG[DEFAULT] GRES=disk:{SCRATCH}");
         let chosen = RESERVATIONS.iter().zip(self.reserved).filter(|it| it.1).map(|it| *it.0);
-        Bench::new(&self.nodes, &chosen.chain([gres.as_str()]).join("\n"))
+        let cfg = chosen.chain([gres.as_str()]).join("\n");
+        match self.gpu_rule {
+            "" => Bench::new(&self.nodes, &cfg),
+            rule => Bench::with_gres(&self.nodes, &format!("{cfg}\nGRESCFG[gpu] {rule}"), DEVICES),
+        }
     }
 }
 
@@ -61,7 +73,7 @@ fn options() -> impl Strategy<Value = String> {
     let tasks = format!(
         "nodes=({part})(\\+({part}))?(#excl)?|procs=[1-6]|ncpus=[1-4]|nodes=1:ppn=[24],procs=[12]"
     );
-    let gres = "(gpu|lic|disk)@[1-3](/task|/node|/job)?";
+    let gres = "(gpu|gpu:big|lic|disk)@[1-3](/task|/node|/job)?";
     let pattern =
         format!("-l ({tasks}),walltime=[1-9]00(,mem=[2-6]0gb)?( -W x=GRES:{gres}(,{gres})?)?");
     proptest::string::string_regex(&pattern).unwrap()
@@ -174,7 +186,7 @@ fn attribute_text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn nothing_is_overbooked_the_top_job_keeps_its_start_and_every_job_ends(
@@ -226,7 +238,7 @@ proptest! {
         default in (select(NAMES), attribute_text()),
         resources in vec((select(NAMES), attribute_text()), 1..3),
     ) {
-        let mut bench = Site { nodes: "n0 np=4 gpus=2 ib".into(), reserved: [false; 2] }.bench();
+        let mut bench = Site { nodes: "n0 np=4 gpus=2 ib".into(), reserved: [false; 2], gpu_rule: "" }.bench();
         let attributes = vec![Attribute::resource("resources_default", default.0, default.1)];
         let change =
             Manage { verb: Verb::Set, kind: ObjectKind::Queue, name: "batch".into(), attributes };

@@ -12,7 +12,12 @@ fn bench(settings: &str) -> Bench {
 fn assert_starts_by_itself(bench: &mut Bench, options: &str, after: u64) {
     let job = bench.submit(options);
     let expected = bench.now + crate::model::Seconds(after);
-    bench.advance(after + HOUR);
+    // A pass every half minute for days would take long, and show no more.
+    while expected.since(bench.now).0 > HOUR {
+        bench.now = bench.now + crate::model::Seconds(HOUR);
+        bench.report_all();
+    }
+    bench.advance(2 * HOUR);
     assert_eq!(bench.job(job).running().map(|run| run.started), Some(expected));
 }
 
