@@ -13,6 +13,7 @@ use nix::sys::stat::Mode;
 
 const SAMPLES: usize = 20;
 const QUEUED: usize = 4000;
+const MEMBERS: usize = 1_000_000;
 const SUBMITTERS: usize = 4;
 const INSIDE: &str = "--inside-sandbox";
 
@@ -26,6 +27,7 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
     submit_to_start()?;
+    large_array()?;
     memory_with_a_long_queue()
 }
 
@@ -61,8 +63,33 @@ fn submit_to_start() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn memory_with_a_long_queue() -> anyhow::Result<()> {
+/// With scheduling off, so that no member starts.
+fn large_array() -> anyhow::Result<()> {
     fs::write("wait.sh", "#!/bin/sh\nsleep 3000\n")?;
+    run("qmgr", &["-c", "set server scheduling = false"])?;
+    let (before, called) = (server_megabytes()?[0], Instant::now());
+    let id = run("qsub", &["-t", &format!("1-{MEMBERS}"), "wait.sh"])?;
+    let (took, after) = (called.elapsed(), server_megabytes()?[0]);
+    let counts = run("qstat", &["-B", "-f"])?;
+    ensure!(counts.contains(&format!("Queued:{MEMBERS} ")), "not all are queued: {counts}");
+    writeln!(
+        io::stdout(),
+        "array of {MEMBERS}: accepted in {took:.1?}; the server grew from {before} to {after} MB"
+    )?;
+    run("qdel", &[id.trim()])?;
+    run("qmgr", &["-c", "set server scheduling = true"]).map(drop)
+}
+
+/// What is resident now, and the most that was.
+fn server_megabytes() -> anyhow::Result<[u64; 2]> {
+    let home = env::var_os("LANAI_HOME").context("no LANAI_HOME")?;
+    let pid = fs::read_to_string(Path::new(&home).join("server.pid"))?.trim().parse()?;
+    let status = procfs::process::Process::new(pid)?.status()?;
+    let (now, peak) = status.vmrss.zip(status.vmhwm).context("the server has no memory figures")?;
+    Ok([now, peak].map(|kilobytes| kilobytes.div_ceil(1024)))
+}
+
+fn memory_with_a_long_queue() -> anyhow::Result<()> {
     run("qsub", &["-q", "gpu", "-l", "nodes=cpu1:ppn=16+2:ppn=8:gpus=2", "wait.sh"])?;
     let submit_share = || {
         (0..QUEUED / SUBMITTERS).try_for_each(|number| {
@@ -78,11 +105,7 @@ fn memory_with_a_long_queue() -> anyhow::Result<()> {
     ensure!(queued == QUEUED, "{queued} jobs are queued, not {QUEUED}");
     run("showq", &[])?;
 
-    let home = env::var_os("LANAI_HOME").context("no LANAI_HOME")?;
-    let pid = fs::read_to_string(Path::new(&home).join("server.pid"))?.trim().parse()?;
-    let status = procfs::process::Process::new(pid)?.status()?;
-    let (now, peak) = status.vmrss.zip(status.vmhwm).context("the server has no memory figures")?;
-    let [now, peak] = [now, peak].map(|kilobytes| kilobytes.div_ceil(1024));
+    let [now, peak] = server_megabytes()?;
     writeln!(
         io::stdout(),
         "server with {QUEUED} jobs queued: {now} MB resident, {peak} MB at its peak"

@@ -69,6 +69,8 @@ impl Batch {
         if id.0 >= JobId::LAST_NUMBER {
             return Err(Code::SYSTEM.because("the server has used up its job numbers"));
         }
+        let array = super::arrays::requested(&submitted.description, &view.cluster.settings)?;
+        let id = if array.is_some() { id.as_array() } else { id };
         submitted.complete_paths(id, &caller.host);
         let variables = submitted.variables(&entry.name, &view.cluster.server, &caller.host);
         submitted.description.attributes.shrink_to_fit();
@@ -89,8 +91,12 @@ impl Batch {
             system_priority: None,
             state: JobState::Arriving,
         };
-        let job = super::credentials::complete(job, submitter, &view.policy.credentials);
-        self.view.cluster.next_job = JobId(id.0 + 1);
+        let mut job = super::credentials::complete(job, submitter, &view.policy.credentials);
+        if let Some(text) = &submitted.depend {
+            let dependencies = super::depend::read(text, &job, &view.cluster)?;
+            Arc::make_mut(&mut job.description).dependencies = dependencies;
+        }
+        self.view.cluster.next_job = JobId(id.number() + 1);
         Ok(Admitted { job, variables })
     }
 

@@ -7,10 +7,13 @@ use bstr::BString;
 
 use super::access::refused;
 use super::control::{already_complete, controlled};
+use super::members::Members;
 use super::resolve::resolve;
 use super::resources::{self, ResourceList};
 use super::submission::{Submitted, checked_text};
-use super::{Batch, Caller, Change, Role, Submitter, admission, credentials};
+use super::{
+    Batch, Caller, Change, Role, Submitter, admission, arrays, credentials, depend, holds,
+};
 use crate::model::{Hold, Job, JobAttribute, JobState, QosName, Queue, Timestamp};
 use crate::sched::View;
 use crate::wire::{Attribute, Code, Operator, Rejection, list};
@@ -66,6 +69,11 @@ impl Changes {
             }
         }
         changes.given = Submitted::read(&as_submitted, &alteration.owner.caller.user)?;
+        if changes.given.description.get(JobAttribute::JobArrayRequest).is_some() {
+            return Err(
+                Code::READ_ONLY.because("an array's indexes are fixed once it is submitted")
+            );
+        }
         Ok(changes)
     }
 
@@ -106,6 +114,8 @@ impl Changes {
         for (name, value) in &self.given.description.attributes {
             merged.description.set(*name, value);
         }
+        let start = &mut merged.description.start_after;
+        *start = self.given.description.start_after.or(*start);
         merged.complete_paths(job.id, &job.submit_host);
         if let Some(nodes) = &self.needed_nodes {
             merged.description.needed_nodes = (!nodes.is_empty()).then(|| nodes.into());
@@ -115,6 +125,29 @@ impl Changes {
             job.credentials.account = self.given.account.clone();
         }
         job
+    }
+
+    /// The waiting `job` with all but its holds and its comment.
+    fn judged(
+        &self,
+        job: &Job,
+        caller: &Caller,
+        owner: &Submitter,
+        view: &View,
+    ) -> Result<Job, Rejection> {
+        let mut altered = self.described(job);
+        if let Some(text) = &self.given.depend {
+            let dependencies = depend::altered(text, job, &view.cluster)?;
+            Arc::make_mut(&mut altered.description).dependencies = dependencies;
+        }
+        if !self.reshape() {
+            return Ok(altered);
+        }
+        let (resources, queue) = (self.resources(settled_resources(job)), queue_of(job, view)?);
+        if self.touch_resources() && caller.role(view) == Role::User {
+            admission::check_limits(view, owner, queue, &resources)?;
+        }
+        readmitted(job, altered, &resources, queue, owner, view)
     }
 }
 
@@ -139,15 +172,9 @@ impl Batch {
                 let resources = changes.resources(ResourceList(job.description.resources.clone()));
                 self.alter_running(job, &mut altered, resources, alteration, caller)?;
             }
-            JobState::Queued { .. } if changes.reshape() => {
-                let resources = changes.resources(settled_resources(job));
-                let queue = queue_of(job, &view)?;
-                if changes.touch_resources() && caller.role(&view) == Role::User {
-                    admission::check_limits(&view, alteration.owner, queue, &resources)?;
-                }
-                altered = readmitted(job, altered, &resources, queue, alteration.owner, &view)?;
+            JobState::Queued { .. } => {
+                altered = changes.judged(job, caller, alteration.owner, &view)?
             }
-            JobState::Queued { .. } => {}
         }
         if let Some(comment) = changes.comment {
             altered.comment = (!comment.is_empty()).then_some(comment);
@@ -161,7 +188,53 @@ impl Batch {
         Ok(())
     }
 
-    /// qmove.
+    /// qalter on an array. Its waiting members change together or not at all.
+    pub fn alter_members(
+        &mut self,
+        caller: &Caller,
+        members: &Members,
+        alteration: &Alteration,
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let view = self.view.clone();
+        let changes = Changes::read(alteration, caller, &view)?;
+        if changes.variables.is_some() && !members.is_all() {
+            return Err(Code::NOT_SUPPORTED.because("-v needs the whole array, or one member"));
+        }
+        arrays::allowed_slots(members.slot_limit, &view.cluster.settings)?;
+        self.edit_members(members, |job| {
+            if !job.is_queued() {
+                return Ok(job.clone());
+            }
+            let (added, removed) = changed_holds(job, &changes, caller, &view)?;
+            let mut altered = changes.judged(job, caller, alteration.owner, &view)?;
+            if let Some(index) = job.id.index() {
+                let is_given = |name| changes.given.description.get(name).is_some();
+                Arc::make_mut(&mut altered.description).append_index(index, is_given);
+            }
+            if let Some(comment) = &changes.comment {
+                altered.comment = (!comment.is_empty()).then(|| comment.clone());
+            }
+            altered.holds.extend(added);
+            holds::released(&altered, &removed, now)
+        })?;
+        self.limit_slots(members);
+        if let Some(variables) = changes.variables {
+            self.effects.changes.push(Change::Variables(members.array, list::join(variables)));
+        }
+        let mut running = self.live_members(members);
+        running.retain(|job| job.running().is_some() && !alteration.changes.is_empty());
+        running.iter().try_for_each(|job| {
+            self.alter(caller, &job.id.to_string(), alteration, now).map_err(
+                |Rejection { code, text }| {
+                    let text = format!("{text} (for {}; the waiting members are changed)", job.id);
+                    Rejection { code, text }
+                },
+            )
+        })
+    }
+
+    /// qmove. Of an array it moves the members that wait.
     pub fn move_job(
         &mut self,
         caller: &Caller,
@@ -171,7 +244,11 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let view = self.view.clone();
-        let job = waiting(&view, caller, id)?;
+        let members = self.members_named(caller, id, None)?;
+        let job = match view.cluster.find_array(id) {
+            Some(array) => &array.job,
+            None => waiting(&view, caller, id)?,
+        };
         let (queue, server) = destination.split_once('@').unwrap_or((destination, ""));
         let server = server.split(':').next().unwrap_or_default();
         if !server.is_empty() && !view.cluster.server.is_same_host(&server.into()) {
@@ -181,8 +258,14 @@ impl Batch {
         if queue == job.credentials.class.as_str() {
             return Err(Code::ALREADY_IN_QUEUE.plain());
         }
-        let moved = moved(job, queue, owner, &view)?;
-        self.save(Job { modified: now, ..moved });
+        let move_one = |job: &Job| match job.is_queued() {
+            true => Ok(Job { modified: now, ..moved(job, queue, owner, &view)? }),
+            false => Ok(job.clone()),
+        };
+        match members {
+            Some(members) => self.edit_members(&members, move_one)?,
+            None => self.save(move_one(job)?),
+        }
         self.effects.wants_pass = true;
         Ok(())
     }

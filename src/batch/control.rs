@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::access::{Caller, Role, refused};
+use super::members::Members;
 use super::{Attempt, Batch, Errand, Force, status};
 use crate::model::{
     ExitStatus, Intervention, Job, JobId, JobState, Node, Resumption, Run, RunStage, Seconds,
@@ -46,10 +47,21 @@ impl Batch {
     ) -> Result<(), Rejection> {
         let view = self.view.clone();
         if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
+            let arrays = view.cluster.arrays.values().filter(|it| caller.controls(&it.job, &view));
+            arrays.for_each(|array| self.drop_dormant(&Members::all(array.job.id)));
             let live = |job: &&Arc<Job>| !matches!(job.state, JobState::Complete(_));
             let jobs = view.cluster.jobs.values().filter(live);
             return (jobs.filter(|job| caller.controls(job, &view)))
                 .try_for_each(|job| self.delete_one(caller, job, extension, now));
+        }
+        if let Some(members) = self.members_named(caller, id, extension)? {
+            if members.slot_limit.is_some() {
+                return Err(Code::INVALID_REQUEST.because("only qalter takes a slot limit"));
+            }
+            let jobs = self.live_members(&members);
+            jobs.iter().try_for_each(|job| self.delete_one(caller, job, extension, now))?;
+            self.drop_dormant(&members);
+            return Ok(());
         }
         self.delete_one(caller, controlled(&view, caller, id)?, extension, now)
     }
@@ -68,6 +80,7 @@ impl Batch {
                 let id = self.view.cluster.full_id(job.id);
                 self.order(node, Errand::Stop { job: id, force: Force::Kill });
             }
+            self.note_deletion(job, &caller.user, &caller.host);
             self.note_purge(job, now);
             self.forget(job.id, now);
             self.effects.wants_pass = true;
@@ -76,6 +89,7 @@ impl Batch {
         let by_another =
             (!caller.owns(job)).then(|| format!("deleted by {}@{}", caller.user, caller.host));
         let delay = option("deldelay=").and_then(|delay| delay.parse().ok()).map(Seconds);
+        self.note_deletion(job, &caller.user, &caller.host);
         self.cancel(job, by_another, delay, now)
     }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Batch;
 use crate::model::{
-    Administrative, ExitStatus, Finished, Hold, Job, JobState, Outcome, Run, Timestamp,
+    Administrative, ExitStatus, Finished, Hold, HostName, Job, JobState, Outcome, Run, Timestamp,
 };
 use crate::sched::{Level, Throttle, Wait};
 
@@ -25,9 +25,17 @@ pub enum Step {
     Started,
     Suspended,
     Resumed,
-    Requeued { before: Arc<Job> },
+    Requeued {
+        before: Arc<Job>,
+    },
     Held,
     Released,
+    /// qdel or the scheduler has asked for its end; `by` is `user@host`.
+    Deleted {
+        by: String,
+    },
+    /// The server ends it, since it can never run.
+    Aborted,
     Ended,
 }
 
@@ -55,6 +63,8 @@ impl fmt::Display for Event {
             Step::Requeued { .. } => "is requeued".into(),
             Step::Held => format!("is held ({})", job.holds.iter().join(", ")),
             Step::Released => "is released".into(),
+            Step::Deleted { by } => format!("is to be deleted for {by}"),
+            Step::Aborted => "can never run".into(),
             Step::Ended => match Finished::of(job) {
                 Some(it) => {
                     let (state, status) = (it.state(), it.outcome.exit_status.0);
@@ -73,6 +83,7 @@ impl Batch {
     pub(super) fn note_steps(&mut self, before: &Arc<Job>, job: &Arc<Job>) {
         use JobState::{Arriving, Complete, Queued, Running};
         self.count_cores(before, job);
+        self.note_on_agenda(before, job);
         let step = match (&before.state, &job.state) {
             (Arriving, Queued { .. }) => Some(Step::Submitted),
             (Queued { .. }, Running(_)) => Some(Step::Started),
@@ -120,6 +131,14 @@ impl Batch {
         let outcome = Outcome { ended: now, exit_status: ExitStatus::DELETED, run };
         let (state, comment) = (JobState::Complete(Box::new(outcome)), Some("purged".into()));
         self.note_steps(&Arc::new(job.clone()), &Arc::new(Job { state, comment, ..job.clone() }));
+    }
+
+    pub(super) fn note_deletion(&mut self, job: &Job, user: impl fmt::Display, host: &HostName) {
+        let is_new = job.last_run().is_none_or(|run| run.cancelled.is_none());
+        if is_new && !matches!(job.state, JobState::Complete(_)) {
+            let step = Step::Deleted { by: format!("{user}@{host}") };
+            self.effects.events.push(Event::Job(step, Arc::new(job.clone())));
+        }
     }
 
     pub(super) fn alert(&mut self, message: String) {

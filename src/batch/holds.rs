@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::control::{already_complete, controlled};
+use super::members::Members;
 use super::resources::bad_value;
 use super::{Batch, Caller, Role};
 use crate::model::{Hold, Job, JobState, Timestamp};
@@ -22,11 +23,14 @@ pub fn parse(letters: &str) -> Result<BTreeSet<Hold>, Rejection> {
 
 pub fn letters(holds: &BTreeSet<Hold>) -> String {
     let letter = |hold: &Hold| match hold {
-        Hold::User => 'u',
-        Hold::Operator => 'o',
-        Hold::System | Hold::Batch | Hold::Stranded => 's',
+        Hold::User => Some('u'),
+        Hold::Operator => Some('o'),
+        Hold::System | Hold::Batch | Hold::Stranded | Hold::Dependency => Some('s'),
+        Hold::SlotLimit => Some('l'),
+        Hold::StartTime => None,
     };
-    if holds.is_empty() { "n".into() } else { holds.iter().map(letter).dedup().collect() }
+    let letters: String = holds.iter().filter_map(letter).dedup().collect();
+    if letters.is_empty() { "n".into() } else { letters }
 }
 
 impl Batch {
@@ -42,7 +46,7 @@ impl Batch {
         self.add_holds(&job, &self.named_holds(caller, types)?, now)
     }
 
-    /// qrls. Its `s` stands for the batch hold too, as it does in qstat.
+    /// qrls.
     pub fn release(
         &mut self,
         caller: &Caller,
@@ -51,9 +55,44 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let job = controlled(&self.view, caller, id)?.clone();
+        self.remove_holds(&job, &self.holds_to_release(caller, types)?, now)
+    }
+
+    /// qhold on an array.
+    pub fn hold_members(
+        &mut self,
+        caller: &Caller,
+        members: &Members,
+        types: &[Attribute],
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let named = self.named_holds(caller, types)?;
+        self.edit_members(members, |job| Ok(held(job, &named, now)))
+    }
+
+    /// qrls on an array.
+    pub fn release_members(
+        &mut self,
+        caller: &Caller,
+        members: &Members,
+        types: &[Attribute],
+        now: Timestamp,
+    ) -> Result<(), Rejection> {
+        let named = self.holds_to_release(caller, types)?;
+        self.edit_members(members, |job| released(job, &named, now))
+    }
+
+    /// `s` stands for the batch hold and for dependencies too, as it does in qstat.
+    fn holds_to_release(
+        &self,
+        caller: &Caller,
+        types: &[Attribute],
+    ) -> Result<BTreeSet<Hold>, Rejection> {
         let mut named = self.named_holds(caller, types)?;
-        named.extend(named.contains(&Hold::System).then_some(Hold::Batch));
-        self.remove_holds(&job, &named, now)
+        if named.contains(&Hold::System) {
+            named.extend([Hold::Batch, Hold::Dependency]);
+        }
+        Ok(named)
     }
 
     fn named_holds(
@@ -77,33 +116,16 @@ impl Batch {
         named: &BTreeSet<Hold>,
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        self.save_holds(Job { holds: &job.holds | named, ..job.clone() }, now)
+        self.save_holds(held(job, named, now), now)
     }
 
-    /// Releasing the batch hold also ends a deferral, and forgives the failed starts.
     pub(super) fn remove_holds(
         &mut self,
         job: &Job,
         named: &BTreeSet<Hold>,
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        let mut released = Job { holds: &job.holds - named, ..job.clone() };
-        if named.contains(&Hold::Batch) {
-            if job.holds.iter().eq([&Hold::Stranded]) {
-                let cause = job.comment.as_deref().unwrap_or("the job cannot run");
-                return Err(
-                    Code::WRONG_STATE.because(format!("{cause}; the hold ends when that does"))
-                );
-            }
-            released.setbacks.failed_starts = 0;
-            if let JobState::Queued { retry_at } = &mut released.state {
-                *retry_at = None;
-            }
-        }
-        if released.holds.is_empty() && !job.holds.is_empty() && job.running().is_none() {
-            (released.eligible_since, released.comment) = (now, None);
-        }
-        self.save_holds(released, now)
+        self.save_holds(released(job, named, now)?, now)
     }
 
     fn save_holds(&mut self, job: Job, now: Timestamp) -> Result<(), Rejection> {
@@ -114,4 +136,34 @@ impl Batch {
         self.effects.wants_pass = true;
         Ok(())
     }
+}
+
+pub(super) fn held(job: &Job, named: &BTreeSet<Hold>, now: Timestamp) -> Job {
+    Job { holds: &job.holds | named, modified: now, ..job.clone() }
+}
+
+/// Releasing the batch hold also ends a deferral, and forgives the failed starts.
+pub(super) fn released(
+    job: &Job,
+    named: &BTreeSet<Hold>,
+    now: Timestamp,
+) -> Result<Job, Rejection> {
+    let mut released = Job { holds: &job.holds - named, modified: now, ..job.clone() };
+    if named.contains(&Hold::Batch) {
+        if job.holds.iter().eq([&Hold::Stranded]) {
+            let cause = job.comment.as_deref().unwrap_or("the job cannot run");
+            return Err(Code::WRONG_STATE.because(format!("{cause}; the hold ends when that does")));
+        }
+        released.setbacks.failed_starts = 0;
+        if let JobState::Queued { retry_at } = &mut released.state {
+            *retry_at = None;
+        }
+    }
+    if released.holds.is_empty() && !job.holds.is_empty() && job.running().is_none() {
+        (released.eligible_since, released.comment) = (now, None);
+    }
+    if named.contains(&Hold::Dependency) {
+        released.drop_awaited_dependencies();
+    }
+    Ok(released)
 }

@@ -4,7 +4,7 @@ use bstr::BString;
 use itertools::Itertools;
 
 use super::resources::{self, Reader};
-use crate::model::{Allocation, Job, JobAttribute, MomKind, Run, Vendor};
+use crate::model::{Allocation, Job, JobAttribute, JobId, MomKind, Run, Vendor};
 use crate::sched::{View, has_prefix_clash};
 use crate::wire::{Attribute, hosts, list};
 
@@ -36,13 +36,14 @@ pub fn attributes_for_mom(
 ) -> Vec<Attribute> {
     let (credentials, allocation) = (&job.credentials, &run.allocation);
     let nodes = || allocation.hosts.iter().filter_map(|share| view.node(&share.node));
+    let variables = with_index(job.id, variables.into());
     let mut attributes = vec![
         Attribute::new("Job_Owner", format_args!("{}@{}", credentials.user, job.submit_host)),
         Attribute::new("queue", &credentials.class),
         Attribute::new("server", server),
         Attribute::new("exec_host", hosts::exec_host(allocation)),
         Attribute::new("exec_port", nodes().map(|node| node.spec.ports.manager).join("+")),
-        Attribute::bytes("Variable_List", with_gpu_selector(view, allocation, variables)),
+        Attribute::bytes("Variable_List", with_gpu_selector(view, allocation, &variables)),
         Attribute::new("euser", &credentials.user),
         Attribute::new("egroup", job.effective_group()),
         Attribute::new("hashname", view.cluster.full_id(job.id)),
@@ -59,6 +60,13 @@ pub fn attributes_for_mom(
     attributes
         .extend(limits.map(|(name, value)| Attribute::resource("Resource_List", name, value)));
     attributes
+}
+
+/// A member's environment. The one that it shares may be from a qsub -V inside another member.
+pub(super) fn with_index(id: JobId, variables: BString) -> BString {
+    let Some(index) = id.index() else { return variables };
+    let others = list::split(&variables).into_iter().filter(|it| !it.starts_with(b"PBS_ARRAYID="));
+    list::join([format!("PBS_ARRAYID={index}").into()].into_iter().chain(others))
 }
 
 /// Replaces the user's choice of GPUs by those that the job holds on every one of its hosts.

@@ -95,18 +95,28 @@ impl Batch {
     }
 
     pub fn finish_arrival(&mut self, id: JobId) -> Result<(), Rejection> {
-        self.save(Job { state: JobState::QUEUED, ..self.arriving(id)?.clone() });
+        self.enqueue(self.arriving(id)?.clone())
+    }
+
+    fn enqueue(&mut self, job: Job) -> Result<(), Rejection> {
+        let job = Job { state: JobState::QUEUED, ..job };
         self.effects.wants_pass = true;
+        if job.id.is_array() {
+            let (id, now) = (job.id, job.submitted);
+            // The server's limits may have changed since it was admitted.
+            return self.found_array(job).inspect_err(|_| self.forget(id, now));
+        }
+        self.save(job);
         Ok(())
     }
 
     /// The submitter left after a full chunk: it may have printed the id, or have had more to send.
     pub fn break_off_arrival(&mut self, id: JobId) {
         let Ok(job) = self.arriving(id) else { return };
-        let mut job = Job { state: JobState::QUEUED, ..job.clone() };
+        let mut job = job.clone();
         job.holds.insert(Hold::User);
         job.comment = Some("qsub broke off, so the script may be incomplete".into());
-        self.save(job);
+        let _ = self.enqueue(job);
     }
 
     /// The submission was refused half way.

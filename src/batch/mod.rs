@@ -5,13 +5,17 @@
 //! for moms that may go out only once those changes are durable. Queries read a view alone.
 
 mod access;
+pub mod accounting;
 mod admission;
 mod alter;
 mod amend;
+mod arrays;
 mod attributes;
+mod conditions;
 mod control;
 mod credentials;
 mod defer;
+mod depend;
 mod enforce;
 mod events;
 mod fairshare;
@@ -22,6 +26,7 @@ mod launch;
 mod life;
 mod manage;
 pub mod maui;
+mod members;
 mod nodes;
 mod options;
 mod plan;
@@ -32,6 +37,7 @@ mod resolve;
 mod resources;
 mod run;
 mod select;
+mod shown;
 mod startup;
 mod statistics;
 pub mod status;
@@ -57,6 +63,7 @@ pub use launch::attributes_for_mom;
 pub use life::{Delivery, Obituary};
 pub use preempt::Pause;
 pub use select::select;
+pub use shown::{Arrays, Shown};
 pub use startup::{AppliedFiles, Declared, Stored, dry_run};
 
 use crate::model::{HostName, Job, JobId, Node, Queue, Reservations, Settings, Timestamp};
@@ -74,6 +81,7 @@ pub struct Batch {
     departed: BTreeSet<JobId>,
     /// Where and when the start of a deferred job failed.
     deferred: HashMap<JobId, (HostName, Timestamp)>,
+    agenda: conditions::Agenda,
     vigil: enforce::Vigil,
     census: statistics::Census,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
@@ -105,7 +113,13 @@ pub enum Change {
     /// Goes after what the job has of its script.
     ScriptPart(JobId, Vec<u8>),
     DropScript(JobId),
+    /// A job or an array.
     DropJob(JobId),
+    /// It replaces the job that arrived under its id.
+    Array(Arc<crate::model::Array>),
+    /// A page of [`crate::model::Endings`].
+    Endings(JobId, u64),
+    DropEndings(JobId),
     /// The fairshare window that starts then.
     Usage(Timestamp, Arc<crate::model::UsageWindow>),
     DropUsage(Timestamp),
@@ -175,6 +189,7 @@ impl Attempt {
 enum Timer {
     Forget(JobId),
     Departed(JobId),
+    Judge(JobId),
     Kill(Attempt),
     Inquire(Attempt),
     Pursue(Attempt),
@@ -201,6 +216,7 @@ impl Batch {
             self.hold_stranded_jobs(now);
             self.effects.wants_pass = true;
         }
+        self.work_off_agenda(now);
         self.charge_usage(now);
         self.note_reservations(now);
         self.keep_statistics(now);
@@ -215,6 +231,10 @@ impl Batch {
     pub fn tick(&mut self, now: Timestamp) {
         while self.next_timer().is_some_and(|at| at <= now) {
             match self.timers.pop_first().map(|(_, timer)| timer) {
+                Some(Timer::Judge(job)) => drop(self.agenda.unjudged.insert(job)),
+                Some(Timer::Forget(id)) if self.view.cluster.arrays.contains_key(&id) => {
+                    self.forget_array(id, now)
+                }
                 Some(Timer::Forget(job)) => self.forget(job, now),
                 Some(Timer::Departed(job)) => drop(self.departed.remove(&job)),
                 Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),

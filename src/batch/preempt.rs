@@ -25,6 +25,7 @@ impl Batch {
     /// Cancels a waiting or running job, with `why` as its comment.
     pub fn cancel_for(&mut self, id: JobId, why: String, now: Timestamp) {
         if let Some(job) = self.view.cluster.jobs.get(&id).cloned() {
+            self.note_deletion(&job, "root", &self.view.cluster.server.clone());
             // It fails only for a job that has ended.
             let _ = self.cancel(&job, Some(why), None, now);
         }

@@ -39,7 +39,7 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (
         Kind::Text,
         Reader::Nobody,
-        "cpuclock deadline depend epilogue gattr geometry gmetric \
+        "cpuclock deadline epilogue gattr geometry gmetric \
          image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
          other place prologue reqattr \
          retrycc retrycount rmtype sid signal size spriority stagein taskdistpolicy template \

@@ -92,6 +92,7 @@ impl Batch {
         batch.view.paused =
             setup == Setup::Cluster && batch.view.policy.operation.mode() == Mode::Test;
         batch.take_up_jobs(now);
+        batch.take_up_conditions();
         batch.expire_reservations(now);
         batch
     }
@@ -106,6 +107,7 @@ impl Batch {
             timers: BTreeSet::from([(now, Timer::CheckNodes), (now, Timer::RefreshRanks)]),
             departed: BTreeSet::new(),
             deferred: HashMap::new(),
+            agenda: <_>::default(),
             vigil: <_>::default(),
             census: <_>::default(),
             reconfigured: true,

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::access::{Caller, refused};
 use super::holds;
+use super::launch::with_index;
 use super::manage::unknown_node;
-use crate::model::{Job, JobAttribute, JobState, Node, Queue, Run, Settings, Timestamp};
+use crate::model::{Hold, Job, JobAttribute, JobState, Node, Queue, Run, Settings, Timestamp};
 use crate::sched::{HostIndex, Slot, View};
 use crate::wire::{Attribute, Code, Object, ObjectKind, Rejection, TORQUE_VERSION, hosts};
 
@@ -17,6 +18,7 @@ pub fn state_letter(job: &Job) -> char {
     match job.state {
         JobState::Arriving => 'T',
         JobState::Queued { .. } if job.holds.is_empty() => 'Q',
+        JobState::Queued { .. } if job.holds.first() == Some(&Hold::StartTime) => 'W',
         JobState::Queued { .. } => 'H',
         JobState::Running(ref run) if run.suspended.is_some() => 'S',
         JobState::Running(_) => 'R',
@@ -32,9 +34,12 @@ pub fn jobs_named<'a>(
 ) -> Result<Vec<&'a Arc<Job>>, Rejection> {
     let cluster = &view.cluster;
     if name.starts_with(|c: char| c.is_ascii_digit()) && cluster.queue(&name.into()).is_none() {
-        let job = cluster.find_job(name).ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
+        let array = cluster.job_id(name).filter(|id| id.is_array());
+        let members = array.into_iter().flat_map(|array| cluster.members(array));
+        let jobs = cluster.find_job(name).into_iter().chain(members).collect_vec();
+        let job = jobs.first().ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
         return match caller.owns(job) || caller.sees_all(view) {
-            true => Ok(vec![job]),
+            true => Ok(jobs),
             false => Err(refused("the job is another user's, and query_other_jobs is off")),
         };
     }
@@ -96,11 +101,12 @@ impl<'a> Listing<'a> {
         }
     }
 
-    fn counts<'j>(&mut self, jobs: impl Iterator<Item = &'j Arc<Job>>) {
-        let counts = jobs.map(|job| job.running().map_or(state_letter(job), |_| 'R')).counts();
+    fn counts(&mut self, jobs: impl Iterator<Item = (Arc<Job>, u64)>) {
+        let letter = |job: &Job| job.running().map_or(state_letter(job), |_| 'R');
+        let counts = jobs.map(|(job, count)| (letter(&job), count)).into_grouping_map().sum();
         let states = ["Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Complete"];
         let count = |state: &str| state.chars().next().and_then(|it| counts.get(&it)).unwrap_or(&0);
-        self.add("total_jobs", counts.values().sum::<usize>());
+        self.add("total_jobs", counts.values().sum::<u64>());
         self.add("state_count", states.iter().map(|it| format!("{it}:{} ", count(it))).join(""));
     }
 
@@ -126,8 +132,11 @@ pub fn job(
 ) -> Object {
     use JobAttribute as Is;
     let mut list = Listing::new(wanted);
-    let (run, credentials) = (job.last_run(), &job.credentials);
+    // An array's entry borrows its state from a member.
+    let is_own = !job.id.is_array();
+    let (run, credentials) = (job.last_run().filter(|_| is_own), &job.credentials);
     let outcome = if let JobState::Complete(outcome) = &job.state { Some(outcome) } else { None };
+    let outcome = outcome.filter(|_| is_own);
     list.described(job, &[Is::Name]);
     list.add("Job_Owner", format_args!("{}@{}", credentials.user, job.submit_host));
     if let Some(usage) = run.and_then(|run| run.usage) {
@@ -143,9 +152,14 @@ pub fn job(
     list.maybe("Account_Name", credentials.account.as_ref());
     list.described(job, &[Is::Checkpoint]);
     list.add("ctime", job.submitted.0);
+    list.maybe(
+        "depend",
+        list.wants("depend").then(|| super::depend::attribute(view, job)).flatten(),
+    );
     list.described(job, &[Is::ErrorPath]);
     list.maybe("exec_host", run.map(|run| hosts::exec_host(&run.allocation)));
     list.maybe("exec_gpus", run.and_then(|run| hosts::exec_gpus(&run.allocation)));
+    list.maybe("Execution_Time", job.description.start_after.map(|start| start.0));
     list.described(job, &[Is::GroupList]);
     list.add("Hold_Types", holds::letters(&job.holds));
     list.described(job, &[Is::JoinPath, Is::KeepFiles, Is::MailPoints, Is::MailUsers]);
@@ -163,7 +177,7 @@ pub fn job(
     list.maybe("session_id", run.and_then(|run| run.session));
     list.described(job, &[Is::Shell]);
     if let Some(variables) = list.wants("Variable_List").then(variables).flatten() {
-        list.attributes.push(Attribute::bytes("Variable_List", variables));
+        list.attributes.push(Attribute::bytes("Variable_List", with_index(job.id, variables)));
     }
     list.add("euser", &credentials.user);
     list.add("egroup", job.effective_group());
@@ -171,9 +185,12 @@ pub fn job(
     list.maybe("comment", job.comment.clone().or_else(|| job.description.ignored_note()));
     list.maybe("etime", (job.holds.is_empty() || run.is_some()).then_some(job.eligible_since.0));
     list.maybe("exit_status", outcome.map(|outcome| outcome.exit_status.0));
-    list.described(job, &[Is::SubmitArgs, Is::Umask]);
+    list.described(job, &[Is::SubmitArgs]);
+    list.maybe("job_array_id", job.id.index());
+    list.described(job, &[Is::JobArrayRequest, Is::Umask]);
     list.maybe("start_time", run.map(|run| run.started.0));
-    if let Some(run) = job.running().filter(|_| job.description.resource("walltime").is_some()) {
+    let is_timed = is_own && job.description.resource("walltime").is_some();
+    if let Some(run) = job.running().filter(|_| is_timed) {
         let remaining = job.deadline(run, now).0 - now.0;
         list.attributes.push(Attribute::resource("Walltime", "Remaining", remaining));
     }
@@ -196,7 +213,7 @@ pub fn server(view: &View, wanted: &[Attribute]) -> Object {
     let scheduling = cluster.settings.flag(crate::model::Key::Scheduling);
     list.add("server_state", if scheduling { "Active" } else { "Idle" });
     list.settings(&cluster.settings, |name| name == "scheduling");
-    list.counts(cluster.jobs.values());
+    list.counts(cluster.counted_jobs());
     list.settings(&cluster.settings, |name| name != "scheduling");
     list.assigned(cluster.running());
     list.add("pbs_version", TORQUE_VERSION);
@@ -210,7 +227,7 @@ pub fn queues(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Objec
         let mut list = Listing::new(wanted);
         let is_switch = |name: &str| matches!(name, "enabled" | "started");
         list.settings(&queue.settings, |name| name == "queue_type");
-        list.counts(cluster.jobs.values().filter(|job| job.credentials.class == queue.name));
+        list.counts(cluster.counted_jobs().filter(|(job, _)| job.credentials.class == queue.name));
         list.settings(&queue.settings, |name| name != "queue_type" && !is_switch(name));
         list.add("mtime", queue.modified.0);
         list.assigned(cluster.running().filter(|(job, _)| job.credentials.class == queue.name));

@@ -7,20 +7,20 @@ use bstr::{BString, ByteSlice};
 use super::holds;
 use super::resources::{self, ResourceList, bad_value};
 use crate::model::{
-    AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, UserName, Value,
+    AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, Timestamp, UserName,
+    Value,
 };
 use crate::syntax::quantity;
 use crate::wire::{Attribute, Code, Rejection, list};
 
 /// The longest value of an attribute that is kept in memory.
 const MAX_TEXT: usize = 64 << 10;
+/// The start of the year 10000.
+const LAST_TIME: i64 = 253_402_300_800;
 
 /// What changes the meaning of a job too much to be ignored, with the option that sends it.
-const UNSUPPORTED: [(&str, &str); 9] = [
+const UNSUPPORTED: &[(&str, &str)] = &[
     ("interactive", "interactive jobs (-I)"),
-    ("job_array_request", "job arrays (-t)"),
-    ("depend", "dependencies (-W depend)"),
-    ("Execution_Time", "start times (-a)"),
     ("stagein", "file staging (-W stagein)"),
     ("stageout", "file staging (-W stageout)"),
     ("req_information", "NUMA requests (-L)"),
@@ -37,6 +37,8 @@ pub struct Submitted {
     pub resources: ResourceList,
     pub account: Option<AccountName>,
     pub holds: BTreeSet<Hold>,
+    /// As it was written.
+    pub depend: Option<String>,
     variables: Vec<BString>,
 }
 
@@ -63,10 +65,19 @@ impl Submitted {
     fn add(&mut self, attribute: &Attribute, text: &str, user: &UserName) -> Result<(), Rejection> {
         let name = attribute.name.as_str();
         match (name, &attribute.resource, name.parse()) {
+            // Moab's spelling.
+            ("Resource_List", Some(it), _) if it == "depend" => self.depend = Some(text.into()),
             ("Resource_List", Some(resource), _) => {
                 self.resources.set(resource, resources::normalize(name, resource, text)?);
             }
             ("Account_Name", ..) => self.account = (!text.is_empty()).then(|| text.into()),
+            ("depend", ..) => self.depend = Some(text.into()),
+            ("Execution_Time", ..) => {
+                let time = text.parse().ok().filter(|time| (0..LAST_TIME).contains(time));
+                let time =
+                    time.ok_or_else(|| bad_value(name, text, "expected seconds since 1970"))?;
+                self.description.start_after = Some(Timestamp(time));
+            }
             ("Hold_Types", ..) => self.holds = holds::parse(text)?,
             ("User_List", ..)
                 if text.split(',').all(|it| it.split('@').next() == Some(user.as_str())) => {}
@@ -127,7 +138,7 @@ impl Submitted {
                 path = format!("{host}:{base}{path}");
             }
             if path.ends_with('/') {
-                path = format!("{path}{}.{letter}{id}", name.replace('/', "_"));
+                path = format!("{path}{}.{letter}{}", name.replace('/', "_"), id.number());
             }
             self.description.set(attribute, &path);
         }

@@ -119,6 +119,7 @@ impl Bench {
                     confirmed = true;
                 }
             }
+            confirmed |= !self.batch.agenda.unjudged.is_empty();
             self.events.extend(effects.events);
             self.orders.extend(effects.orders);
             self.changes.extend(effects.changes);
@@ -183,7 +184,7 @@ impl Bench {
         self.qmgr(&format!("create queue {name}\n{}", settings.collect::<String>())).unwrap();
     }
 
-    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-N`, `-v` and `-h`. A user's group has the user's name.
+    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-N`, `-t`, `-v` and `-h`. A user's group has the user's name.
     pub fn qsub(&mut self, user: &str, options: &str) -> Result<JobId, Rejection> {
         let (mut queue, mut attributes) = ("", Vec::new());
         let mut words = options.split_whitespace();
@@ -194,6 +195,7 @@ impl Bench {
                 "-h" => attributes.push(Attribute::new("Hold_Types", value)),
                 "-A" => attributes.push(Attribute::new("Account_Name", value)),
                 "-N" => attributes.push(Attribute::new("Job_Name", value)),
+                "-t" => attributes.push(Attribute::new("job_array_request", value)),
                 "-v" => attributes.push(Attribute::new("Variable_List", value)),
                 "-W" => attributes
                     .extend(value.split_once('=').map(|(name, it)| Attribute::new(name, it))),

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::client::{Client, ClientError};
 use super::output;
 use crate::wire::{
-    Answer, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
+    ARRAY_RANGE, Answer, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
 };
 
 /// What a command asks of the server.
@@ -97,6 +97,9 @@ pub struct Holds {
     /// The kinds of hold: any of u (user), o (operator) and s (system)
     #[arg(short = 'h', default_value = "u", value_parser = hold_kinds)]
     kinds: String,
+    /// Only these members of an array, such as 1,5-9
+    #[arg(short = 't', value_name = "INDEXES")]
+    range: Option<String>,
     /// Print help
     #[arg(long, action = clap::ArgAction::Help)]
     help: (),
@@ -110,7 +113,16 @@ fn hold_kinds(text: &str) -> Result<String, &'static str> {
     known.then(|| text.into()).ok_or("write any of u, o and s")
 }
 
+/// The extension for `-t`.
+pub fn array_range(indexes: Option<&str>) -> Option<String> {
+    indexes.map(|indexes| format!("{ARRAY_RANGE}{indexes}"))
+}
+
 impl Holds {
+    pub fn extension(&self) -> Option<String> {
+        array_range(self.range.as_deref())
+    }
+
     pub fn body(&self, action: ManageAction, job: &str) -> Body {
         let attributes = vec![Attribute::new("Hold_Types", &self.kinds)];
         let (verb, kind) = (Verb::Set, ObjectKind::Job);

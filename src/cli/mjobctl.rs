@@ -130,7 +130,8 @@ fn render(attribute: Fact, facts: &[JobFact]) -> String {
 fn bit(hold: &Hold) -> u8 {
     match hold {
         Hold::User => 2,
-        Hold::Operator | Hold::System => 4,
+        Hold::Operator | Hold::System | Hold::Dependency | Hold::SlotLimit => 4,
+        Hold::StartTime => 0,
         Hold::Batch | Hold::Stranded => 8,
     }
 }

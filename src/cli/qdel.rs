@@ -14,6 +14,9 @@ pub struct Args {
     /// The time between SIGTERM and SIGKILL
     #[arg(short = 'W', value_name = "SECONDS", conflicts_with = "purge")]
     delay: Option<u32>,
+    /// Only these members of an array, such as 1,5-9
+    #[arg(short = 't', value_name = "INDEXES", conflicts_with_all = ["purge", "delay"])]
+    range: Option<String>,
     /// Job ids, or `all` for every job that you may delete
     #[arg(value_name = "JOB", required = true)]
     jobs: Vec<String>,
@@ -33,7 +36,10 @@ impl JobRequest for Args {
 
     fn extension(&self) -> Option<String> {
         let delay = self.delay.map(|seconds| format!("deldelay={seconds}"));
-        self.purge.then(|| "delpurge=1".into()).or(delay)
+        self.purge
+            .then(|| "delpurge=1".into())
+            .or(delay)
+            .or(each_job::array_range(self.range.as_deref()))
     }
 
     fn accepts(job: &str) -> bool {

@@ -22,6 +22,10 @@ impl JobRequest for Args {
     fn body(&self, job: &str) -> Body {
         self.holds.body(ManageAction::HoldJob, job)
     }
+
+    fn extension(&self) -> Option<String> {
+        self.holds.extension()
+    }
 }
 
 #[cfg(test)]

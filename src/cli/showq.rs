@@ -104,6 +104,9 @@ impl Tables<'_> {
             "Total Jobs: {}   Active Jobs: {active}   Idle Jobs: {idle}   Blocked Jobs: {held}",
             active + idle + held
         );
+        for (array, count) in &self.list.unlisted {
+            put!(self.page, "Array {array} has {count} more members waiting");
+        }
     }
 
     fn section(&mut self, title: &str, [span, moment]: [&str; 2], jobs: &[ListedJob]) {

@@ -21,7 +21,8 @@ impl Server {
     /// The owner of a job, as if they submitted it again.
     fn owner(&self, id: &str) -> Result<Submitter, Rejection> {
         let view = self.engine.view();
-        let job = view.cluster.find_job(id).ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
+        let job = view.cluster.job_id(id).and_then(|id| view.cluster.job_or_pattern(id));
+        let job = job.ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
         let (user, host) = (job.credentials.user.clone(), job.submit_host.clone());
         let is_local = host.is_same_host(&view.cluster.server);
         let standing = if is_local { Standing::Local } else { Standing::Remote };
@@ -40,6 +41,7 @@ impl Server {
         caller: Caller,
         id: String,
         changes: Vec<Attribute>,
+        extension: Option<String>,
     ) -> Result<(), Rejection> {
         let owner = self.owner(&id)?;
         let adds = |it: &Attribute| it.name == "Variable_List" && it.operator != Operator::Set;
@@ -48,7 +50,11 @@ impl Server {
         let variables = variables.transpose().map_err(|it| Code::SYSTEM.because(it))?;
         let alter = move |batch: &mut Batch, now| {
             let (changes, variables) = (&changes, variables.unwrap_or_default());
-            batch.alter(&caller, &id, &Alteration { changes, owner: &owner, variables }, now)
+            let alteration = Alteration { changes, owner: &owner, variables };
+            match batch.members_named(&caller, &id, extension.as_deref())? {
+                Some(members) => batch.alter_members(&caller, &members, &alteration, now),
+                None => batch.alter(&caller, &id, &alteration, now),
+            }
         };
         self.engine.run(alter).await
     }

@@ -3,10 +3,29 @@
 use std::sync::Arc;
 
 use super::{Server, lock};
-use crate::batch::{self, Caller, status};
+use crate::batch::{self, Arrays, Caller, Shown, status};
 use crate::model::Job;
+use crate::sched::View;
 use crate::sys::clock;
 use crate::wire::{Answer, Attribute, Body, Code, Message, ObjectKind, Rejection, Reply, Version};
+
+/// How many dormant members one reply lists, with some of their attributes and with all.
+const MOST_ROWS: u64 = 1_000_000;
+const MOST_IN_FULL: u64 = 100_000;
+
+fn shown(view: &View, body: &Body, extension: Option<&str>) -> Shown {
+    let (name, is_full) = match body {
+        Body::Status { name, wanted, .. } => (name.as_str(), wanted.is_empty()),
+        Body::SelectStatus { wanted, .. } => ("", wanted.is_empty()),
+        _ => ("", false),
+    };
+    let arrays = match (body, extension) {
+        (Body::Status { kind, .. }, _) if *kind != ObjectKind::Job => return Shown::plain(view),
+        (_, Some(text)) if text.starts_with("summarize_arrays") => Arrays::Summarized,
+        _ => Arrays::Listed { most: if is_full { MOST_IN_FULL } else { MOST_ROWS } },
+    };
+    Shown::new(view, name, arrays)
+}
 
 /// The encoded reply. It may block on the store.
 pub fn answer(
@@ -14,13 +33,15 @@ pub fn answer(
     caller: &Caller,
     version: Version,
     body: &Body,
+    extension: Option<&str>,
 ) -> Result<Vec<u8>, Rejection> {
-    let (view, now) = (server.engine.view(), clock::now());
+    let shown = shown(&server.engine.view(), body, extension);
+    let (view, now) = (shown.view.clone(), clock::now());
     let list_jobs = |jobs: Vec<&Arc<Job>>, wanted: &[Attribute]| {
-        let objects = jobs.into_iter().map(|job| {
-            let may_read = || caller.controls(job, &view).then_some(job.id);
+        let objects = shown.entries(jobs).map(|job| {
+            let may_read = || caller.controls(&job, &view).then_some(job.id);
             let variables = || lock(&server.reader).variables(may_read()?).ok();
-            status::job(&view, job, wanted, now, variables)
+            status::job(&view, &job, wanted, now, variables)
         });
         Ok(Reply::encode_status(version, objects))
     };
@@ -36,7 +57,7 @@ pub fn answer(
         }
         Body::SelectJobs { criteria } => {
             let jobs = batch::select(&view, caller, criteria, now)?;
-            Answer::Selected(jobs.iter().map(|job| view.cluster.full_id(job.id)).collect())
+            Answer::Selected(shown.entries(jobs).map(|job| view.cluster.full_id(job.id)).collect())
         }
         _ => return Err(Code::UNKNOWN_REQUEST.plain()),
     };

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use tokio::sync::oneshot;
 
 use super::program::Program;
 use super::{Options, log};
-use crate::batch::{Event, Step, workload};
+use crate::batch::{Event, Step, accounting, workload};
 use crate::model::Finished;
 use crate::policy::{Policy, Programs};
 use crate::sched::View;
+use crate::sys::clock;
 
 /// How long a server that stops waits for a disk that hangs.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -85,6 +86,7 @@ struct Scribe {
 impl Scribe {
     fn tell(&mut self, view: &View, events: &[Event]) {
         self.follow(&view.policy);
+        self.account(view, events);
         for event in events {
             tracing::info!("{event}");
             match event {
@@ -112,6 +114,24 @@ impl Scribe {
         }
     }
 
+    fn account(&self, view: &View, events: &[Event]) {
+        let now = clock::now();
+        let record = |event: &Event| match event {
+            Event::Job(step, job) => accounting::record(step, job, view, now),
+            _ => None,
+        };
+        let records: String = events.iter().filter_map(record).collect();
+        if records.is_empty() {
+            return;
+        }
+        let folder = self.options.home.accounting();
+        let path = folder.join(accounting::file_name(now, &view.zone));
+        let written = fs::create_dir_all(folder).and_then(|()| append(&path, |_| records.clone()));
+        if let Err(error) = written {
+            tracing::warn!("cannot write {}: {error}; the records are: {records}", path.display());
+        }
+    }
+
     fn record(&mut self, finished: Finished, view: &View) {
         let folder = self.options.output_path(view.policy.records.stat_dir.as_deref(), "stats");
         let path = folder.join(workload::file_name(finished.outcome.ended, &view.zone));
@@ -126,15 +146,21 @@ impl Scribe {
     }
 
     fn append(&mut self, record: &str) -> io::Result<()> {
-        let mut file = File::options().create(true).append(true).open(&self.day_file)?;
-        let length = file.metadata()?.len();
-        let version = if self.records == 0 || length == 0 { workload::VERSION } else { "" };
         let heading =
             if self.records.is_multiple_of(PAGE) { workload::heading() } else { String::new() };
-        // Half a line would spoil the next one too.
-        let written = file.write_all(format!("{version}{heading}{record}").as_bytes());
-        written.inspect_err(|_| drop(file.set_len(length)))?;
+        append(&self.day_file, |is_new| {
+            let version = if self.records == 0 || is_new { workload::VERSION } else { "" };
+            format!("{version}{heading}{record}")
+        })?;
         self.records += 1;
         Ok(())
     }
+}
+
+/// `text` is told whether the file is empty.
+fn append(path: &Path, text: impl FnOnce(bool) -> String) -> io::Result<()> {
+    let mut file = File::options().create(true).append(true).open(path)?;
+    let length = file.metadata()?.len();
+    // Half a line would spoil the next one too.
+    file.write_all(text(length == 0).as_bytes()).inspect_err(|_| drop(file.set_len(length)))
 }

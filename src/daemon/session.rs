@@ -146,10 +146,14 @@ impl Session {
             }
             Body::Status { .. } | Body::SelectStatus { .. } | Body::SelectJobs { .. } => {
                 let caller = self.identify(&user).await?;
-                return block_in_place(|| queries::answer(&server, &caller, version, &body));
+                let extension = extension.as_deref();
+                return block_in_place(|| {
+                    queries::answer(&server, &caller, version, &body, extension)
+                });
             }
             body => {
                 let caller = self.identify(&user).await?;
+                self.wake_members(&caller, &body);
                 self.act(caller, body, extension).await?
             }
         };
@@ -186,6 +190,22 @@ impl Session {
         Ok(())
     }
 
+    /// A request about one member of an array finds it a job.
+    fn wake_members(&self, caller: &Caller, body: &Body) {
+        let names = match body {
+            Body::Manage(_, Manage { name, .. }) => vec![name],
+            Body::RunJob { job, .. }
+            | Body::AsyncRunJob { job, .. }
+            | Body::MoveJob { job, .. } => vec![job],
+            Body::OrderJob { first, second } => vec![first, second],
+            _ => return,
+        };
+        for name in names.into_iter().filter(|name| name.contains('[')) {
+            let (caller, name) = (caller.clone(), name.clone());
+            self.server.engine.tell(move |batch, _| batch.wake_named(&caller, &name));
+        }
+    }
+
     async fn act(
         &mut self,
         caller: Caller,
@@ -206,23 +226,37 @@ impl Session {
             Body::Job(JobAction::Commit | JobAction::CommitStreamed, _) => {
                 self.submission.commit(server).await
             }
-            Body::Job(JobAction::Locate, id) => match engine.view().cluster.find_job(&id) {
-                Some(_) => Ok(Answer::Located(server.address.clone())),
-                None => Err(Code::UNKNOWN_JOB.plain()),
-            },
-            Body::Manage(ManageAction::ModifyJob | ManageAction::AsyncModifyJob, change) => {
-                server.alter(caller, change.name, change.attributes).await.map(|()| Answer::Done)
+            Body::Job(JobAction::Locate, id) => {
+                let cluster = engine.view().cluster;
+                match cluster.job_id(&id).and_then(|id| cluster.job_or_pattern(id)) {
+                    Some(_) => Ok(Answer::Located(server.address.clone())),
+                    None => Err(Code::UNKNOWN_JOB.plain()),
+                }
             }
+            Body::Manage(ManageAction::ModifyJob | ManageAction::AsyncModifyJob, change) => server
+                .alter(caller, change.name, change.attributes, extension)
+                .await
+                .map(|()| Answer::Done),
             Body::Manage(action, request) => {
                 let work = move |batch: &mut batch::Batch, now| {
                     let Manage { name, attributes, .. } = &request;
+                    let members = match action {
+                        ManageAction::Manager | ManageAction::DeleteJob => None,
+                        _ => batch.members_named(&caller, name, extension.as_deref())?,
+                    };
                     match action {
                         ManageAction::Manager => return batch.manage(&caller, &request, now),
                         ManageAction::DeleteJob => {
                             batch.delete(&caller, name, extension.as_deref(), now)
                         }
-                        ManageAction::HoldJob => batch.hold(&caller, name, attributes, now),
-                        ManageAction::ReleaseJob => batch.release(&caller, name, attributes, now),
+                        ManageAction::HoldJob => match &members {
+                            Some(members) => batch.hold_members(&caller, members, attributes, now),
+                            None => batch.hold(&caller, name, attributes, now),
+                        },
+                        ManageAction::ReleaseJob => match &members {
+                            Some(it) => batch.release_members(&caller, it, attributes, now),
+                            None => batch.release(&caller, name, attributes, now),
+                        },
                         _ => Err(Code::UNKNOWN_REQUEST.plain()),
                     }
                     .map(|()| None)

@@ -15,6 +15,8 @@ pub struct Cluster {
     /// In the order of the nodes file.
     pub nodes: Vector<Arc<Node>>,
     pub jobs: OrdMap<JobId, Arc<Job>>,
+    pub arrays: OrdMap<JobId, Arc<super::Array>>,
+    pub endings: super::Endings,
     pub next_job: JobId,
     pub reservations: Arc<Reservations>,
     pub fairshare: super::Ledger,
@@ -29,6 +31,8 @@ impl Cluster {
             queues: Vector::new(),
             nodes: Vector::new(),
             jobs: OrdMap::new(),
+            arrays: OrdMap::new(),
+            endings: <_>::default(),
             next_job: JobId::default(),
             reservations: Arc::default(),
             fairshare: <_>::default(),

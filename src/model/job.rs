@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    Allocation, Bytes, Credentials, HostName, Interval, JobId, Request, Seconds, Timestamp,
+    Allocation, Bytes, Credentials, Dependency, HostName, Interval, JobId, Request, Seconds,
+    Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +72,11 @@ pub struct Description {
     pub attributes: Vec<(JobAttribute, SmolStr)>,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<SmolStr>,
+    /// `-a`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_after: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<Dependency>,
     /// How many of `resources` are not the job's own.
     #[serde(default)]
     pub inherited: usize,
@@ -128,6 +134,7 @@ pub enum JobAttribute {
     JobRadix,
     InitWorkDir,
     NodeExclusive,
+    JobArrayRequest,
     /// `-W x=`, the options meant for the scheduler.
     #[strum(serialize = "x")]
     Extensions,
@@ -154,6 +161,19 @@ pub enum Hold {
     Batch,
     /// The configuration no longer lets the job run. It ends by itself when that changes.
     Stranded,
+    /// Torque's commands take it for a system hold.
+    Dependency,
+    /// The time of `-a` has not come.
+    StartTime,
+    /// As many members of its array run as may.
+    SlotLimit,
+}
+
+impl Hold {
+    /// Whether it stands for something that the job has asked to wait for.
+    pub fn is_condition(self) -> bool {
+        self > Self::Stranded
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -368,6 +388,37 @@ impl Job {
         match &self.state {
             JobState::Complete(outcome) => outcome.run.as_ref(),
             _ => self.running(),
+        }
+    }
+
+    pub fn is_queued(&self) -> bool {
+        matches!(self.state, JobState::Queued { .. })
+    }
+
+    /// Whether it runs, and its mom has confirmed that.
+    pub fn is_on_its_node(&self) -> bool {
+        self.running().is_some_and(|run| run.stage == RunStage::Delivered)
+    }
+
+    pub fn set_hold(&mut self, hold: Hold, is_set: bool, now: Timestamp) {
+        let changes = if is_set { self.holds.insert(hold) } else { self.holds.remove(&hold) };
+        if changes {
+            self.modified = now;
+            if self.holds.is_empty() {
+                self.eligible_since = now;
+            }
+        }
+    }
+
+    /// Leaves the dependencies that other jobs read, or that can still end this one.
+    pub fn drop_awaited_dependencies(&mut self) {
+        let lasts = |it: &Dependency| match it {
+            Dependency::Before(..) | Dependency::BeforeMembers(..) => true,
+            Dependency::SyncCount { count, joined } => joined.len() >= *count as usize,
+            _ => false,
+        };
+        if !self.description.dependencies.iter().all(lasts) {
+            Arc::make_mut(&mut self.description).dependencies.retain(lasts);
         }
     }
 

@@ -3,11 +3,15 @@
 
 mod acl;
 mod allocation;
+mod array;
 mod by_host;
 mod cluster;
 mod credential;
+mod dependency;
+mod endings;
 mod fairshare;
 mod gpu;
+mod indexes;
 mod job;
 mod job_id;
 mod names;
@@ -24,11 +28,15 @@ mod time;
 
 pub use acl::*;
 pub use allocation::*;
+pub use array::*;
 pub use by_host::*;
 pub use cluster::*;
 pub use credential::*;
+pub use dependency::*;
+pub use endings::*;
 pub use fairshare::*;
 pub use gpu::*;
+pub use indexes::*;
 pub use job::*;
 pub use job_id::*;
 pub use names::*;

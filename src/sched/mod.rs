@@ -69,7 +69,7 @@ pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
 pub use windows::{Blocker, Opening, Seeker};
 
-use crate::model::{Cluster, HostName, Job, Key, Node, Timestamp, Zone};
+use crate::model::{Cluster, HostName, Job, JobId, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;
 
 /// Everything that a pass or a query reads. Cheap to clone.
@@ -85,6 +85,8 @@ pub struct View {
     pub memory: Arc<Memory>,
     /// The finished jobs that were dropped last. It is not stored.
     pub history: imbl::Vector<Arc<Job>>,
+    /// Each job or array with those that wait for it. It follows from the jobs.
+    pub dependents: imbl::OrdSet<(JobId, JobId)>,
     /// By `schedctl -s`.
     pub paused: bool,
     /// Rises with each change that a pass under way must not be blind to.
@@ -102,6 +104,7 @@ impl View {
             since,
             memory: Arc::default(),
             history: imbl::Vector::new(),
+            dependents: imbl::OrdSet::new(),
             paused: false,
             generation: 0,
         }
@@ -110,6 +113,11 @@ impl View {
     /// Whether passes may start jobs.
     pub fn is_scheduling(&self) -> bool {
         !self.paused && self.cluster.settings.flag(Key::Scheduling)
+    }
+
+    pub fn dependents_of(&self, subject: JobId) -> impl Iterator<Item = JobId> {
+        let pairs = self.dependents.range((subject, JobId(0))..);
+        pairs.take_while(move |pair| pair.0 == subject).map(|pair| pair.1)
     }
 
     pub fn node(&self, name: &HostName) -> Option<&Arc<Node>> {

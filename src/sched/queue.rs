@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::entrant::Entrant;
 use super::limits::Denial;
 use super::{Level, Memory, Pass, Wait};
-use crate::model::{Hold, Job, JobFlag, JobId, JobState, Key};
+use crate::model::{Hold, Job, JobFlag, JobId, JobState, Key, Prospect};
 use crate::policy::Accrual;
 
 /// The queued jobs of one pass.
@@ -71,9 +71,10 @@ impl<'a> Pass<'a> {
         let cause = || job.comment.clone();
         match job.state {
             JobState::Arriving => Some(Wait::Arriving),
-            _ if !job.holds.is_empty() => {
-                Some(Wait::Held { holds: job.holds.iter().copied().collect(), cause: cause() })
-            }
+            _ if !job.holds.is_empty() => self.unmet_condition(job).or_else(|| {
+                let holds = job.holds.iter().copied().filter(|hold| !hold.is_condition());
+                Some(Wait::Held { holds: holds.collect(), cause: cause() })
+            }),
             JobState::Queued { retry_at: Some(at) } if at > self.now => {
                 Some(Wait::Retry { at, cause: cause() })
             }
@@ -82,6 +83,24 @@ impl<'a> Pass<'a> {
             }
             _ => Some(Wait::QueueStopped { queue: queue.clone() }),
         }
+    }
+
+    /// For a job that has no other hold than for what it has asked to wait for.
+    fn unmet_condition(&self, job: &Job) -> Option<Wait> {
+        let cluster = &self.view.cluster;
+        Some(match job.holds.first()? {
+            Hold::Dependency => {
+                let all = job.description.dependencies.iter();
+                let mut pending = all.filter(|it| cluster.prospect(it) == Prospect::Pending);
+                Wait::Dependency { dependency: pending.next()?.clone(), more: pending.count() }
+            }
+            Hold::StartTime => Wait::StartTime { at: job.description.start_after? },
+            Hold::SlotLimit => {
+                let array = job.id.array()?;
+                Wait::SlotLimit { array, limit: cluster.arrays.get(&array)?.slot_limit? }
+            }
+            _ => return None,
+        })
     }
 
     /// Sorts the entrants into the eligible and the barred.

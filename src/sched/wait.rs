@@ -20,6 +20,18 @@ pub enum Wait {
         holds: Vec<Hold>,
         cause: Option<String>,
     },
+    /// The first that is pending, and how many `more` are.
+    Dependency {
+        dependency: crate::model::Dependency,
+        more: usize,
+    },
+    StartTime {
+        at: Timestamp,
+    },
+    SlotLimit {
+        array: JobId,
+        limit: u32,
+    },
     Retry {
         at: Timestamp,
         cause: Option<String>,
@@ -134,6 +146,16 @@ impl Wait {
             Self::Held { holds, cause } => {
                 let holds = holds.iter().join(" and ");
                 format!("it has a {holds} hold, which qrls releases{}", because(cause))
+            }
+            Self::Dependency { dependency, more } => {
+                let more = if *more > 0 { format!(", and for {more} more") } else { String::new() };
+                format!("it waits for {} (depend={dependency}){more}", dependency.awaited())
+            }
+            Self::StartTime { at } => {
+                format!("it is not to start before {} (-a)", zone.format(*at))
+            }
+            Self::SlotLimit { array, limit } => {
+                format!("array {array} runs at most {limit} at once (qalter -t %N changes that)")
             }
             Self::Retry { at, cause } => {
                 format!("it is tried again at {}{}", zone.format(*at), because(cause))

@@ -68,6 +68,11 @@ impl Home {
         self.0.join("server_name")
     }
 
+    /// The folder of the accounting log, which lies as it does in Torque's home.
+    pub fn accounting(&self) -> PathBuf {
+        self.0.join("server_priv/accounting")
+    }
+
     /// A mom's spool. A sandbox has several side by side.
     pub fn mom(&self, node: &HostName) -> PathBuf {
         self.0.join("moms").join(node.as_str())

@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::batch::{Change, Stored};
-use crate::model::{Cluster, HostName, Job, JobId, Payload, Queue, Timestamp, UsageWindow};
+use crate::model::{Array, Cluster, HostName, Job, JobId, Payload, Queue, Timestamp, UsageWindow};
 
 /// Raise it, and add a migration, with any change to the tables or to the JSON in them.
 const FORMAT: i32 = 1;
@@ -86,6 +86,11 @@ impl Store {
         cluster.nodes = self.rows("SELECT name, json FROM nodes ORDER BY rowid", "node")?.into();
         let jobs = self.rows::<Arc<Job>>("SELECT CAST(id AS TEXT), json FROM jobs", "job")?;
         cluster.jobs = jobs.into_iter().map(|job| (job.id, job)).collect();
+        let arrays = "SELECT key, json FROM server WHERE key GLOB 'array.*'";
+        let arrays = self.rows::<Arc<Array>>(arrays, "the row")?;
+        cluster.arrays = arrays.into_iter().map(|array| (array.job.id, array)).collect();
+        let endings = "SELECT key, json FROM server WHERE key GLOB 'endings.*'";
+        cluster.endings.0 = self.rows::<(JobId, u64)>(endings, "the row")?.into_iter().collect();
         cluster.fairshare.charged = self.value(Key::Charged)?.flatten();
         let windows = "SELECT key, json FROM server WHERE key GLOB 'usage.*'";
         cluster.fairshare.windows =
@@ -151,8 +156,26 @@ fn write(to: &Transaction, change: &Change) -> anyhow::Result<()> {
         Change::DropScript(job) => run("DELETE FROM scripts WHERE job = ?", params![row(*job)]),
         Change::DropJob(job) => {
             write(to, &Change::DropScript(*job))?;
+            if job.is_array() {
+                run("DELETE FROM server WHERE key = 'array.' || ?", params![row(*job)])?;
+            }
             run("DELETE FROM variables WHERE job = ?", params![row(*job)])?;
             run("DELETE FROM jobs WHERE id = ?", params![row(*job)])
+        }
+        Change::Array(array) => {
+            let id = row(array.job.id);
+            run("DELETE FROM jobs WHERE id = ?", params![id])?;
+            run(
+                "INSERT OR REPLACE INTO server VALUES ('array.' || ?, ?)",
+                params![id, json(array)?],
+            )
+        }
+        Change::Endings(page, bits) => run(
+            "INSERT OR REPLACE INTO server VALUES ('endings.' || ?, ?)",
+            params![row(*page), json(&(page, bits))?],
+        ),
+        Change::DropEndings(page) => {
+            run("DELETE FROM server WHERE key = 'endings.' || ?", params![row(*page)])
         }
         Change::Node(node) => run(
             "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET json = ?2",
@@ -193,19 +216,21 @@ impl Reader {
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self)
     }
 
-    /// The members of an array share its environment and its script.
+    /// A member has its array's, unless qalter gave it its own.
     pub fn variables(&self, job: JobId) -> rusqlite::Result<BString> {
-        let job = job.array().unwrap_or(job);
-        let mut query = self.0.prepare_cached("SELECT list FROM variables WHERE job = ?")?;
-        query.query_row([row(job)], |row| row.get::<_, Vec<u8>>(0)).map(Into::into)
+        let query = "SELECT list FROM variables WHERE job IN (?1, ?2) ORDER BY job = ?1 DESC";
+        let mut query = self.0.prepare_cached(query)?;
+        query
+            .query_row([job, job.array().unwrap_or(job)].map(row), |row| row.get::<_, Vec<u8>>(0))
+            .map(Into::into)
     }
 
     pub fn payload(&self, job: JobId) -> rusqlite::Result<Payload> {
-        let job = job.array().unwrap_or(job);
+        let owner = job.array().unwrap_or(job);
         let mut query =
             self.0.prepare_cached("SELECT part FROM scripts WHERE job = ? ORDER BY rowid")?;
         let parts: Vec<Vec<u8>> =
-            query.query_map([row(job)], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            query.query_map([row(owner)], |row| row.get(0))?.collect::<Result<_, _>>()?;
         // Read last: a job that is forgotten meanwhile then fails here, not with half a script.
         Ok(Payload { script: parts.concat(), variables: self.variables(job)? })
     }

@@ -100,6 +100,34 @@ fn a_script_comes_back_in_order_and_goes_before_the_environment() {
 }
 
 #[test]
+fn an_array_is_stored_with_its_members_their_endings_and_one_script() {
+    let ((_folder, path), mut bench) = (new_path(), Bench::new("n1 np=1", ""));
+    let array = bench.submit("-t 1-500 -v A=1");
+    bench.finish(array.member(1));
+    let mut store = Store::open(&path).unwrap();
+    store.commit(bench.changes.iter().chain([&Change::ScriptPart(array, "true".into())])).unwrap();
+    let (cluster, had) = (load(&path).unwrap().cluster, &bench.view().cluster);
+    assert_eq!(
+        (&cluster.jobs, &cluster.arrays, &cluster.endings),
+        (&had.jobs, &had.arrays, &had.endings)
+    );
+    let payload = Reader::open(&path).unwrap().payload(array.member(2)).unwrap();
+    assert_eq!(payload.script, b"true");
+    assert!(payload.variables.to_string().contains(",A=1,"));
+
+    bench.changes.clear();
+    bench.qdel("alice", array).unwrap();
+    bench.bury();
+    bench.advance(301);
+    bench.advance(10);
+    store.commit(&bench.changes).unwrap();
+    let cluster = load(&path).unwrap().cluster;
+    assert!(cluster.jobs.is_empty() && cluster.arrays.is_empty());
+    assert_eq!(cluster.member_count(array).ended(), 500);
+    assert!(Reader::open(&path).unwrap().variables(array).is_err());
+}
+
+#[test]
 fn a_commit_that_fails_leaves_nothing() {
     let (_folder, path) = new_path();
     let mut store = Store::open(&path).unwrap();

@@ -3,8 +3,10 @@
 //! The parser of a file takes a [`Source`], and reports each problem as a [`Diagnostic`] that
 //! marks a [`Span`] of it. It then goes on with the next line.
 
+pub mod array;
 pub mod assignments;
 pub mod date;
+pub mod depend;
 mod diagnostic;
 pub mod directives;
 #[cfg(test)]

@@ -51,11 +51,13 @@ codes! {
     MOM_REFUSED = 15043 "Execution server rejected request",
     UNAVAILABLE = 15046 "Resource temporarily unavailable",
     BAD_GROUP = 15047 "Bad GID for job execution",
+    BAD_DEPENDENCY = 15056 "Invalid Job Dependency",
     BAD_ENCODING = 15058 "Malformed message",
     UNKNOWN_NODE = 15064 "Unknown node",
     NODE_EXISTS = 15068 "Node already exists",
     MOM_UNREACHABLE = 15072 "Server could not connect to MOM",
     ALREADY_IN_QUEUE = 15127 "Job is already in destination queue.",
+    BAD_ARRAY = 15083 "Bad Job Array Request",
     BUSY = 15134 "Server busy",
     NO_CONNECTION = 15135 "Connection not found",
 }

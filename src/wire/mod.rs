@@ -30,6 +30,8 @@ use dis::{Reader, Source, Writer};
 pub const TORQUE_VERSION: &str = "6.1.3";
 
 pub const SERVER_PORT: u16 = 15001;
+/// What the extension of a request begins with when it carries `-t`.
+pub const ARRAY_RANGE: &str = "array_range=";
 
 const BATCH_PROTOCOL: u32 = 2;
 const NODE_PROTOCOL: u32 = 4;

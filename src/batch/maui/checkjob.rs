@@ -55,6 +55,9 @@ pub struct JobReport {
     pub holds: BTreeSet<Hold>,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<String>,
+    /// That of the array that it is a member of.
+    pub array: Option<crate::model::MemberCount>,
+    pub dependencies: Vec<(crate::model::Dependency, crate::model::Prospect)>,
 
     pub submitted: Timestamp,
     /// `None` while it is blocked.
@@ -129,11 +132,17 @@ impl Question for CheckJob {
 
     fn answer(self, asked: &Asked) -> Result<JobReport, Rejection> {
         let &Asked { view, caller, now } = asked;
+        let view = &view.revealing(&self.job);
         let id = view.cluster.job_id(&self.job);
+        // An array is shown by its next member.
+        let members =
+            id.filter(|id| id.is_array()).into_iter().flat_map(|id| view.cluster.members(id));
+        let member = members.min_by_key(|job| (!job.is_queued(), job.running().is_none()));
         let dropped = || view.history.iter().find(|job| Some(job.id) == id);
-        let job = view.cluster.find_job(&self.job).or_else(dropped).ok_or_else(|| {
-            Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job))
-        })?;
+        let job =
+            view.cluster.find_job(&self.job).or(member).or_else(dropped).ok_or_else(|| {
+                Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job))
+            })?;
         if !caller.owns(job) {
             let refusal = format!(
                 "user {} is not authorized to check status of job '{}'",
@@ -183,6 +192,10 @@ impl Question for CheckJob {
             partitions: partitions(job, &terms, view),
             holds: job.holds.clone(),
             ignored: job.description.ignored.iter().map(ToString::to_string).collect(),
+            array: job.id.array().map(|array| view.cluster.member_count(array)),
+            dependencies: (job.description.dependencies.iter())
+                .map(|it| (it.clone(), view.cluster.prospect(it)))
+                .collect(),
             submitted: job.submitted,
             eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
             started: run.map(|run| run.started),

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::expression::arrays_matching;
 use super::mjobctl::{Verdict, for_each_job};
 use super::{Asked, Instruction, Question, jobs_matching};
+use crate::batch::holds::{held, released};
 use crate::batch::{Batch, Caller};
 use crate::model::{Hold, JobId, JobState, Timestamp};
 use crate::policy::AdminLevel;
@@ -34,14 +36,25 @@ impl Instruction for AdjustHolds {
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Vec<Verdict>, Rejection> {
+        batch.wake_named(caller, &self.jobs);
         let view = batch.view().clone();
-        if self.holds.contains(&Hold::Stranded) {
+        if self.holds.iter().any(|hold| *hold == Hold::Stranded || hold.is_condition()) {
             return Err(Code::BAD_VALUE.because("only the server sets and ends that hold"));
         }
-        Ok(for_each_job(jobs_matching(&view, &self.jobs)?, caller, &view, |job| {
-            if self.holds.iter().any(|hold| *hold != Hold::User) {
-                caller.require_admin(AdminLevel::Admin2, &view)?;
-            }
+        let jobs = jobs_matching(&view, &self.jobs)?;
+        let allowed = match self.holds.iter().any(|hold| *hold != Hold::User) {
+            true => caller.require_admin(AdminLevel::Admin2, &view),
+            false => Ok(()),
+        };
+        for members in arrays_matching(&view, &self.jobs, caller).iter().filter(|_| allowed.is_ok())
+        {
+            batch.edit_dormant(members, |job| match self.direction {
+                Direction::Set => Ok(held(job, &self.holds, now)),
+                Direction::Release => released(job, &self.holds, now),
+            })?;
+        }
+        Ok(for_each_job(jobs, caller, &view, |job| {
+            allowed.clone()?;
             match self.direction {
                 Direction::Set => batch.add_holds(job, &self.holds, now),
                 Direction::Release => batch.remove_holds(job, &self.holds, now),
@@ -72,12 +85,14 @@ impl Question for ListHolds {
                 JobState::Queued { retry_at } => retry_at.filter(|at| *at > asked.now),
                 JobState::Arriving | JobState::Running(_) => None,
             };
-            (deferred_until.is_some() || !job.holds.is_empty()).then(|| HeldJob {
-                id: job.id,
-                holds: job.holds.clone(),
-                deferred_until,
-                comment: job.comment.clone(),
-            })
+            (deferred_until.is_some() || job.holds.iter().any(|hold| !hold.is_condition())).then(
+                || HeldJob {
+                    id: job.id,
+                    holds: job.holds.clone(),
+                    deferred_until,
+                    comment: job.comment.clone(),
+                },
+            )
         });
         Ok(held.collect())
     }

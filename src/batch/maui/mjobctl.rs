@@ -74,18 +74,27 @@ impl Instruction for ControlJobs {
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Vec<Verdict>, Rejection> {
+        let (Selection::Expression(name) | Selection::Id(name)) = &self.jobs;
+        batch.wake_named(caller, name);
         let view = batch.view().clone();
-        let jobs =
-            match &self.jobs {
-                Selection::Expression(expression) => jobs_matching(&view, expression)?,
-                Selection::Id(id) => vec![view.cluster.find_job(id).ok_or_else(|| {
+        let jobs = match &self.jobs {
+            Selection::Id(id) if view.cluster.find_array(id).is_some() => jobs_matching(&view, id)?,
+            Selection::Expression(expression) => jobs_matching(&view, expression)?,
+            Selection::Id(id) => {
+                vec![view.cluster.find_job(id).ok_or_else(|| {
                     Code::UNKNOWN_JOB.because(format!("cannot locate job '{id}'"))
-                })?],
-            };
+                })?]
+            }
+        };
+        if matches!(self.action, Action::Cancel) {
+            let arrays = super::expression::arrays_matching(&view, name, caller);
+            arrays.iter().for_each(|members| batch.drop_dormant(members));
+        }
         let is_admin = caller.is_admin(AdminLevel::Admin2, &view);
         let by = |done| format!("{done} by {}@{}", caller.user, caller.host);
         Ok(for_each_job(jobs, caller, &view, |job| match self.action {
             Action::Cancel => {
+                batch.note_deletion(job, &caller.user, &caller.host);
                 batch.cancel(job, (!caller.owns(job)).then(|| by("deleted")), None, now)
             }
             Action::Checkpoint => batch.checkpoint(job.id, by("preempted"), now),

@@ -39,6 +39,7 @@ impl Instruction for RunJob {
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Ran, Rejection> {
+        batch.wake_named(caller, &self.job);
         let view = batch.view.clone();
         caller.require_admin(AdminLevel::Admin2, &view)?;
         let unknown = || Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job));

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::expression::arrays_matching;
 use super::mjobctl::{Verdict, for_each_job};
 use super::{Instruction, jobs_matching};
 use crate::batch::access::refused;
 use crate::batch::{Batch, Caller};
-use crate::model::{JobState, QosName, Timestamp};
+use crate::model::{Job, JobState, QosName, Timestamp};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,6 +28,7 @@ impl Instruction for SetQos {
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Vec<Verdict>, Rejection> {
+        batch.wake_named(caller, &self.jobs);
         let view = batch.view().clone();
         let (policy, qos) = (&view.policy.credentials, &self.qos);
         if !policy.knows_qos(qos) {
@@ -34,7 +36,7 @@ impl Instruction for SetQos {
                 format!("invalid QOS specified: there is no {qos}; diagnose -Q lists them");
             return Err(Code::BAD_VALUE.because(detail));
         }
-        Ok(for_each_job(jobs_matching(&view, &self.jobs)?, caller, &view, |job| {
+        let with_qos = |job: &Job| {
             if matches!(job.state, JobState::Complete(_)) {
                 return Err(Code::BAD_VALUE.because("it has ended"));
             }
@@ -48,7 +50,16 @@ impl Instruction for SetQos {
             }
             let mut job = job.clone();
             Arc::make_mut(&mut job.request).options.qos = Some(qos.clone());
-            batch.give_qos(job, qos.clone(), now);
+            job.credentials.qos = qos.clone();
+            Ok(job)
+        };
+        let jobs = jobs_matching(&view, &self.jobs)?;
+        for members in arrays_matching(&view, &self.jobs, caller) {
+            // Its members that are jobs tell of a refusal.
+            let _ = batch.edit_dormant(&members, with_qos);
+        }
+        Ok(for_each_job(jobs, caller, &view, |job| {
+            batch.give_qos(with_qos(job)?, qos.clone(), now);
             Ok(())
         }))
     }

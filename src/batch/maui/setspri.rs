@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::expression::arrays_matching;
 use super::{Instruction, jobs_matching};
 use crate::batch::{Batch, Caller};
 use crate::model::{Job, JobId, JobState, SystemPriority, Timestamp};
@@ -35,12 +36,16 @@ impl Instruction for SetPriority {
                 Some(self.within(value, -1_000_000_000..=1_000_000_000)?)
             }
         };
+        batch.wake_named(caller, &self.jobs);
         let jobs = jobs_matching(batch.view(), &self.jobs)?.into_iter().cloned().collect_vec();
         if let Some(job) = jobs.iter().find(|job| matches!(job.state, JobState::Complete(_))) {
             return Err(Code::WRONG_STATE.because(format!("job {} has ended", job.id)));
         }
         for job in &jobs {
             batch.save(Job { system_priority, modified: now, ..(**job).clone() });
+        }
+        for members in arrays_matching(batch.view(), &self.jobs, caller) {
+            batch.edit_dormant(&members, |job| Ok(Job { system_priority, ..job.clone() }))?;
         }
         batch.effects.wants_pass = true;
         Ok(jobs.iter().map(|job| job.id).collect())

@@ -43,6 +43,8 @@ pub struct JobList {
     /// In order of priority.
     pub eligible: Vec<ListedJob>,
     pub blocked: Vec<ListedJob>,
+    /// Arrays, each with the number of its waiting members that are not listed.
+    pub unlisted: Vec<(JobId, u64)>,
 }
 
 /// Over the whole cluster or partition, whichever jobs are listed.
@@ -138,6 +140,12 @@ impl Question for ListJobs {
             running: running.collect(),
             eligible: eligible.collect(),
             blocked: blocked.collect(),
+            unlisted: (view.cluster.arrays.values())
+                .filter(|array| {
+                    !array.dormant.is_empty() && self.wants(Section::Blocked, &array.job)
+                })
+                .map(|array| (array.job.id, array.dormant_count()))
+                .collect(),
         })
     }
 }

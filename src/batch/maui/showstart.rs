@@ -28,6 +28,7 @@ impl Question for EstimateStart {
     type Answer = Estimate;
 
     fn answer(self, &Asked { view, now, .. }: &Asked) -> Result<Estimate, Rejection> {
+        let view = &view.revealing(&self.job);
         let unknown = || Code::UNKNOWN_JOB.because(format!("cannot locate job '{}'", self.job));
         let job = view.cluster.find_job(&self.job).ok_or_else(unknown)?;
         let cannot = |why: String| {

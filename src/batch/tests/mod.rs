@@ -1,11 +1,14 @@
 //! The server and the scheduler together, on the [`Bench`](super::testing::Bench).
 
+mod accounting;
 mod affinity;
 mod agreement;
+mod arrays;
 mod backfill;
 mod changes;
 mod control;
 mod credentials;
+mod dependencies;
 mod enforcement;
 mod fairshare;
 mod gpu_devices;

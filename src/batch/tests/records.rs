@@ -86,6 +86,7 @@ fn each_step_of_a_job_is_told_once() {
         "starts on n1",
         "is requeued: by a test",
         "starts on n1",
+        "is to be deleted for root@head",
         "ends after 00:00:00 with status 271 (Removed): purged",
     ];
     let told = bench.events.iter().map(Event::to_string).collect_vec();

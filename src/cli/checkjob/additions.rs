@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Sheet;
 use crate::batch::maui::checkjob::GresReport;
 use crate::cli::maui::put;
-use crate::model::{ExitStatus, GresNeed, HostShare, Scope, ScopeSource};
+use crate::model::{ExitStatus, GresNeed, HostShare, MemberCount, Scope, ScopeSource};
 
 impl Sheet<'_> {
     pub(super) fn additions(&mut self) {
@@ -22,6 +22,20 @@ impl Sheet<'_> {
         let shares = job.allocation.iter().flat_map(|allocation| &allocation.hosts);
         for share in shares.filter(|share| !share.gpus.is_empty()) {
             put!(self.page, "GPUs on {}: {}{}", share.node, share.gpus.list(), spares(share));
+        }
+        if let Some((array, count)) = job.id.array().zip(job.array) {
+            let MemberCount { waiting, running, succeeded, failed, unstarted } = count;
+            put!(
+                self.page,
+                "Array {array}: {} members; {waiting} waiting, {running} running, \
+                 {succeeded} succeeded, {failed} failed, {unstarted} deleted before they ran",
+                count.all()
+            );
+        }
+        if !job.dependencies.is_empty() {
+            let mut all =
+                job.dependencies.iter().map(|(it, prospect)| format!("{it} ({prospect})"));
+            put!(self.page, "Dependencies: {}", all.join(", "));
         }
         if !job.ignored.is_empty() {
             put!(self.page, "Not in force: {}", job.ignored.join(", "));

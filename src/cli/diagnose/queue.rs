@@ -52,12 +52,12 @@ fn in_maui_words(page: &mut Page, job: &BlockedJob, level: Option<Level>) -> boo
         Wait::Held { holds, .. } if job.state == Progress::BatchHeld => {
             let name = |hold: &Hold| match hold {
                 Hold::User => "User",
-                Hold::Operator | Hold::System => "System",
                 Hold::Batch | Hold::Stranded => "Batch",
+                _ => "System",
             };
             held(page, &holds.iter().map(name).dedup().join(" "));
         }
-        Wait::Held { .. } => expected(page, "Hold"),
+        _ if job.state == Progress::Held => expected(page, "Hold"),
         _ => return false,
     }
     true
