@@ -4,6 +4,7 @@ use bstr::BString;
 use itertools::Itertools;
 
 use super::resources::{self, Reader};
+use super::stock_moms;
 use crate::model::{Allocation, Job, JobAttribute, JobId, MomKind, Run, Vendor};
 use crate::sched::{View, has_prefix_clash};
 use crate::wire::{Attribute, hosts, list};
@@ -37,21 +38,23 @@ pub fn attributes_for_mom(
     let (credentials, allocation) = (&job.credentials, &run.allocation);
     let nodes = || allocation.hosts.iter().filter_map(|share| view.node(&share.node));
     let variables = with_index(job.id, variables.into());
+    let [exec_host, exec_port] = stock_moms::hosts_and_ports(view, allocation);
     let mut attributes = vec![
         Attribute::new("Job_Owner", format_args!("{}@{}", credentials.user, job.submit_host)),
         Attribute::new("queue", &credentials.class),
         Attribute::new("server", server),
-        Attribute::new("exec_host", hosts::exec_host(allocation)),
-        Attribute::new("exec_port", nodes().map(|node| node.spec.ports.manager).join("+")),
+        exec_host,
+        exec_port,
         Attribute::bytes("Variable_List", with_gpu_selector(view, allocation, &variables)),
         Attribute::new("euser", &credentials.user),
         Attribute::new("egroup", job.effective_group()),
-        Attribute::new("hashname", view.cluster.full_id(job.id)),
+        Attribute::new("hashname", stock_moms::file_stem(&view.cluster, job.id)),
         Attribute::new("start_time", run.started.0),
     ];
     let misread = nodes().any(|node| node.mom == MomKind::Stock) && has_prefix_clash(allocation);
     let gpus = hosts::exec_gpus(allocation).filter(|_| !misread);
     attributes.extend(gpus.map(|gpus| Attribute::new("exec_gpus", gpus)));
+    attributes.extend(stock_moms::cgroup_attributes(view, job, allocation));
 
     let described = job.description.attributes.iter().filter(|(name, _)| FOR_MOM.contains(name));
     attributes.extend(described.map(|(name, value)| Attribute::new(name.into(), value)));
@@ -81,6 +84,9 @@ fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> 
     let mut items = list::split(variables);
     items
         .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));
+    if stock_moms::confines_gpus(view, allocation) {
+        return list::join(items);
+    }
     let hosts = allocation.hosts.iter().filter_map(|share| {
         Some((view.inventory.host(view.inventory.find(&share.node)?), &share.gpus))
     });

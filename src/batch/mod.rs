@@ -41,6 +41,7 @@ mod shown;
 mod startup;
 mod statistics;
 pub mod status;
+mod stock_moms;
 mod submission;
 mod tasks;
 #[cfg(test)]
@@ -65,6 +66,7 @@ pub use preempt::Pause;
 pub use select::select;
 pub use shown::{Arrays, Shown};
 pub use startup::{AppliedFiles, Declared, Stored, dry_run};
+pub use stock_moms::output_to_copy;
 
 use crate::model::{HostName, Job, JobId, Node, Queue, Reservations, Settings, Timestamp};
 use crate::sched::View;
@@ -157,6 +159,8 @@ pub enum Errand {
     Pause(Attempt, Pause),
     /// Pass on what qalter has changed. The result comes back to [`Batch::amended`].
     Amend(Attempt, Vec<crate::wire::Attribute>),
+    /// Ask a mom before 6.1 what its jobs use. The result comes back to [`Batch::take_usage`].
+    AskUsage,
     /// Send the list of all moms.
     Introduce,
 }

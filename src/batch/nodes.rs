@@ -35,6 +35,7 @@ fn platform(status: &NodeStatus, known: Platform) -> Platform {
         disk: disk(status).map(|(_, all)| all),
         arch: status.get("arch").map(Into::into),
         opsys: status.get("opsys").map(Into::into),
+        stock: status.stock_mom(),
     }
 }
 
@@ -50,9 +51,8 @@ impl Batch {
         let jobs = status
             .jobs()
             .map_err(|e| Code::BAD_VALUE.because(format!("jobs= is not JSON: {e}")))?;
-        let shown = status.pairs().filter(|(key, _)| {
-            !matches!(*key, "node" | "first_update" | "jobs" | NodeStatus::GRES_KEY)
-        });
+        let hidden = ["node", "first_update", "jobs", NodeStatus::GRES_KEY, NodeStatus::LAYOUT_KEY];
+        let shown = status.pairs().filter(|(key, _)| !hidden.contains(key));
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
         let cluster = &self.view.cluster;
@@ -87,6 +87,9 @@ impl Batch {
         node.memory = memory.or(node.memory);
         node.mom = status.get(NodeStatus::LANAI_KEY).map_or(MomKind::Stock, |_| MomKind::Lanai);
         node.spec.ports = status.ports;
+        if node.needs_tending() && !jobs.is_empty() {
+            self.order(name, Errand::AskUsage);
+        }
         self.put_node(node);
         self.end_deferrals_on(name, now);
         if status.get("first_update").is_some() {

@@ -138,7 +138,9 @@ impl Bench {
         let here =
             cluster.running().filter(|(_, run)| run.allocation.share_on(&node.into()).is_some());
         let jobs = format!("jobs={}", here.map(|(job, _)| cluster.full_id(job.id)).join(" "));
-        let items = more.iter().copied().chain(["physmem=64gb", &jobs]).map(Into::into).collect();
+        let version = (!more.contains(&"lanai=1")).then_some("version=6.1.3");
+        let items = more.iter().copied().chain(["physmem=64gb", &jobs]).chain(version);
+        let items = items.map(Into::into).collect();
         let status = NodeStatus { ports: MomPorts::default(), items };
         self.batch.report(&node.into(), &status, self.now).unwrap();
     }

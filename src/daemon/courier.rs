@@ -1,5 +1,6 @@
 //! Carrying orders to moms, and what came of them back to the engine.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::batch::{Attempt, Delivery, Errand, Force, Order, Pause, Setup, attrib
 use crate::model::{Job, Node};
 use crate::net::{CallError, Connection, Endpoint};
 use crate::wire::{
-    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind,
+    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind, Reply,
     Request, Submission, Verb,
 };
 
@@ -20,17 +21,24 @@ use crate::wire::{
 pub(super) const USER: &str = "PBS_Server";
 /// How many connections each kind of errand may have open; privileged ports are few.
 const AT_ONCE: usize = 128;
+/// How many of those may go to one node. A stock mom does one thing at a time, and one that hangs
+/// must not take them all.
+const PER_NODE: usize = 16;
 /// How long a mom may take over anything but a start, whose reply waits for the prologue.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn run(server: Arc<Server>, mut orders: mpsc::UnboundedReceiver<Order>) {
     // Apart, so that calls to nodes that are down never hold up a start.
     let [starts, others] = [AT_ONCE; 2].map(|permits| Arc::new(Semaphore::new(permits)));
+    let mut turns = HashMap::new();
     while let Some(order) = orders.recv().await {
-        let lane = if matches!(order.errand, Errand::Start(_)) { &starts } else { &others }.clone();
+        let is_start = matches!(order.errand, Errand::Start(_));
+        let lane = if is_start { &starts } else { &others }.clone();
+        let turn = turns.entry((order.node.name().clone(), is_start));
+        let turn = turn.or_insert_with(|| Arc::new(Semaphore::new(PER_NODE))).clone();
         let server = server.clone();
         tokio::spawn(async move {
-            let _permit = lane.acquire().await;
+            let _permits = (turn.acquire().await, lane.acquire().await);
             server.carry_out(order).await;
         });
     }
@@ -61,6 +69,7 @@ impl Server {
                     .engine
                     .tell(move |it, now| it.amended(attempt, &attributes, answer, now));
             }
+            Errand::AskUsage => return self.ask_usage(&node).await,
             Errand::Introduce => {
                 if let Err(error) = self.introduce(&node).await {
                     tracing::debug!("cannot reach {name}: {error}");
@@ -109,9 +118,11 @@ impl Server {
         };
         // A job without a script would be taken for an interactive one.
         let script = if payload.script.is_empty() { b"\n" } else { payload.script.as_slice() };
+        let ready = node.needs_tending().then(|| Body::Job(JobAction::ReadyToCommit, id.clone()));
         let hand_over = async {
             let mut mom = self.call_mom(node).await?;
-            for body in [queue_job].into_iter().chain(Body::script_chunks(&id, script)) {
+            let script = Body::script_chunks(&id, script);
+            for body in [queue_job].into_iter().chain(script).chain(ready) {
                 mom.call(&Request::new(USER, body)).await?;
             }
             Ok(mom)
@@ -175,13 +186,18 @@ impl Server {
     }
 
     pub(super) async fn ask(&self, node: &Node, request: Request) -> Result<Answer, CallError> {
-        within_patience(async {
-            let mut mom = self.call_mom(node).await?;
-            let answer = mom.call(&request).await;
-            say_goodbye(mom).await;
-            answer
-        })
-        .await
+        within_patience(self.ask_and_wait(node, request)).await
+    }
+
+    pub(super) async fn ask_and_wait(
+        &self,
+        node: &Node,
+        request: Request,
+    ) -> Result<Answer, CallError> {
+        let mut mom = self.call_mom(node).await?;
+        let answer = mom.call(&request).await;
+        say_goodbye(mom).await;
+        answer
     }
 
     async fn introduce(&self, node: &Node) -> std::io::Result<()> {
@@ -207,6 +223,8 @@ async fn within_patience<T>(
     timeout(PATIENCE, call).await.map_err(std::io::Error::from)?
 }
 
+/// The side that closes first cannot use the port again for a minute, so that is left to the mom.
 async fn say_goodbye(mut mom: Connection) {
     let _ = mom.send(&Request::new(USER, Body::Disconnect)).await;
+    tokio::spawn(async move { timeout(PATIENCE, mom.receive::<Reply>()).await.map(drop) });
 }

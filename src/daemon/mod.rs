@@ -9,6 +9,7 @@ mod courier;
 mod engine;
 mod fairshare;
 pub mod log;
+mod old_moms;
 mod operation;
 mod program;
 mod queries;

@@ -80,7 +80,12 @@ impl Session {
                 }
                 Some(Incoming::Batch(request)) => {
                     let version = request.version;
+                    let is_obituary = matches!(request.body, Body::Obituary { .. });
                     let reply = self.answer(request).await;
+                    // A mom before 6.1 keeps its obituary only if it gets no answer at all.
+                    if is_obituary && reply.as_ref().is_err_and(|it| it.code == Code::BUSY) {
+                        return Ok(());
+                    }
                     let reply =
                         reply.unwrap_or_else(|refusal| Reply::new(version, Err(refusal)).encode());
                     connection.send_encoded(&reply).await?;
@@ -329,19 +334,15 @@ impl Session {
         let running = view
             .cluster
             .find_job(&id)
-            .and_then(|job| Some((job.id, job.running()?.allocation.first_host()?.clone())));
+            .and_then(|job| Some((job.id, view.node(job.running()?.allocation.first_host()?)?)));
         match running {
-            Some((job, node)) if trust.is_mom_of(self.peer, &node).await => {
-                let end = move |batch: &mut batch::Batch, now| {
-                    batch.ended(job, &node, obituary, now);
-                    Ok(())
-                };
-                engine.run(end).await
+            Some((job, node)) if trust.is_mom_of(self.peer, node.name()).await => {
+                self.server.end_job(node.clone(), job, obituary).await
             }
             // It was sent twice, or is of an earlier start, or of a job that another server ran.
             _ if trust.is_daemon(self.peer, &view).await => {
                 engine.tell(move |batch, _| batch.stray_ended(&id));
-                Ok(())
+                self.server.dismiss_stray(self.peer).await
             }
             // A real mom that is not recognized for the moment must keep its obituary.
             _ if self.peer.privileged_address().is_some() => {

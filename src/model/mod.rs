@@ -24,6 +24,7 @@ mod reservation;
 mod settings;
 mod size;
 mod statistics;
+mod stock_mom;
 mod time;
 
 pub use acl::*;
@@ -49,4 +50,5 @@ pub use reservation::*;
 pub use settings::*;
 pub use size::*;
 pub use statistics::*;
+pub use stock_mom::*;
 pub use time::*;

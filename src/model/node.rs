@@ -52,7 +52,9 @@ impl Default for MomPorts {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum MomKind {
     #[default]
@@ -92,6 +94,8 @@ pub struct Platform {
     pub disk: Option<Bytes>,
     pub arch: Option<SmolStr>,
     pub opsys: Option<SmolStr>,
+    /// `None` for Lanai's mom, and for one that has not reported.
+    pub stock: Option<super::StockMom>,
 }
 
 /// What a mom measures. It limits nothing by a figure that it leaves out.
@@ -173,6 +177,10 @@ impl Node {
 
     pub fn name(&self) -> &HostName {
         &self.spec.name
+    }
+
+    pub fn needs_tending(&self) -> bool {
+        self.platform.stock.as_ref().is_some_and(super::StockMom::needs_tending)
     }
 
     pub fn is_down(&self) -> bool {

@@ -31,8 +31,15 @@ impl Divisions {
         let mut members = hosts().map(|(at, host)| (&host.partition, at)).into_group_map();
         let partitions = (inventory.partitions.iter())
             .map(|name| (name.as_str().into(), members.remove(name).unwrap_or_default()));
-        let moms = [("Lanai's", MomKind::Lanai), ("stock", MomKind::Stock)].map(|(name, kind)| {
-            (name.into(), hosts().filter(|(_, host)| host.mom == kind).map(|it| it.0).collect())
+        let by_build = hosts().map(|(at, host)| ((host.mom, host.build), at)).into_group_map();
+        let moms = by_build.into_iter().sorted_by_key(|it| it.0).map(|(mom, hosts)| {
+            let name = match mom {
+                (MomKind::Lanai, _) => "Lanai's".into(),
+                (MomKind::Stock, None) => "stock".into(),
+                (MomKind::Stock, Some((series, false))) => format!("stock {series}"),
+                (MomKind::Stock, Some((series, true))) => format!("stock {series} cgroup"),
+            };
+            (name.into(), hosts)
         });
         let single_nodes = inventory.policy.single_node.clone().and_then(|line| {
             let each = hosts().map(|(at, host)| (host.name.as_str().into(), vec![at]));
@@ -41,7 +48,7 @@ impl Divisions {
         Self {
             partitions: divide(Rule::Partition, Choice::Listed, partitions.collect()),
             node_sets: inventory.node_sets(&NodeSets::default()),
-            moms: divide(Rule::KindOfMom, Choice::OfBestHost, moms.into()),
+            moms: divide(Rule::KindOfMom, Choice::OfBestHost, moms.collect()),
             single_nodes,
         }
     }

@@ -71,7 +71,7 @@ impl Rule {
                 within("in node set")
             ),
             Self::KindOfMom => {
-                format!("{} moms, and the two kinds cannot share a job", within("with"))
+                format!("{} moms, and different kinds cannot share a job", within("with"))
             }
             Self::SingleNode(line) => format!(
                 "{}, and a job stays on one node (ENABLEMULTINODEJOBS at {line})",

@@ -5,7 +5,8 @@ use smol_str::SmolStr;
 
 use super::amounts::{Amounts, Slot};
 use crate::model::{
-    Bytes, Feature, Gpu, HostName, Load, MomKind, Node, NodeAllocation, PartitionName, Vendor,
+    Bytes, Feature, Gpu, HostName, Load, MomKind, Node, NodeAllocation, PartitionName, Series,
+    StockMom, Vendor,
 };
 use crate::policy::{
     Disagreement, Equipment, FeatureHeader, NodeFigure, NodeLimits, NodeSettings, PlacementPolicy,
@@ -22,6 +23,8 @@ pub struct Host {
     pub vendor: Vendor,
     pub disagreements: Vec<Disagreement>,
     pub mom: MomKind,
+    /// Of a stock mom: its series, and whether it has cgroups.
+    pub build: Option<(Series, bool)>,
     pub arch: Option<SmolStr>,
     pub opsys: Option<SmolStr>,
     pub node_type: Option<SmolStr>,
@@ -69,6 +72,7 @@ impl Host {
             disagreements: equipment.disagreements,
             capacity,
             mom: node.mom,
+            build: node.platform.stock.as_ref().map(StockMom::build),
             arch: node.platform.arch.clone(),
             opsys: node.platform.opsys.clone(),
             node_type: headed(&headers.node_type).map(Into::into).or(settings.node_type),

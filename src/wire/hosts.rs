@@ -41,7 +41,7 @@ fn parse(text: &str, separator: &str) -> Option<Vec<(HostName, Numbers)>> {
     Some(hosts)
 }
 
-fn parse_ranges(text: &str) -> Option<Numbers> {
+pub(super) fn parse_ranges(text: &str) -> Option<Numbers> {
     let number = |text: &str| text.parse().ok().filter(|number| *number < NodeSpec::MAX_CORES);
     let ranges = text.split(',').map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

@@ -13,6 +13,7 @@ pub mod munge;
 mod node_message;
 mod reply;
 mod request;
+mod stock_mom;
 #[cfg(test)]
 mod tests;
 pub mod trqauthd;

@@ -34,6 +34,7 @@ mod restart;
 mod rights;
 mod spellings;
 mod standing;
+mod stock_moms;
 mod tasks;
 mod top_job;
 mod waits;

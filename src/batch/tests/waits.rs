@@ -127,7 +127,7 @@ fn one_job_does_not_span_two_kinds_of_mom() {
     let mut bench = bench();
     bench.report("n1", &[]);
     bench.settle();
-    assert!(why(&mut bench, "-l procs=5").contains("the two kinds cannot share a job"));
+    assert!(why(&mut bench, "-l procs=5").contains("different kinds cannot share a job"));
 }
 
 #[test]
