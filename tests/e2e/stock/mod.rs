@@ -1,7 +1,11 @@
-//! `lanai serve` with Torque 6.1's own commands, trqauthd and pbs_moms.
+//! `lanai serve` with Torque's own commands, trqauthd and pbs_moms.
 //!
-//! `LANAI_TORQUE` names the prefix that Torque is installed in, outside /tmp. It must have been
-//! built for the home /var/spool/torque, of which each host gets a fresh one.
+//! A variable names the prefix of each [`Torque`], outside /tmp. It must have been built for the
+//! home /var/spool/torque, of which each host gets a fresh one.
+
+mod load;
+mod other_builds;
+mod programs;
 
 use std::env;
 use std::path::PathBuf;
@@ -23,6 +27,41 @@ echo head >server_name
 printf 'PATH=/bin:/usr/bin\nTORQUE=%s\n' "$TORQUE" >pbs_environment
 printf '$pbsserver head\n$usecp *:/tmp /tmp\n%s\n' "$CONFIG" >mom_priv/config"#;
 
+/// An installed Torque, by the variable that names its prefix.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Torque(&'static str);
+
+impl Torque {
+    const V6_1: Self = Self("LANAI_TORQUE");
+    const V4_2: Self = Self("LANAI_TORQUE_4_2");
+    const V2_5: Self = Self("LANAI_TORQUE_2_5");
+    /// 6.1, configured with `--enable-cgroups`.
+    const CGROUPS: Self = Self("LANAI_TORQUE_CGROUPS");
+
+    fn prefix(self) -> PathBuf {
+        env::var_os(self.0).unwrap_or_else(|| panic!("set {}", self.0)).into()
+    }
+
+    fn make_home(self, lab: &Lab, host: &str, mom_config: &str) {
+        lab.on(host).with("TORQUE", self.prefix()).with("CONFIG", mom_config).ok(MAKE_HOME);
+    }
+
+    fn start(self, lab: &Lab, host: &str, daemon: &str) {
+        lab.start(host, &format!("{}/sbin/{daemon}", self.prefix().display()));
+    }
+
+    /// Root's shell on the head, with these commands first.
+    fn log_in(self, lab: &Lab) -> Shell {
+        self.make_home(lab, "head", "");
+        let root = lab.on("head").with_commands(&self.prefix().join("bin"));
+        if self != Self::V2_5 {
+            self.start(lab, "head", "trqauthd");
+            wait_until("trqauthd listens", || root.run("test -S /tmp/trqauthd-unix").code == 0);
+        }
+        root
+    }
+}
+
 struct Cluster {
     lab: Lab,
     /// Shells on the head, with Torque's commands first.
@@ -30,23 +69,31 @@ struct Cluster {
     ann: Shell,
 }
 
-/// The nodes have 4 cores and 2 GPUs each.
+impl Cluster {
+    /// A server whose nodes have 4 cores and 2 GPUs each, and no moms yet.
+    fn without_moms(commands: Torque, nodes: &[&str]) -> Self {
+        let lines: String = nodes.iter().map(|node| format!("{node} np=4 gpus=2\n")).collect();
+        let lab = Lab::new(nodes, &lines);
+        lab.start_server();
+        let root = commands.log_in(&lab);
+        Self { lab, ann: root.as_user("ann"), root }
+    }
+
+    fn start_mom(&self, torque: Torque, node: &str, config: &str) {
+        torque.make_home(&self.lab, node, config);
+        torque.start(&self.lab, node, "pbs_mom");
+    }
+
+    fn of(commands: Torque, moms: Torque, nodes: &[&str], mom_config: &str) -> Self {
+        let cluster = Self::without_moms(commands, nodes);
+        nodes.iter().for_each(|node| cluster.start_mom(moms, node, mom_config));
+        cluster.lab.wait_for_nodes();
+        cluster
+    }
+}
+
 fn cluster(nodes: &[&str], mom_config: &str) -> Cluster {
-    let torque = PathBuf::from(env::var_os("LANAI_TORQUE").expect("set LANAI_TORQUE"));
-    let lines: String = nodes.iter().map(|node| format!("{node} np=4 gpus=2\n")).collect();
-    let lab = Lab::new(nodes, &lines);
-    for host in [&["head"], nodes].concat() {
-        lab.on(host).with("TORQUE", &torque).with("CONFIG", mom_config).ok(MAKE_HOME);
-    }
-    lab.start_server();
-    lab.start("head", &format!("{}/sbin/trqauthd", torque.display()));
-    for node in nodes {
-        lab.start(node, &format!("{}/sbin/pbs_mom", torque.display()));
-    }
-    let root = lab.on("head").with_commands(&torque.join("bin"));
-    wait_until("trqauthd listens", || root.run("test -S /tmp/trqauthd-unix").code == 0);
-    lab.wait_for_nodes();
-    Cluster { lab, ann: root.as_user("ann"), root }
+    Cluster::of(Torque::V6_1, Torque::V6_1, nodes, mom_config)
 }
 
 /// The words of each line, so that column widths do not matter.
