@@ -17,6 +17,7 @@ mod stock_mom;
 #[cfg(test)]
 mod tests;
 pub mod trqauthd;
+mod version_one;
 
 pub use attribute::*;
 pub use code::*;

@@ -41,6 +41,10 @@ pub struct Object {
 impl Reply {
     pub fn new(version: Version, result: Result<Answer, Rejection>) -> Self {
         let (code, answer) = match result {
+            Ok(Answer::Status(objects)) => {
+                let objects = objects.into_iter().map(|object| object.for_version(version));
+                (Code::OK, Answer::Status(objects.collect()))
+            }
             Ok(answer) => (Code::OK, answer),
             Err(Rejection { code, text }) => (code, Answer::Text(text)),
         };
@@ -58,7 +62,7 @@ impl Reply {
     ) -> Vec<u8> {
         let mut writer = Writer::default();
         Self::new(version, Ok(Answer::Done)).write_header(&mut writer);
-        write_status(&mut writer, objects);
+        write_status(&mut writer, objects.map(|object| object.for_version(version)));
         writer.into_bytes()
     }
 
