@@ -19,6 +19,7 @@ mod operation;
 mod packets;
 mod ranking;
 mod records;
+mod replay;
 mod reservations;
 mod sandbox;
 mod stock;

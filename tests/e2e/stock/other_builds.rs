@@ -33,8 +33,9 @@ fn use_the_commands_of(torque: Torque) {
     ann.ok(&format!("qrls {id}"));
     ann.wait_for(&id, "R");
     assert_contains(&shown("qstat"), &["2.head second ann ", " R gpu"]);
-    assert_contains(&shown("qstat -f 2"), &["Job_Owner = ann@head", "exec_host = node1/0-1"]);
-    assert_contains(&shown("qstat -n -u ann"), &["2.head ann gpu second ", "node1/0-1"]);
+    let hosts = if torque == Torque::V2_5 { "node1/0+node1/1" } else { "node1/0-1" };
+    assert_contains(&shown("qstat -f 2"), &["Job_Owner = ann@head", hosts]);
+    assert_contains(&shown("qstat -n -u ann"), &["2.head ann gpu second ", hosts]);
     assert_contains(&shown("qstat -q"), &["gpu -- -- -- -- 1 0 -- E R"]);
     assert_contains(&shown("qstat -Q"), &["gpu 0 2 yes yes 0 1 0 0 0 0 E"]);
     assert_contains(&shown("qstat -B"), &["head 0 3 0 1 0 0 0 0 "]);
