@@ -124,9 +124,11 @@ impl Batch {
         let (walltime, grace) = (job.request.walltime, self.grace(job));
         let why = format!("it ran more than {grace} past its walltime of {walltime} ({rule})");
         let sanction = match (control.overrun.preempts, control.preemption) {
-            (false, _) | (true, Preemption::Overcommit) => Sanction::Cancel,
+            (false, _) | (true, Preemption::Overcommit | Preemption::Checkpoint) => {
+                Sanction::Cancel
+            }
             (true, Preemption::Suspend) => Sanction::Suspend,
-            (true, Preemption::Requeue | Preemption::Checkpoint) => Sanction::Requeue,
+            (true, Preemption::Requeue) => Sanction::Requeue,
         };
         self.alert(format!(
             "JOBWCVIOLATION:  job '{}' has exceeded its wallclock limit: {why}",

@@ -76,6 +76,7 @@ impl Batch {
                 self.view.cluster.jobs.insert(job.id, Arc::new(job));
             }
         }
-        self.view.memory = Arc::new(Memory { last_job_end: before.last_job_end, ..memory });
+        let passes = if self.view.paused { before.passes } else { memory.passes };
+        self.view.memory = Arc::new(Memory { last_job_end: before.last_job_end, passes, ..memory });
     }
 }

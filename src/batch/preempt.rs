@@ -17,7 +17,7 @@ impl Batch {
         // The plan may be older than the victim's end.
         let _ = match self.view.policy.control.preemption {
             Preemption::Suspend => self.suspend(victim, Resumption::WhenFree, why, now),
-            Preemption::Checkpoint => self.checkpoint(victim, why, now),
+            Preemption::Checkpoint => Ok(()),
             Preemption::Requeue | Preemption::Overcommit => self.rerun(victim, why, now),
         };
     }
@@ -41,10 +41,6 @@ impl Batch {
         self.save_run(Job { comment: Some(why), modified: now, ..job }, run);
         self.pursue_latest(id, now);
         Ok(())
-    }
-
-    pub fn checkpoint(&mut self, id: JobId, why: String, now: Timestamp) -> Result<(), Rejection> {
-        self.rerun(id, format!("{why}; requeued, since no checkpoint can be taken"), now)
     }
 
     /// Has the mom stop a job. Its cores are free once the mom has confirmed that.

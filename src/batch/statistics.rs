@@ -13,7 +13,7 @@ use crate::model::{
     Timestamp, quotient,
 };
 use crate::policy::Policy;
-use crate::sched::{Slot, View};
+use crate::sched::{ReservedUses, Slot, View};
 
 /// How often backlog and utilization are measured.
 const SAMPLING: Seconds = Seconds(30);
@@ -48,6 +48,22 @@ pub(super) fn backlog(view: &View) -> impl Iterator<Item = (&Job, f64)> {
     let waiting = (view.cluster.jobs.values())
         .filter(|job| matches!(job.state, JobState::Queued { .. }) && job.holds.is_empty());
     waiting.map(|job| (&**job, job.request.cores() as f64 * job.request.walltime.0 as f64))
+}
+
+/// The period with the present backlog and utilization as one more sample.
+pub(super) fn with_sample(view: &View) -> Period {
+    let statistics = &view.cluster.statistics;
+    let loads = statistics.nodes.values().filter_map(|times| times.load);
+    let (in_use, up) =
+        loads.fold((0, 0), |sum, load| (sum.0 + load.cores_in_use, sum.1 + load.cores_up));
+    let pass = view.memory.passes;
+    let lull = quotient(in_use as f64, up as f64).map(|utilization| Lull { utilization, pass });
+    let mut period = statistics.period;
+    period.quietest = (period.quietest.into_iter().chain(lull))
+        .min_by(|a, b| a.utilization.total_cmp(&b.utilization));
+    period.samples += 1;
+    period.backlog += backlog(view).map(|(_, work)| work).sum::<f64>();
+    period
 }
 
 fn tally_of(finished: Finished, policy: &Policy) -> Tally {
@@ -186,18 +202,8 @@ impl Batch {
     }
 
     pub(super) fn take_sample(&mut self, now: Timestamp) {
-        let statistics = &self.view.cluster.statistics;
-        let loads = statistics.nodes.values().filter_map(|times| times.load);
-        let (in_use, up) =
-            loads.fold((0, 0), |sum, load| (sum.0 + load.cores_in_use, sum.1 + load.cores_up));
-        let pass = self.view.memory.passes;
-        let lull = quotient(in_use as f64, up as f64).map(|utilization| Lull { utilization, pass });
-        let mut period = statistics.period;
-        period.quietest = (period.quietest.into_iter().chain(lull))
-            .min_by(|a, b| a.utilization.total_cmp(&b.utilization));
-        period.samples += 1;
-        period.backlog += backlog(&self.view).map(|(_, work)| work).sum::<f64>();
-        self.put_period(period, now);
+        self.put_period(with_sample(&self.view), now);
+        self.view.reserved_uses = Arc::new(ReservedUses::until(&self.view, now));
         self.remind_of_oversized_jobs(now);
         self.timers.insert((now + SAMPLING, Timer::Sample));
     }

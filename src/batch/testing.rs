@@ -186,7 +186,7 @@ impl Bench {
         self.qmgr(&format!("create queue {name}\n{}", settings.collect::<String>())).unwrap();
     }
 
-    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-N`, `-t`, `-v` and `-h`. A user's group has the user's name.
+    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-c`, `-N`, `-t`, `-v` and `-h`. A user's group has the user's name.
     pub fn qsub(&mut self, user: &str, options: &str) -> Result<JobId, Rejection> {
         let (mut queue, mut attributes) = ("", Vec::new());
         let mut words = options.split_whitespace();
@@ -196,6 +196,7 @@ impl Bench {
                 "-q" => queue = value,
                 "-h" => attributes.push(Attribute::new("Hold_Types", value)),
                 "-A" => attributes.push(Attribute::new("Account_Name", value)),
+                "-c" => attributes.push(Attribute::new("Checkpoint", value)),
                 "-N" => attributes.push(Attribute::new("Job_Name", value)),
                 "-t" => attributes.push(Attribute::new("job_array_request", value)),
                 "-v" => attributes.push(Attribute::new("Variable_List", value)),

@@ -69,6 +69,8 @@ impl Args {
         let (swap, cores) = (readings.virtual_memory.unwrap_or_default(), node.configured.cores);
         let used_swap =
             Bytes(swap.0.saturating_sub(readings.free_virtual_memory.unwrap_or(swap).0));
+        let disk = node.disk.unwrap_or_default();
+        let used_disk = Bytes(disk.0.saturating_sub(readings.free_disk.unwrap_or(disk).0));
         // Maui counts cores as utilized only on a full node.
         let utilized = if node.state == NodeState::Full { cores } else { 0 };
         let utilized = Resources { cores: utilized, ..Resources::default() };
@@ -78,27 +80,39 @@ impl Args {
         let age = node.state_since.map(|since| duration(node.now.since(since)));
         let age = age.map(|age| format!("  (in current state for {age})")).unwrap_or_default();
         put!(page, "State:  {:>8}{age}", node_state(node.state));
-        put!(page, "Configured Resources: {}", amounts(&node.configured, swap));
-        put!(page, "Utilized   Resources: {}", amounts(&utilized, used_swap));
-        put!(page, "Dedicated  Resources: {}", amounts(&node.in_use, Bytes(0)));
+        put!(page, "Configured Resources: {}", amounts(&node.configured, swap, disk));
+        put!(page, "Utilized   Resources: {}", amounts(&utilized, used_swap, used_disk));
+        put!(page, "Dedicated  Resources: {}", amounts(&node.in_use, Bytes(0), Bytes(0)));
         put!(
             page,
             "Opsys:      {:>8}  Arch:      {:>6}",
             or_none(&readings.os),
             or_none(&readings.arch)
         );
-        put!(page, "Speed:    {:6.2}  Load:      {:6.3}", node.speed, readings.load.unwrap_or(0.0));
+        let remarks = [
+            node.max_load.map(|most| format!(" (MaxLoad: {most:.2})")),
+            (node.megahertz > 0).then(|| format!(" (ProcSpeed: {})", node.megahertz)),
+        ];
+        let (load, remarks) = (readings.load.unwrap_or(0.0), remarks.iter().flatten().join(""));
+        put!(page, "Speed:    {:6.2}  Load:      {load:6.3}{remarks}", node.speed);
         if self.verbose {
-            let place = node.frame.as_ref().zip(node.slot);
-            let place = place.map_or("NA".into(), |(frame, slot)| format!("{frame}/{slot}"));
-            put!(page, "Location:   Partition: {}  Frame/Slot:  {place}", node.partition);
+            // As in Maui, a node without a place stands at the first.
+            let (frame, slot) = (node.frame.as_deref().unwrap_or("1"), node.slot.unwrap_or(1));
+            put!(page, "Location:   Partition: {}  Frame/Slot:  {frame}/{slot}", node.partition);
         }
         page.line("Network:    [DEFAULT]");
         put!(page, "Features:   {}", bracketed(&node.features));
+        node.node_type.iter().for_each(|name| put!(page, "NodeType:   {name}"));
         page.line("Attributes: [Batch]");
         let classes = (node.queues.iter())
             .map(|it| format!("{} {}:{cores}", it.name, cores.saturating_sub(it.cores_in_use)));
         put!(page, "Classes:    {}", bracketed(classes));
+        let limits = [("MAXJOB", node.max_jobs), ("MAXJOBPERUSER", node.max_jobs_per_user)];
+        let written = |(name, most): (&str, Option<u64>)| Some(format!("{name}={}  ", most?));
+        let limits = limits.into_iter().filter_map(written).join("");
+        if !limits.is_empty() {
+            put!(page, "Policies:   {limits}");
+        }
     }
 }
 

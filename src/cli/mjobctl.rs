@@ -26,7 +26,7 @@ pub struct Args {
     /// Cancel
     #[arg(short, group = "action")]
     cancel: bool,
-    /// Checkpoint, which comes to a requeue
+    /// Checkpoint, which is refused: no mom takes one
     #[arg(short = 'C', group = "action")]
     checkpoint: bool,
     /// Kill, and queue again
@@ -75,8 +75,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     common.report(&verdicts, verb, |ids| {
         let line = |id| match action {
             Action::Cancel => format!("job '{id}' cancelled\n"),
-            Action::Checkpoint => format!("job {id} successfully preempted, with no checkpoint\n"),
-            Action::Requeue | Action::Suspend => format!("job {id} successfully preempted\n"),
+            Action::Checkpoint | Action::Requeue | Action::Suspend => {
+                format!("job {id} successfully preempted\n")
+            }
             Action::Resume => format!("job {id} resumes when its cores are free\n"),
         };
         format!("\n{}\n", ids.iter().map(line).join(""))

@@ -49,7 +49,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use strum::VariantNames;
 
 /// A batch server and scheduler in the place of Torque and Maui
@@ -120,7 +120,13 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     if let Some(name) = StockCommand::VARIANTS.iter().find(|name| Some(**name) == called_by) {
         args.splice(..1, ["lanai".into(), name.into()]);
     }
-    let command = Command::parse_from(args);
+    let command = match Command::try_parse_from(&args) {
+        Ok(command) => command,
+        Err(error) => {
+            let all = Command::command();
+            return maui::misuse(&error, args.get(1).and_then(|name| all.find_subcommand(name)));
+        }
+    };
     let name = match &command {
         Command::Stock(stock) => <&str>::from(stock).to_owned(),
         own => format!("lanai {}", <&str>::from(own)),
@@ -129,6 +135,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         let reader_left = error.downcast_ref::<io::Error>().map(io::Error::kind);
         if let Some(refusal) = error.downcast_ref::<maui::Refusal>() {
             output::complain(refusal.report(&name));
+        } else if error.is::<maui::NoServer>() {
+            output::complain(error);
         } else if reader_left != Some(io::ErrorKind::BrokenPipe) {
             output::complain(format_args!("{name}: {error:#}"));
         }

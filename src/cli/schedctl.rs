@@ -111,7 +111,8 @@ fn node_trace(common: &Common) -> anyhow::Result<ExitCode> {
                 size(node.disk),
                 node.frame.as_deref().unwrap_or("1"),
                 node.slot.unwrap_or(1),
-                node.slots_filled,
+                // Maui gives 0 for a node of the usual height.
+                if node.slots_filled > 1 { node.slots_filled } else { 0 },
                 word(node.opsys.as_deref()),
                 word(node.arch.as_deref()),
                 bracketed(&node.features),

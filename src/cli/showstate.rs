@@ -26,6 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// A longer frame goes on in the next row.
 const SLOTS_PER_ROW: usize = 32;
+const NO_NODE: &str = "XXX";
 
 fn render(ClusterState { now, jobs, nodes }: &ClusterState, zone: &Zone) -> String {
     let mut page = Page::default();
@@ -35,7 +36,7 @@ fn render(ClusterState { now, jobs, nodes }: &ClusterState, zone: &Zone) -> Stri
     page.line("    JobName            S      User    Group Procs   Remaining            StartTime");
     page.line("    ------------------ - --------- -------- ----- -----------  -------------------");
     page.blank();
-    let letters = ('A'..='Z').chain('a'..='z').chain('0'..='9').cycle();
+    let letters = ('A'..='Z').chain('0'..='9').chain('a'..='z').cycle();
     let letters: HashMap<JobId, char> = jobs.iter().map(|job| job.id).zip(letters).collect();
     for ActiveJob { id, state, user, group, cores, started, deadline } in jobs {
         let (state, left, started) =
@@ -58,7 +59,9 @@ fn render(ClusterState { now, jobs, nodes }: &ClusterState, zone: &Zone) -> Stri
     put!(page, "{:15}{}", "", (1..=width).map(|slot| format!("[{}]", slot % 10)).join(""));
     page.blank();
     for (name, cells) in &frames {
-        cells.chunks(SLOTS_PER_ROW).for_each(|row| put!(page, "Frame {name:>7}: {}", row.concat()));
+        for row in cells.chunks(SLOTS_PER_ROW) {
+            put!(page, "Frame {name:>7}: {}{}", row.concat(), NO_NODE.repeat(width - row.len()));
+        }
     }
     page.blank();
     page.line("Key:  [?]:Unknown [*]:Down w/Job [#]:Down [ ]:Idle [@] Busy w/No Job [!] Drained");
@@ -66,6 +69,7 @@ fn render(ClusterState { now, jobs, nodes }: &ClusterState, zone: &Zone) -> Stri
     if !down.is_empty() {
         page.blank();
         down.iter().for_each(|node| put!(page, "node {} is down", node.name));
+        page.blank();
     }
     page.finish()
 }
@@ -81,7 +85,7 @@ fn cells(nodes: &[&ListedNode], letters: &HashMap<JobId, char>) -> Vec<String> {
         let cell = format!("[{:^inside$}]", mark(node, letters)).chars().collect_vec();
         slots.extend((first..).zip(cell.chunks(3).map(String::from_iter)));
     }
-    (1..next).map(|slot| slots.remove(&slot).unwrap_or("XXX".into())).collect()
+    (1..next).map(|slot| slots.remove(&slot).unwrap_or(NO_NODE.into())).collect()
 }
 
 fn mark(node: &ListedNode, letters: &HashMap<JobId, char>) -> char {

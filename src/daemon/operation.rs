@@ -1,4 +1,4 @@
-//! Reloading and stopping the server.
+//! Locating, reloading and stopping the server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,9 +6,29 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::Server;
+use crate::batch::maui::configuration::Premises;
+use crate::net::SERVER_PORT;
 use crate::wire::{Code, Rejection};
 
 impl Server {
+    pub(super) fn premises(&self) -> Premises {
+        let (options, view) = (&self.options, self.engine.view());
+        let (home, records) = (&options.home, &view.policy.records);
+        let site = options.site_folder.clone().unwrap_or_else(|| home.path().into());
+        let port = self.address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        Premises {
+            pid: std::process::id(),
+            port: port.unwrap_or(SERVER_PORT),
+            maui_cfg: options.files.iter().map(|files| &files.maui_cfg).collect(),
+            tools: site.join(records.programs.folder.as_deref().unwrap_or("tools".as_ref())),
+            logs: options.output_path(records.log.folder.as_deref(), "log"),
+            statistics: options.output_path(records.stat_dir.as_deref(), "stats"),
+            lock: home.server_pid(),
+            store: home.store(),
+            site,
+        }
+    }
+
     /// Reads the site's files again. Gives their warnings.
     pub(super) async fn reload(&self) -> Result<Vec<String>, Rejection> {
         let reloaded = async {

@@ -141,6 +141,10 @@ impl Session {
                         }
                         maui::to_json(Reconfigured { warnings })?
                     }
+                    maui::Message::Locate => {
+                        caller.require_admin(AdminLevel::Admin3, &server.engine.view())?;
+                        maui::to_json(server.premises())?
+                    }
                     maui::Message::Instruction(it) => {
                         server
                             .engine

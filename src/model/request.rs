@@ -95,7 +95,7 @@ pub enum NodeAccess {
     SingleUser,
     /// The job needs nodes without other jobs, and holds all their cores.
     SingleJob,
-    /// Placed as `SingleJob` is.
+    /// Placed as `SingleJob` is. While the job waits, limits count each task as a whole node.
     SingleTask,
 }
 

@@ -4,7 +4,8 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Credential, ExitStatus, HostName, Job, JobState, NodeState, Outcome, Run, Seconds, Timestamp,
+    Credential, CredentialKind, ExitStatus, HostName, Job, JobState, NodeState, Outcome, Run,
+    Seconds, Timestamp,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +47,16 @@ impl Statistics {
 
     pub fn tally(&self, subject: &Subject) -> Tally {
         self.tallies.get(subject).copied().unwrap_or_default()
+    }
+
+    /// The job's walltime, scaled by the accuracy of its user, else of its group, its account or all.
+    pub fn likely_duration(&self, job: &Job) -> Seconds {
+        let kinds = [CredentialKind::User, CredentialKind::Group, CredentialKind::Account];
+        let own = kinds.into_iter().filter_map(|kind| job.credentials.get(kind));
+        let mut tallies =
+            own.map(Subject::Credential).chain([Subject::All]).map(|it| self.tally(&it));
+        let accuracy = tallies.find_map(|it| it.per_job(it.accuracy)).unwrap_or(1.0);
+        Seconds((job.request.walltime.0 as f64 * accuracy) as u64)
     }
 
     pub fn node(&self, name: &HostName, now: Timestamp) -> NodeTimes {

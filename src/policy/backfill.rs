@@ -14,8 +14,7 @@ pub struct BackfillPolicy {
     pub metric: BackfillMetric,
     /// How many placements GREEDY tries.
     pub max_schedules: usize,
-    /// Under PREEMPT, whether short jobs go first.
-    pub shortest_first: bool,
+    pub order: BackfillOrder,
     pub chunk_size: u64,
     pub chunk_duration: Seconds,
     pub keeping: Keeping,
@@ -34,6 +33,15 @@ pub enum Backfill {
     /// Nothing is reserved; backfilled jobs give way to those that outrank them.
     Preempt,
     None,
+}
+
+/// `BFPRIORITYPOLICY`: who goes first under PREEMPT.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackfillOrder {
+    Priority,
+    Walltime,
+    /// The walltime, scaled by how much of theirs the owner's past jobs used.
+    LikelyDuration,
 }
 
 /// What BESTFIT and GREEDY make large.
@@ -87,7 +95,7 @@ impl Default for BackfillPolicy {
             depth: None,
             metric: BackfillMetric::Procs,
             max_schedules: 200,
-            shortest_first: false,
+            order: BackfillOrder::Priority,
             chunk_size: 0,
             chunk_duration: Seconds(0),
             keeping: Keeping::CurrentHighest,

@@ -21,6 +21,8 @@ pub struct CredentialPolicy {
     pub named: HashMap<Credential, CredentialSettings>,
     /// Those with the index `DEFAULT`.
     pub defaults: HashMap<CredentialKind, CredentialSettings>,
+    /// The place of each class and QOS, in the order in which maui.cfg first names them.
+    pub places: HashMap<Credential, usize>,
     pub system: SystemSettings,
     /// `IGNPBSGROUPLIST`.
     pub ignore_group_list: bool,
@@ -149,6 +151,11 @@ impl CredentialPolicy {
     ) -> Option<T> {
         let default = || self.defaults.get(&credential.kind()).and_then(&setting);
         self.named.get(credential).and_then(&setting).or_else(default)
+    }
+
+    /// Where Maui lists a class or a QOS. What maui.cfg does not name comes last.
+    pub fn place(&self, credential: &Credential) -> usize {
+        self.places.get(credential).copied().unwrap_or(usize::MAX)
     }
 
     pub fn layers_of(&self, credential: &Credential) -> Layers<'_> {

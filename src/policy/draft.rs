@@ -108,7 +108,7 @@ impl Draft {
     /// Settles what depends on several lines. The drafts of reservations that are left out go too.
     pub fn finish(&mut self, notes: &mut Notes) {
         let policy = &mut self.policy;
-        self.credentials.finish(&mut policy.credentials, notes);
+        self.credentials.finish(policy, notes);
         policy.server_host = policy.server_host.take().or(self.scheduler_host.take());
         self.standing.retain(|draft| match draft.finish(notes) {
             Ok(standing) => {

@@ -24,6 +24,7 @@ mod standing_draft;
 mod table;
 #[cfg(test)]
 mod tests;
+mod undefined;
 
 pub use backfill::*;
 pub use control::*;

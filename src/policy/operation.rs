@@ -16,7 +16,9 @@ pub struct OperationPolicy {
     pub(super) scheduler_mode: Option<Mode>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Mode {
     Normal,
     /// Or any other mode in which Maui started no real job.

@@ -12,6 +12,8 @@ use crate::model::{ByHost, ConfigLine, GresName, HostName, Scope, UserName};
 pub struct Policy {
     /// What it was read from.
     pub lines: Vec<crate::syntax::maui_cfg::Line>,
+    /// Each name of a class, a QOS or a partition, where it is written.
+    pub mentions: Vec<(super::table::Mention, crate::syntax::values::Word)>,
     /// `SERVERHOST`.
     pub server_host: Option<HostName>,
     pub operation: super::OperationPolicy,

@@ -12,7 +12,7 @@ use super::sieve::Sieve;
 use super::timeline::Layer;
 use super::{Level, Pass};
 use crate::model::{Job, JobFlag, Timestamp};
-use crate::policy::{Backfill, BackfillMetric};
+use crate::policy::{Backfill, BackfillMetric, BackfillOrder};
 
 /// How many jobs GREEDY combines. Its search goes one call deeper with each.
 const GREEDY_JOBS: usize = 256;
@@ -55,7 +55,12 @@ impl<'a> Pass<'a> {
             Backfill::BestFit | Backfill::Greedy => {
                 jobs.sort_by_cached_key(|it| Reverse(self.worth(it.job)))
             }
-            Backfill::Preempt if policy.shortest_first => jobs.sort_by_cached_key(|it| it.walltime),
+            Backfill::Preempt if policy.order == BackfillOrder::Walltime => {
+                jobs.sort_by_cached_key(|it| it.walltime)
+            }
+            Backfill::Preempt if policy.order == BackfillOrder::LikelyDuration => {
+                jobs.sort_by_cached_key(|it| self.view.cluster.statistics.likely_duration(it.job))
+            }
             _ => {}
         }
         if policy.method == Backfill::Greedy {

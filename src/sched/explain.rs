@@ -117,6 +117,11 @@ impl Inquiry<'_> {
     fn out_of_turn(&self) -> Option<Wait> {
         let (pass, job) = (self.pass, self.candidate.job);
         let allocation = pass.allocate(&self.candidate, &self.hosts, Layer::PlannedJobs)?;
+        let allocation =
+            match pass.within_node_limits(&self.candidate, &self.hosts, allocation, Level::Hard) {
+                Ok(allocation) => allocation,
+                Err(wait) => return Some(wait),
+            };
         if let Some(planned) = pass.job_it_would_bar(&self.candidate, &allocation) {
             return Some(Wait::Behind { job: planned.job.id, start: planned.interval.start });
         }

@@ -5,6 +5,7 @@
 
 mod breach;
 mod profile;
+mod spread;
 mod ticket;
 
 use std::cell::RefCell;
@@ -18,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 pub use ticket::{Denial, Ticket};
 
-use super::{Pass, View, equivalents};
-use crate::model::{Allocation, Credential, HostName, HostShare, Job, Timestamp};
+use super::{Pass, Slot, View, equivalents};
+use crate::model::{Allocation, Credential, HostName, HostShare, Job, NodeAccess, Timestamp};
 use crate::policy::{Measure, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -94,17 +95,24 @@ impl<'a> Throttle<'a> {
     }
 
     /// What a job that has no nodes yet counts for.
-    fn asked(&self, job: &Job, measure: Measure) -> u64 {
+    fn asked(&self, job: &Job, access: NodeAccess, measure: Measure) -> u64 {
         let request = &*job.request;
+        // As in Maui, the first node stands for all.
+        let first =
+            || self.view.inventory.hosts().next().map(|(_, it)| it.capacity.get(Slot::CORES));
+        let cores = || match access {
+            NodeAccess::SingleTask => request.tasks().saturating_mul(first().unwrap_or(1)),
+            _ => request.cores(),
+        };
         match measure {
             Measure::Jobs => 1,
-            Measure::Cores => request.cores(),
+            Measure::Cores => cores(),
             Measure::Nodes => {
                 let widest = self.view.inventory.totals.most_cores.max(1);
                 request.hosts().max(request.cores().div_ceil(widest))
             }
             Measure::CoreSeconds => {
-                self.width(job, request.cores(), request.hosts()).saturating_mul(request.walltime.0)
+                self.width(access, cores(), request.hosts()).saturating_mul(request.walltime.0)
             }
             Measure::Equivalents => equivalents(request, &self.view.inventory) as u64,
             Measure::Walltime => request.walltime.0,
@@ -115,9 +123,12 @@ impl<'a> Throttle<'a> {
     }
 
     /// What each second of the job counts for in core-seconds.
-    fn width(&self, job: &Job, cores: u64, hosts: u64) -> u64 {
-        let alone = || self.view.access(job).takes_whole_nodes();
-        if self.view.policy.fairshare.counts_whole_nodes && alone() { hosts } else { cores }
+    fn width(&self, access: NodeAccess, cores: u64, hosts: u64) -> u64 {
+        if self.view.policy.fairshare.counts_whole_nodes && access.takes_whole_nodes() {
+            hosts
+        } else {
+            cores
+        }
     }
 
     fn count(
@@ -131,19 +142,24 @@ impl<'a> Throttle<'a> {
             return;
         }
         let (shares, left) = (&allocation.hosts, end.since(self.now).0);
-        let cores = shares.iter().map(|share| share.cores.count()).sum();
+        let profile = self.profile(job);
+        let access = profile.access(job);
+        let held = |share: &HostShare| {
+            let node = access.takes_whole_nodes().then(|| self.view.node(&share.node)).flatten();
+            node.map_or(share.cores.count(), |node| node.spec.cores.into())
+        };
+        let cores = shares.iter().map(held).sum();
         let mut usage: Usage = std::array::from_fn(|at| match Measure::VARIANTS[at] {
             Measure::Cores => cores,
             Measure::Nodes => 0,
             Measure::CoreSeconds => {
-                self.width(job, cores, shares.len() as u64).saturating_mul(left)
+                self.width(access, cores, shares.len() as u64).saturating_mul(left)
             }
             Measure::Walltime => left,
             as_asked @ (Measure::Jobs | Measure::Equivalents | Measure::Memory) => {
-                self.asked(job, as_asked)
+                self.asked(job, access, as_asked)
             }
         });
-        let profile = self.profile(job);
         for &tally in &profile.tallies {
             // A host counts when its first job comes, and when its last one goes.
             let turns = |share: &&HostShare| {

@@ -39,6 +39,7 @@ mod preference;
 mod priority;
 mod queue;
 mod reservation;
+mod reserved_use;
 mod shortage;
 mod sieve;
 mod start;
@@ -65,6 +66,7 @@ pub use outlook::{NodeChance, Obstacle};
 pub use pass::{Pass, Plan, PlannedJob, Preempted, Start};
 pub use priority::{Breakdown, Ranking, WeightedTerm};
 pub use reservation::{Confinement, Reservation};
+pub use reserved_use::{ReservedUse, ReservedUses};
 pub use shortage::{Shortage, could_ever_run};
 pub use wait::Wait;
 pub use windows::{Blocker, Opening, Seeker};
@@ -87,6 +89,7 @@ pub struct View {
     pub history: imbl::Vector<Arc<Job>>,
     /// Each job or array with those that wait for it. It follows from the jobs.
     pub dependents: imbl::OrdSet<(JobId, JobId)>,
+    pub reserved_uses: Arc<ReservedUses>,
     /// By `schedctl -s`.
     pub paused: bool,
     /// Rises with each change that a pass under way must not be blind to.
@@ -105,6 +108,7 @@ impl View {
             memory: Arc::default(),
             history: imbl::Vector::new(),
             dependents: imbl::OrdSet::new(),
+            reserved_uses: Arc::default(),
             paused: false,
             generation: 0,
         }

@@ -154,6 +154,11 @@ impl<'a> Pass<'a> {
             return false;
         };
         let (job, interval) = (candidate.job, candidate.interval(start));
+        // Such a job waits for a limit, not for these nodes.
+        let hosts = placement.shares.len() as u64;
+        if start == self.now && self.throttle.overspread(job, hosts, Level::Hard).is_some() {
+            return false;
+        }
         let claims = placement.shares.iter().map(|share| self.board.claim(candidate, share, start));
         let claims: Vec<_> = claims.collect();
         self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement, claims);

@@ -12,12 +12,13 @@ use super::inventory::Host;
 use super::offer::Offer;
 use super::timeline::Layer;
 use super::{HostIndex, Pass, PlannedJob, Reservation, Resource, Wait};
-use crate::model::{HostName, Job, JobId, Timestamp};
+use crate::model::{HostName, Job, JobId, PartitionName, Timestamp};
 
 /// What one node could do for a waiting job at once.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NodeChance {
     pub node: HostName,
+    pub partition: PartitionName,
     pub idle_cores: u64,
     /// How many of the job's tasks it could take.
     pub tasks: u64,
@@ -81,6 +82,7 @@ impl<'a> Pass<'a> {
             let room = self.room(&candidate, index, idle_cores);
             NodeChance {
                 node: host.name.clone(),
+                partition: host.partition.clone(),
                 idle_cores,
                 tasks: *room.as_ref().unwrap_or(&0),
                 obstacle: room.err(),

@@ -88,7 +88,11 @@ impl<'a> Pass<'a> {
                 || own.contains(JobFlag::PreemptSpv) && run.manner.over_soft_limit;
             let gave_way = policy.backfill.method == Backfill::Preempt && run.manner.backfilled;
             let outranked = || self.ranking.place(candidate.job) < self.ranking.place(job);
-            let possible = policy.control.preemption == Preemption::Suspend || job.is_rerunnable();
+            let possible = match policy.control.preemption {
+                Preemption::Suspend => true,
+                Preemption::Checkpoint => false,
+                Preemption::Requeue | Preemption::Overcommit => job.is_rerunnable(),
+            };
             possible
                 && (gave_way && outranked()
                     || preemptee

@@ -27,7 +27,8 @@ impl<'a> Pass<'a> {
         if job.request.cores() > self.idle_cores || self.throttle.check(job, level).is_err() {
             return false;
         }
-        let allocation = self.allocate(candidate, &self.open, Layer::PlannedJobs);
+        let allocation = (self.allocate(candidate, &self.open, Layer::PlannedJobs))
+            .and_then(|it| self.within_node_limits(candidate, &self.open, it, level).ok());
         let Some(allocation) =
             allocation.filter(|it| self.job_it_would_bar(candidate, it).is_none())
         else {

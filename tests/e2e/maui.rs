@@ -25,4 +25,5 @@ fn the_queries_agree_on_who_holds_the_gpus() {
 
     let refusal = "ERROR:    'checkjob' failed\nERROR:  cannot locate job '9'\n\n";
     cluster.run("checkjob 9").refused(1, &[refusal]);
+    cluster.run("showq -Z").refused(1, &["\nUsage: showq "]);
 }

@@ -20,6 +20,8 @@ fn diagnose_and_the_node_trace_describe_a_sandbox_that_ignores_test_mode() {
 
     assert_contains(&cluster.ok("diagnose -S"), &["Scheduler[lab]", "Jobs: 2 (1 active)"]);
     assert_contains(&cluster.ok("diagnose -R"), &["RM[torque]  type: 'PBS'  state: 'Active'\n"]);
+    let configuration = cluster.ok("showconfig");
+    assert_contains(&configuration, &["\nSCHEDCFG[lab] ", "/stats/\n", "/lanai.db\n"]);
     let trace = cluster.ok("schedctl -n");
     assert_eq!(trace.split_whitespace().count(), 21);
     assert_contains(&trace, &["COMPUTENODE AVAILABLE 0 n1 torque ", " 2048M ", " [ib] [batch:2] "]);

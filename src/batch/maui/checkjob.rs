@@ -11,7 +11,7 @@ use super::{Asked, Progress, Question, Reason};
 use crate::model::{
     AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GresName, GresNeed, GroupName,
     Hold, HostName, Interval, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess,
-    Part, PartitionName, QosName, QueueName, ReservationName, Scope, ScopeSource, Seconds,
+    Options, Part, PartitionName, QosName, QueueName, ReservationName, Scope, ScopeSource, Seconds,
     StartManner, SystemPriority, Timestamp, Usage, UserName,
 };
 use crate::policy::{AdminLevel, Terms};
@@ -45,6 +45,11 @@ pub struct JobReport {
 
     pub walltime: Seconds,
     pub parts: Vec<PartReport>,
+    /// Whether `pmem` gave the memory, which Maui then also asks of each node.
+    pub memory_is_per_task: bool,
+    pub options: Options,
+    /// Whether `nodes=N` means N hosts.
+    pub exact_nodes: bool,
     pub gres: Vec<GresReport>,
     pub node_access: NodeAccess,
     pub flags: EnumSet<JobFlag>,
@@ -52,6 +57,8 @@ pub struct JobReport {
     pub confined_to: Option<ReservationName>,
     /// Those that it may use; `None` for all.
     pub partitions: Option<Vec<PartitionName>>,
+    /// Those that have nodes.
+    pub all_partitions: Vec<PartitionName>,
     pub holds: BTreeSet<Hold>,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<String>,
@@ -62,6 +69,8 @@ pub struct JobReport {
     pub submitted: Timestamp,
     /// `None` while it is blocked.
     pub eligible_since: Option<Timestamp>,
+    /// Whether its queue time stands at zero, by `JOBPRIOACCRUALPOLICY`.
+    pub stands_still: bool,
     pub started: Option<Timestamp>,
     /// That of its first node, or the cluster's only one. Otherwise `ALL`.
     pub partition: PartitionName,
@@ -104,7 +113,7 @@ pub struct Access {
 }
 
 /// A number of identical tasks.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PartReport {
     pub tasks: u64,
     /// `None` where placement decides.
@@ -185,11 +194,15 @@ impl Question for CheckJob {
             qos: credentials.qos,
             walltime: job.request.walltime,
             parts: job.request.parts.iter().map(part).collect(),
+            memory_is_per_task: job.description.resource("pmem").is_some(),
+            options: job.request.options.clone(),
+            exact_nodes: view.policy.node_match.exact_node,
             gres: gres(job, view),
             node_access: view.access(job),
             flags: flags(job, &terms),
             confined_to: terms.reservation.clone(),
             partitions: partitions(job, &terms, view),
+            all_partitions: view.inventory.partitions.to_vec(),
             holds: job.holds.clone(),
             ignored: job.description.ignored.iter().map(ToString::to_string).collect(),
             array: job.id.array().map(|array| view.cluster.member_count(array)),
@@ -198,6 +211,7 @@ impl Question for CheckJob {
                 .collect(),
             submitted: job.submitted,
             eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
+            stands_still: view.memory.not_accruing.contains(&job.id),
             started: run.map(|run| run.started),
             partition: view.partition_of(job),
             ended: outcome.map(|outcome| outcome.ended),

@@ -10,11 +10,11 @@ use super::claim::{Claim, Resources};
 use super::{Asked, Question};
 pub use crate::model::NodeState;
 use crate::model::{
-    Bytes, ConfigLine, Feature, GresName, HostName, HostShare, Job, JobId, Node, PartitionName,
-    Queue, QueueName, Seconds, Timestamp, UserName,
+    Bytes, ConfigLine, Credential, Feature, GresName, HostName, HostShare, Job, JobId, Node,
+    PartitionName, Queue, QueueName, Seconds, Timestamp, UserName,
 };
 use crate::policy::AdminLevel;
-use crate::sched::{Amounts, HostIndex, Pass, View};
+use crate::sched::{Amounts, HostIndex, Pass, Slot, View};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +39,13 @@ pub struct NodeReport {
     pub frame: Option<String>,
     pub slot: Option<u64>,
     pub speed: f64,
+    /// `PROCSPEED`; 0 if unknown.
+    pub megahertz: u64,
+    pub node_type: Option<String>,
+    pub max_load: Option<f64>,
+    pub max_jobs: Option<u64>,
+    pub max_jobs_per_user: Option<u64>,
+    pub disk: Option<Bytes>,
     /// Its memory is 0 while nobody has told it.
     pub configured: Resources,
     pub in_use: Resources,
@@ -65,6 +72,7 @@ pub struct Readings {
     /// Memory and swap space together.
     pub virtual_memory: Option<Bytes>,
     pub free_virtual_memory: Option<Bytes>,
+    pub free_disk: Option<Bytes>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -122,12 +130,10 @@ impl Question for CheckNode {
 
     fn answer(self, asked: &Asked) -> Result<NodeReport, Rejection> {
         let &Asked { view, caller, now } = asked;
-        let refusal =
-            format!("user '{}' is not authorized to execute command 'checknode'", caller.user);
-        asked.require(AdminLevel::Admin3, &refusal)?;
+        caller.require_admin(AdminLevel::Admin3, view)?;
         let inventory = &view.inventory;
         let index = find_node(&self.node, view)?;
-        let node = &view.cluster.nodes[index.0];
+        let (node, host) = (&view.cluster.nodes[index.0], inventory.host(index));
 
         let tenants: Vec<Tenant> = (view.cluster.running())
             .sorted_by_key(|(job, run)| job.deadline(run, now))
@@ -160,6 +166,12 @@ impl Question for CheckNode {
             frame: inventory.host(index).frame.as_deref().map(Into::into),
             slot: inventory.host(index).slot,
             speed: inventory.host(index).speed,
+            megahertz: host.clock,
+            node_type: host.node_type.as_deref().map(Into::into),
+            max_load: host.max_load.as_ref().map(|it| it.value.into()),
+            max_jobs: host.limits.jobs.as_ref().map(|it| it.value),
+            max_jobs_per_user: host.limits.jobs_per_user.as_ref().map(|it| it.value),
+            disk: host.known(Slot::DISK).map(Bytes),
             configured,
             in_use,
             readings: readings(node),
@@ -202,6 +214,7 @@ fn readings(node: &Node) -> Option<Readings> {
         load: gauges.load.map(Into::into),
         virtual_memory: platform.swap,
         free_virtual_memory: gauges.free_swap,
+        free_disk: gauges.free_disk,
     })
 }
 
@@ -215,7 +228,8 @@ pub(super) fn queues(view: &View, node: &Node, tenants: &[Tenant]) -> Vec<QueueU
         let own = tenants.iter().filter(|(job, _)| job.credentials.class == queue.name);
         QueueUse { name: queue.name.clone(), cores_in_use: own.map(cores_in_use).sum() }
     };
-    view.cluster.queues.iter().filter(reaches_node).map(usage).collect()
+    let place = |it: &QueueUse| view.policy.credentials.place(&Credential::Class(it.name.clone()));
+    view.cluster.queues.iter().filter(reaches_node).map(usage).sorted_by_key(place).collect()
 }
 
 /// With those that a job still holds after the count was lowered.

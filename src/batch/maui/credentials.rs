@@ -1,7 +1,5 @@
 //! `diagnose -u`, `-g`, `-a`, `-c` and `-Q`.
 
-use std::collections::BTreeSet;
-
 use enumset::EnumSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -9,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Asked, Question};
 use crate::model::{
     AccountName, Credential, CredentialKind, Feature, HostName, JobFlag, Key, PartitionName,
-    QosName, Seconds,
+    QosName, Seconds, Subject,
 };
 use crate::policy::{
     AccessList, AccessMode, AdminLevel, CredentialSettings, Limit, Measure, Per, Reach,
@@ -75,7 +73,7 @@ pub struct ClassDetails {
     pub most_cores_per_node: Option<u64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct QosDetails {
     pub flags: Vec<String>,
     pub queue_time_weight: i64,
@@ -88,7 +86,7 @@ pub struct QosDetails {
     pub listed_by: Vec<Lister>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lister {
     #[serde(flatten)]
     pub credential: Credential,
@@ -113,7 +111,7 @@ impl Question for DescribeCredentials {
         }
         let pass = Pass::survey(view, *now);
         Ok(CredentialList {
-            system_qos: Granted::of(&view.policy.credentials.system.qos),
+            system_qos: Granted::of_qos(&view.policy.credentials.system.qos, view),
             credentials: known.iter().map(|credential| describe(credential, &pass)).collect(),
         })
     }
@@ -126,18 +124,34 @@ fn configured(view: &View) -> impl Iterator<Item = (Credential, &CredentialSetti
     policy.named.iter().map(|(credential, it)| (credential.clone(), it)).chain(defaults)
 }
 
-/// Those that maui.cfg, a queue or a job names.
+/// Those that maui.cfg, a queue, a reservation or a job names, or that have had a job.
 fn known(view: &View, kind: CredentialKind) -> Vec<Credential> {
-    let cluster = &view.cluster;
+    let (cluster, policy) = (&view.cluster, &view.policy.credentials);
     let default = (kind != CredentialKind::Class).then(|| Credential::new(kind, DEFAULT));
+    let past = cluster.statistics.tallies.keys().filter_map(|subject| match subject {
+        Subject::Credential(it) if kind != CredentialKind::Class => Some(it.clone()),
+        _ => None,
+    });
     let all = (configured(view).map(|(credential, _)| credential))
         .chain(cluster.queues.iter().map(|queue| Credential::Class(queue.name.clone())))
         .chain(cluster.jobs.values().filter_map(|job| job.credentials.get(kind)))
+        .chain(of_reservations(view))
+        .chain(past)
         .chain(default);
-    let all: BTreeSet<_> = all.filter(|credential| credential.kind() == kind).collect();
+    let all = all.filter(|credential| credential.kind() == kind).unique();
     // DEFAULT heads the QOS levels, and ends the other lists.
-    let is_qos = kind == CredentialKind::Qos;
-    all.into_iter().sorted_by_key(|credential| (credential.name() == DEFAULT) != is_qos).collect()
+    let is_last = |it: &Credential| (it.name() == DEFAULT) != (kind == CredentialKind::Qos);
+    let name = |it: &Credential| (kind != CredentialKind::Class).then(|| it.clone());
+    all.sorted_by_cached_key(|it| (is_last(it), policy.place(it), name(it))).collect()
+}
+
+/// Who has made a reservation, and the accounts that answer for one.
+pub(super) fn of_reservations(view: &View) -> impl Iterator<Item = Credential> {
+    let made = &view.cluster.reservations.administrative;
+    let rules =
+        made.iter().map(|it| &it.rules).chain(view.policy.standing.iter().map(|it| &it.rules));
+    let accounts = rules.filter_map(|it| it.charge_account.clone()).map(Credential::Account);
+    made.iter().map(|it| Credential::User(it.user.clone())).chain(accounts)
 }
 
 fn describe(credential: &Credential, pass: &Pass) -> DescribedCredential {
@@ -162,7 +176,7 @@ fn describe(credential: &Credential, pass: &Pass) -> DescribedCredential {
         name: credential.name().into(),
         priority: settings.priority.or_else(|| queue?.number(Key::Priority)).unwrap_or(0),
         job_flags: settings.flags,
-        qos: Granted::of(&settings.qos),
+        qos: Granted::of_qos(&settings.qos, view),
         partitions: Granted::of(&settings.partitions),
         fairshare_target: settings.fairshare.as_ref().map(|target| target.value),
         limits,
@@ -179,6 +193,17 @@ fn describe(credential: &Credential, pass: &Pass) -> DescribedCredential {
             _ => None,
         },
     }
+}
+
+/// Those whose `PLIST` has the partition.
+pub(super) fn partition_listers(partition: &PartitionName, view: &View) -> Vec<Lister> {
+    let has_it = |it: &AccessList<_>| it.names.as_ref().is_none_or(|all| all.contains(partition));
+    let listers = configured(view)
+        .filter(|(credential, it)| {
+            credential.kind() != CredentialKind::Qos && has_it(&it.partitions)
+        })
+        .map(|(credential, it)| Lister { credential, mode: it.partitions.mode });
+    listers.sorted_by(|a, b| a.credential.cmp(&b.credential)).collect()
 }
 
 fn qos_details(qos: &QosName, settings: &CredentialSettings, view: &View) -> QosDetails {
@@ -213,6 +238,17 @@ impl DescribedLimit {
 
     fn of(limit: &Limit) -> Self {
         Self::new(limit.reach, limit.measure, limit.per.clone(), [limit.soft, limit.hard])
+    }
+}
+
+impl Granted<QosName> {
+    fn of_qos(list: &AccessList<QosName>, view: &View) -> Self {
+        let place = |qos: &QosName| {
+            (*qos != QosName::DEFAULT, view.policy.credentials.place(&Credential::Qos(qos.clone())))
+        };
+        let mut granted = Self::of(list);
+        granted.names.iter_mut().for_each(|names| names.sort_by_key(place));
+        granted
     }
 }
 

@@ -1,5 +1,7 @@
 //! Every reservation with its rules, those of jobs too.
 
+use std::cmp::Reverse;
+
 use enumset::EnumSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use crate::model::{
     ReservationOrigin, ReservationRules, Seconds, Timestamp,
 };
 use crate::policy::{AdminLevel, Period};
-use crate::sched::{Pass, Reservation, Resource, View};
+use crate::sched::{Pass, Reservation, ReservedUse, ReservedUses, Resource, View};
 use crate::wire::{Code, Rejection};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -47,6 +49,8 @@ pub struct Diagnosed {
     /// The host expressions, as they were written.
     pub expression: String,
     pub standing: Option<Recurrence>,
+    /// `None` until it has begun.
+    pub core_seconds: Option<ReservedUse>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,6 +71,7 @@ pub struct JobReservation {
     pub credentials: Credentials,
     pub flags: EnumSet<JobFlag>,
     pub walltime: Seconds,
+    pub submitted: Timestamp,
     /// `None` for a job that runs.
     pub priority: Option<i64>,
 }
@@ -75,15 +80,16 @@ impl Question for DiagnoseReservations {
     type Answer = Diagnosis;
 
     fn answer(self, asked: &Asked) -> Result<Diagnosis, Rejection> {
-        asked.require(AdminLevel::Admin3, "not authorized to run this command")?;
-        let &Asked { view, now, .. } = asked;
+        let &Asked { view, caller, now } = asked;
+        caller.require_admin(AdminLevel::Admin3, view)?;
         let pass = Pass::run(view, now);
         let name = self.name.as_deref().filter(|name| *name != "ALL");
         let is_named = |it: &Reservation| {
             name.is_none_or(|name| name == it.name.as_str() || name == it.base.as_str())
         };
         let reservations = pass.reservations.iter().filter(|it| is_named(it));
-        let reservations: Vec<_> = reservations.map(|it| diagnosed(it, view)).collect();
+        let uses = ReservedUses::until(view, now);
+        let reservations: Vec<_> = reservations.map(|it| diagnosed(it, &uses, view)).collect();
 
         let of_job = |job: &Job, interval, nodes: Vec<HostName>, priority| JobReservation {
             id: job.id,
@@ -97,9 +103,12 @@ impl Question for DiagnoseReservations {
             credentials: job.credentials.clone(),
             flags: view.terms(job).flags,
             walltime: job.request.walltime,
+            submitted: job.submitted,
             priority,
         };
-        let running = view.cluster.running().map(|(job, run)| {
+        let running = (view.cluster.running())
+            .sorted_by_cached_key(|(job, run)| (run.started, Reverse(pass.ranking.priority(job))));
+        let running = running.map(|(job, run)| {
             let nodes = run.allocation.hosts.iter().map(|share| share.node.clone()).collect();
             of_job(job, job.held_interval(run, now), nodes, None)
         });
@@ -124,7 +133,7 @@ fn partition_of(nodes: &[HostName], view: &View) -> Option<PartitionName> {
     hosts.map(|host| &view.inventory.host(host).partition).all_equal_value().ok().cloned()
 }
 
-fn diagnosed(reservation: &Reservation, view: &View) -> Diagnosed {
+fn diagnosed(reservation: &Reservation, uses: &ReservedUses, view: &View) -> Diagnosed {
     let shares = || reservation.shares.iter();
     let amounts = shares().flat_map(|share| view.inventory.named(&share.amounts));
     let standing = (view.policy.standing.iter())
@@ -148,6 +157,7 @@ fn diagnosed(reservation: &Reservation, view: &View) -> Diagnosed {
         },
         rules: (*reservation.rules).clone(),
         expression,
+        core_seconds: uses.of(reservation),
         standing: standing.map(|it| recurrence(it.period, it.task_count)),
     }
 }
@@ -159,7 +169,12 @@ fn recurrence(period: Period, task_count: Option<u64>) -> Recurrence {
         Period::Week { start, end } => (start, end, Seconds::WEEK, every_day),
         Period::Infinity => (Seconds(0), Seconds(0), Seconds::DAY, every_day),
     };
-    let some_days = days.iter(chrono::Weekday::Sun).filter(|_| days != every_day);
     let end = if end.0 == 0 { length } else { end };
-    Recurrence { task_count, start, end, days: some_days.map(|day| day.to_string()).collect() }
+    Recurrence { task_count, start, end, days: day_names(days) }
+}
+
+/// Empty for all.
+pub(super) fn day_names(days: chrono::WeekdaySet) -> Vec<String> {
+    let some = days.iter(chrono::Weekday::Sun).filter(|_| days != chrono::WeekdaySet::ALL);
+    some.map(|day| day.to_string()).collect()
 }

@@ -49,7 +49,9 @@ pub fn jobs_matching<'a>(view: &'a View, expression: &str) -> Result<Vec<&'a Arc
     })?;
     let live = cluster.jobs.values().filter(is_live);
     let is_named = |job: &&Arc<Job>| pattern.iter().any(|it| it.is_match(&job.id.to_string()));
-    Some(live.filter(is_named).collect_vec())
-        .filter(|jobs| !jobs.is_empty())
-        .ok_or_else(|| Code::UNKNOWN_JOB.because(format!("cannot locate job '{expression}'")))
+    Some(live.filter(is_named).collect_vec()).filter(|jobs| !jobs.is_empty()).ok_or_else(|| {
+        Code::UNKNOWN_JOB.because(format!(
+            "invalid job expression received ({expression}); cannot locate job '{expression}'"
+        ))
+    })
 }

@@ -43,7 +43,9 @@ impl Instruction for AdjustHolds {
         }
         let jobs = jobs_matching(&view, &self.jobs)?;
         let allowed = match self.holds.iter().any(|hold| *hold != Hold::User) {
-            true => caller.require_admin(AdminLevel::Admin2, &view),
+            true => {
+                caller.require_admin_or_say(AdminLevel::Admin2, &view, "request not authorized")
+            }
             false => Ok(()),
         };
         for members in arrays_matching(&view, &self.jobs, caller).iter().filter(|_| allowed.is_ok())

@@ -60,7 +60,10 @@ pub(super) fn for_each_job(
 }
 
 fn require_control(caller: &Caller, job: &Job, view: &View) -> Result<(), Rejection> {
-    let detail = || format!("user {} is not authorized: it is not their job", caller.user);
+    let detail = || {
+        let (user, id) = (&caller.user, job.id);
+        format!("user {user} is not authorized to perform operation on job {id}; it is not theirs")
+    };
     let controls = caller.owns(job) || caller.is_admin(AdminLevel::Admin2, view);
     controls.then_some(()).ok_or_else(|| refused(&detail()))
 }
@@ -97,7 +100,9 @@ impl Instruction for ControlJobs {
                 batch.note_deletion(job, &caller.user, &caller.host);
                 batch.cancel(job, (!caller.owns(job)).then(|| by("deleted")), None, now)
             }
-            Action::Checkpoint => batch.checkpoint(job.id, by("preempted"), now),
+            Action::Checkpoint => Err(Code::NOT_SUPPORTED.because(
+                "no checkpoint can be taken, so it goes on; -R requeues it and -s suspends it",
+            )),
             Action::Requeue => batch.rerun(job.id, by("requeued"), now),
             Action::Suspend if is_admin => {
                 batch.suspend(job.id, Resumption::OnRequest, by("suspended"), now)

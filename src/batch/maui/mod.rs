@@ -45,6 +45,9 @@ use crate::policy::AdminLevel;
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
 
+/// How a refusal ends to which the command adds its own name.
+pub const NOT_AUTHORIZED: &str = "is not authorized";
+
 pub trait Question: Into<Message> {
     type Answer: Serialize + DeserializeOwned;
 
@@ -72,8 +75,7 @@ pub struct Asked<'a> {
 impl Asked<'_> {
     /// `refusal` is in Maui's words, which differ from command to command.
     fn require(&self, level: AdminLevel, refusal: &str) -> Result<(), Rejection> {
-        let detail = || format!("{refusal} (this takes {level} in maui.cfg)");
-        self.caller.is_admin(level, self.view).then_some(()).ok_or_else(|| refused(&detail()))
+        self.caller.require_admin_or_say(level, self.view, refusal)
     }
 }
 
@@ -97,13 +99,22 @@ impl Caller {
     }
 
     pub fn require_admin(&self, level: AdminLevel, view: &View) -> Result<(), Rejection> {
+        self.require_admin_or_say(level, view, &format!("user '{}' {NOT_AUTHORIZED}", self.user))
+    }
+
+    fn require_admin_or_say(
+        &self,
+        level: AdminLevel,
+        view: &View,
+        refusal: &str,
+    ) -> Result<(), Rejection> {
         let detail = || {
             let cause = if view.policy.admin_level(&self.user) >= Some(level) {
                 format!("{} is not in ADMINHOSTS", self.host)
             } else {
                 format!("this takes {level}")
             };
-            format!("user {} is not authorized: {cause} in maui.cfg", self.user)
+            format!("{refusal}; {cause} in maui.cfg")
         };
         self.is_admin(level, view).then_some(()).ok_or_else(|| refused(&detail()))
     }
@@ -115,6 +126,8 @@ pub enum Message {
     Question(AnyQuestion),
     Instruction(AnyInstruction),
     Daemon(DaemonRequest),
+    /// The daemon answers with its [`configuration::Premises`].
+    Locate,
 }
 
 /// What only the daemon can do. The answer is a [`configuration::Reconfigured`].
@@ -186,6 +199,7 @@ messages! {
     NodeStatistics(showstats::NodeStatistics),
     GridStatistics(showgrid::GridStatistics),
     ListParameters(configuration::ListParameters),
+    DescribeConfiguration(configuration::DescribeConfiguration),
     EstimateStart(showstart::EstimateStart),
     ListPriorities(priorities::ListPriorities),
     ListShares(shares::ListShares),

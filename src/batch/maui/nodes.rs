@@ -1,12 +1,13 @@
 //! All nodes at a glance, for `diagnose -n`, `-t` and `-m` and for showstate.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::checknode::{NodeState, QueueUse, Tenant, cores_in_use, queues, state};
+use super::credentials::{Lister, partition_listers};
 use super::{Asked, Progress, Question, check_partition};
 use crate::model::{
     Bytes, Feature, GroupName, HostName, JobId, Load, PartitionName, Timestamp, UserName,
@@ -28,6 +29,8 @@ pub struct NodeList {
     /// What `SYSCFG` opens to every job, and what it has them try first.
     pub open_partitions: Vec<PartitionName>,
     pub default_partition: Option<PartitionName>,
+    /// Those whose `PLIST` has each partition.
+    pub listed_by: BTreeMap<PartitionName, Vec<Lister>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,6 +120,7 @@ impl Question for ListNodes {
             nodes,
             open_partitions: system.names.clone().unwrap_or_else(all).into_iter().collect(),
             default_partition: system.default.clone(),
+            listed_by: all().iter().map(|it| (it.clone(), partition_listers(it, view))).collect(),
         })
     }
 }
@@ -126,9 +130,7 @@ impl Question for ShowState {
 
     fn answer(self, asked: &Asked) -> Result<ClusterState, Rejection> {
         let &Asked { view, caller, now } = asked;
-        let refusal =
-            format!("user '{}' is not authorized to execute command 'showstate'", caller.user);
-        asked.require(AdminLevel::Admin3, &refusal)?;
+        caller.require_admin(AdminLevel::Admin3, view)?;
         let jobs = view.cluster.running().map(|(job, run)| ActiveJob {
             id: job.id,
             state: Progress::of(job, now),

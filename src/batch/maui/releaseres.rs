@@ -36,8 +36,8 @@ impl Instruction for ReleaseReservation {
             let owns = made_it || rules.owner == Some(Credential::User(caller.user.clone()));
             (owns || caller.is_admin(AdminLevel::Admin2, &view)).then_some(()).ok_or_else(|| {
                 refused(&format!(
-                    "user {} is not authorized to release reservation '{name}' (this takes its \
-                     owner, or ADMIN2 in maui.cfg)",
+                    "user {} is not authorized to release reservation '{name}'; this takes its \
+                     owner, or ADMIN2 in maui.cfg",
                     caller.user
                 ))
             })

@@ -33,7 +33,7 @@ impl Instruction for SetQos {
         let (policy, qos) = (&view.policy.credentials, &self.qos);
         if !policy.knows_qos(qos) {
             let detail =
-                format!("invalid QOS specified: there is no {qos}; diagnose -Q lists them");
+                format!("invalid QOS specified; there is no {qos} among those of diagnose -Q");
             return Err(Code::BAD_VALUE.because(detail));
         }
         let with_qos = |job: &Job| {

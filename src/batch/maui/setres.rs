@@ -69,8 +69,8 @@ impl Instruction for Box<SetReservation> {
         let is_admin = caller.is_admin(AdminLevel::Admin2, view);
         if !is_admin && view.policy.who_reserves != WhoReserves::Anybody {
             return Err(refused(&format!(
-                "user {} is not authorized to create reservations (this takes ADMIN2 or \
-                 RESCTLPOLICY ANY in maui.cfg)",
+                "user {} is not authorized create reservation; this takes ADMIN2 or \
+                 RESCTLPOLICY ANY in maui.cfg",
                 caller.user
             )));
         }
@@ -339,7 +339,10 @@ impl Wish {
     ) -> Result<Tasks, Rejection> {
         let misses = |it: &HostPattern| !view.inventory.hosts().any(|(_, on)| it.matches(&on.name));
         if let Some((word, _)) = patterns.iter().find(|(_, pattern)| misses(pattern)) {
-            return Err(bad(format!("no matches found for node expression '{}'", word.text)));
+            return Err(Code::UNKNOWN_NODE.because(format!(
+                "no matches found for node expression; cannot determine nodelist for '{}'",
+                word.text
+            )));
         }
         let is_named = |host: &HostIndex| {
             patterns.iter().any(|(_, pattern)| pattern.matches(&view.inventory.host(*host).name))

@@ -28,7 +28,8 @@ impl Instruction for SetPriority {
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Vec<JobId>, Rejection> {
-        caller.require_admin(AdminLevel::Admin2, batch.view())?;
+        let refusal = "not authorized to run this command";
+        caller.require_admin_or_say(AdminLevel::Admin2, batch.view(), refusal)?;
         let system_priority = match self.priority {
             SystemPriority::Absolute(0) | SystemPriority::Relative(0) => None,
             SystemPriority::Absolute(value) => Some(self.within(value, 0..=1000)?),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::credentials::of_reservations;
 use super::{Asked, Question};
 use crate::model::{Credential, Seconds, Timestamp};
 use crate::policy::{AdminLevel, FairshareMode, LISTED_KINDS, UsageMeasure};
@@ -77,6 +78,7 @@ impl Question for ListShares {
             .chain(configured.named.keys().cloned())
             .chain(configured.defaults.keys().map(|kind| Credential::new(*kind, "DEFAULT")))
             .chain(view.cluster.jobs.values().flat_map(|job| job.credentials.each()))
+            .chain(of_reservations(view))
             .collect();
         let share = |credential: Credential| Share {
             percent: shares.percent(&credential),
@@ -85,7 +87,8 @@ impl Question for ListShares {
             credential,
         };
         let place = |it: &Credential| {
-            (LISTED_KINDS.iter().position(|kind| *kind == it.kind()), it.name() == "DEFAULT")
+            let kind = LISTED_KINDS.iter().position(|kind| *kind == it.kind());
+            (kind, it.name() == "DEFAULT", configured.place(it))
         };
         let listed = known.into_iter().sorted_by_key(place).map(share);
         let credentials = listed.filter(|share| self.wants(share)).collect_vec();

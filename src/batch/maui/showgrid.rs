@@ -40,7 +40,7 @@ impl Question for GridStatistics {
     type Answer = Grid;
 
     fn answer(self, asked: &Asked) -> Result<Grid, Rejection> {
-        require_reader(asked, "showgrid")?;
+        require_reader(asked)?;
         let (statistics, policy) = (&asked.view.cluster.statistics, &asked.view.policy.records);
         let mut cells = BTreeMap::<_, Tally>::new();
         for (subject, tally) in &statistics.tallies {

@@ -33,7 +33,7 @@ impl Question for EstimateStart {
         let job = view.cluster.find_job(&self.job).ok_or_else(unknown)?;
         let cannot = |why: String| {
             Code::WRONG_STATE.because(format!(
-                "cannot determine earliest start time for job '{}': {why}",
+                "cannot determine earliest start time for job '{}'; {why}",
                 job.id
             ))
         };

@@ -10,7 +10,7 @@ use super::claim::Resources;
 use super::shares::Target;
 use super::showq::{Occupancy, occupancy};
 use super::{Asked, Instruction, Question};
-use crate::batch::statistics::{backlog, core_seconds_used, held_cores};
+use crate::batch::statistics::{backlog, core_seconds_used, held_cores, with_sample};
 use crate::batch::{Batch, Caller};
 use crate::model::{
     Bytes, Credential, CredentialKind, HostName, Job, JobState, Lull, QosName, Run, Seconds,
@@ -20,10 +20,8 @@ use crate::policy::AdminLevel;
 use crate::sched::{HostIndex, Pass, View};
 use crate::wire::{Code, Rejection};
 
-pub(super) fn require_reader(asked: &Asked, command: &str) -> Result<(), Rejection> {
-    let user = &asked.caller.user;
-    let refusal = format!("user '{user}' is not authorized to execute command '{command}'");
-    asked.require(AdminLevel::Admin3, &refusal)
+pub(super) fn require_reader(asked: &Asked) -> Result<(), Rejection> {
+    asked.caller.require_admin(AdminLevel::Admin3, asked.view)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,10 +80,10 @@ impl Question for SchedulerStatistics {
     type Answer = SchedulerReport;
 
     fn answer(self, asked: &Asked) -> Result<SchedulerReport, Rejection> {
-        require_reader(asked, "showstats")?;
+        require_reader(asked)?;
         let &Asked { view, now, .. } = asked;
         let (statistics, jobs) = (&view.cluster.statistics, view.cluster.jobs.values());
-        let (period, (cores, nodes)) = (statistics.period, occupancy(view, None));
+        let (period, (cores, nodes)) = (with_sample(view), occupancy(view, None));
         let times = || statistics.nodes.keys().map(|name| statistics.node(name, now));
         let waiting = jobs.filter(|job| matches!(job.state, JobState::Queued { .. }));
         Ok(SchedulerReport {
@@ -160,7 +158,7 @@ impl Question for CredentialStatistics {
     type Answer = CredentialReport;
 
     fn answer(self, asked: &Asked) -> Result<CredentialReport, Rejection> {
-        require_reader(asked, "showstats")?;
+        require_reader(asked)?;
         let (&Asked { view, now, .. }, kind) = (asked, self.kind);
         let (statistics, settings) = (&view.cluster.statistics, &view.policy.credentials);
         let mut found = BTreeMap::<Credential, Activity>::new();
@@ -229,7 +227,7 @@ impl Question for NodeStatistics {
     type Answer = Vec<MemoryClass>;
 
     fn answer(self, asked: &Asked) -> Result<Vec<MemoryClass>, Rejection> {
-        require_reader(asked, "showstats")?;
+        require_reader(asked)?;
         let &Asked { view, now, .. } = asked;
         let mut classes = BTreeMap::new();
         for (index, node) in view.cluster.nodes.iter().enumerate() {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Asked, Question};
 use crate::model::{HostName, JobState, Seconds, Timestamp};
-use crate::policy::AdminLevel;
+use crate::policy::{AdminLevel, Mode};
 use crate::wire::Rejection;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,6 +20,7 @@ pub struct System {
     pub version: String,
     pub started: Timestamp,
     pub uptime: Seconds,
+    pub mode: Mode,
     pub scheduling: bool,
     pub passes: u64,
     pub queues: usize,
@@ -46,6 +47,7 @@ impl Question for DescribeSystem {
             version: env!("CARGO_PKG_VERSION").into(),
             started: view.since,
             uptime: now.since(view.since),
+            mode: policy.operation.mode(),
             scheduling: view.is_scheduling(),
             passes: view.memory.passes,
             queues: cluster.queues.len(),

@@ -87,6 +87,24 @@ fn chunking_saves_freed_cores_for_a_large_job() {
     assert_eq!(bench.holding(small), "n1:1");
 }
 
+#[test]
+fn hwduration_favours_those_whose_jobs_end_early() {
+    for (order, expected) in [("DURATION", "QR"), ("HWDURATION", "RQ")] {
+        let config = format!("BACKFILLPOLICY PREEMPT\nBFPRIORITYPOLICY {order}");
+        let mut bench = Bench::new("n1 np=2", &config);
+        let past = [("alice", 1000), ("bob", 100)]
+            .map(|(user, walltime)| bench.qsub(user, &format!("-l walltime={walltime}")).unwrap());
+        bench.advance(90);
+        past.into_iter().for_each(|job| bench.end(job, ExitStatus(0)));
+        let [_, leaving] = [(); 2].map(|()| bench.qsub("carol", "").unwrap());
+        bench.qsub("carol", "-l procs=2").unwrap();
+        let jobs = [("alice", 900), ("bob", 300)]
+            .map(|(user, walltime)| bench.qsub(user, &format!("-l walltime={walltime}")).unwrap());
+        bench.end(leaving, ExitStatus(0));
+        assert_eq!(String::from_iter(jobs.map(|job| bench.state(job))), expected, "{order}");
+    }
+}
+
 fn reserved(bench: &Bench) -> Vec<u64> {
     Pass::run(bench.view(), bench.now).planned.iter().map(|planned| planned.job.id.0).collect()
 }

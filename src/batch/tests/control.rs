@@ -127,10 +127,19 @@ fn a_job_on_its_way_is_killed_once_it_has_arrived() {
 }
 
 #[test]
-fn deletion_wins_over_a_requeue_under_checkpoint_too() {
+fn a_checkpoint_is_refused_but_cancelling_works_under_that_policy() {
     let (mut bench, id) = running("PREEMPTPOLICY CHECKPOINT", "");
+    let verdicts = mjobctl(&mut bench, "alice", Action::Checkpoint, "ALL");
+    assert!(verdicts[0].as_ref().unwrap().contains("no checkpoint"));
+    assert!(!bench.job(id).running().unwrap().is_ending());
+    assert_eq!(mjobctl(&mut bench, "alice", Action::Cancel, "ALL"), [None]);
+    assert!(bench.job(id).running().unwrap().cancelled.is_some());
+}
+
+#[test]
+fn deletion_wins_over_a_requeue() {
+    let (mut bench, id) = running("", "");
     preempt(&mut bench, id);
-    assert!(bench.job(id).comment.as_ref().unwrap().contains("no checkpoint"));
     assert_eq!(mjobctl(&mut bench, "alice", Action::Cancel, "ALL"), [None]);
     bench.bury();
     assert_eq!(exit_status(bench.job(id)), Some(ExitStatus::DELETED));

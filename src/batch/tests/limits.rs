@@ -82,6 +82,19 @@ fn a_node_counts_once_however_many_jobs_are_on_it() {
 }
 
 #[test]
+fn a_packed_job_is_not_scattered_beyond_a_limit_on_nodes() {
+    for config in ["USERCFG[alice] MAXNODE=1", "CLASSCFG[batch] MAXNODEPERJOB=1"] {
+        let mut bench = Bench::new("n1 np=4\nn2 np=4\nn3 np=4", config);
+        let [first, ..] = ["n1", "n2", "n3"]
+            .map(|node| bench.qsub("bob", &format!("-l nodes={node}:ppn=2,walltime=600")).unwrap());
+        let packed = bench.submit("-l procs=4");
+        assert!(bench.why(packed).contains("MAXNODE"), "{}", bench.why(packed));
+        bench.end(first, ExitStatus(0));
+        assert_eq!(bench.holding(packed), "n1:4");
+    }
+}
+
+#[test]
 fn two_dimensions_count_each_pair_and_a_name_beats_the_kind() {
     let config = "QOSCFG[DEFAULT] MAXJOB[USER:bob]=2 MAXJOB[USER]=1";
     assert_eq!(outcome(config, &["alice", "alice", "bob", "bob", "bob"]), "R-RR-");

@@ -50,3 +50,14 @@ fn only_administrators_diagnose_jobs() {
     let reserved: Vec<_> = ask("carol").unwrap().iter().map(|job| job.has_reservation).collect();
     assert_eq!(reserved, [true, true, false]);
 }
+
+#[test]
+fn a_step_is_the_only_iteration_of_a_pause() {
+    let mut bench = Bench::new("n1", "");
+    let iterations = [Schedctl::Pause, Schedctl::Step].map(|it| {
+        let answer = it.carry_out(&mut bench.batch, &caller("root"), bench.now).unwrap();
+        bench.advance(60);
+        answer.iteration
+    });
+    assert_eq!(iterations[1], iterations[0] + 1);
+}

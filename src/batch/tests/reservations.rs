@@ -278,7 +278,7 @@ fn setres_refuses_what_it_cannot_read_or_find() {
         ("-s nonsense n1", "-s: `nonsense` is not a time"),
         ("-s 8:00 -d 1:00:00 n1", "invalid timeframe"),
         ("-s OFF n1", "must start"),
-        ("n1,m1", "no matches found for node expression 'm1'"),
+        ("n1,m1", "no matches found for node expression; cannot determine nodelist for 'm1'"),
         ("-f b n1", "no node of the expression"),
         ("-r GRES=tape n1", "no node has the resource tape"),
         ("-x BYNAM n1", "did you mean BYNAME?"),

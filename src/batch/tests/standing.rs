@@ -1,6 +1,7 @@
 //! Standing reservations. The bench starts on a Monday at noon.
 
 use crate::batch::testing::Bench;
+use crate::sched::{ReservedUse, ReservedUses, lay_reservations};
 
 const HOUR: u64 = 3600;
 
@@ -146,4 +147,16 @@ fn a_job_that_two_reservations_admit_does_not_delay_the_top_job() {
     bench.advance(100);
     bench.finish(running);
     assert_eq!(bench.state(top), 'R');
+}
+
+#[test]
+fn the_use_of_a_reservation_is_added_up_over_jobs_that_have_gone() {
+    let mut bench = bench("PERIOD=INFINITY HOSTLIST=n1 USERLIST=alice");
+    let job = bench.submit("-l procs=3");
+    bench.advance(600);
+    bench.end(job, crate::model::ExitStatus(0));
+    bench.advance(615);
+    let (view, now) = (bench.view(), bench.now);
+    let found = ReservedUses::until(view, now).of(&lay_reservations(view, now)[0]);
+    assert_eq!(found, Some(ReservedUse { used: 3 * 600, reserved: 4 * 1215 }));
 }

@@ -71,6 +71,11 @@ fn try_out(site: &mut Site) -> View {
         problems: Vec::new(),
     };
     let view = batch::dry_run(declared, &mut site.problems);
+    site.problems.extend(site.policy.undefined_names());
+    if site.qmgr.is_some() {
+        let queues = view.cluster.queues.iter().map(|queue| &queue.name);
+        site.problems.extend(site.policy.undefined_classes(queues));
+    }
     let files = site.problems.iter().map(|it| it.span.source.name.clone()).unique().collect_vec();
     site.problems.sort_by_cached_key(|it| {
         (files.iter().position(|name| *name == it.span.source.name), it.span.bytes.start)

@@ -194,7 +194,8 @@ impl Sheet<'_> {
             "PartitionMask: {}",
             job.partitions.as_ref().map_or("[ALL]".into(), bracketed)
         );
-        if let Some(since) = job.eligible_since.filter(|it| self.verbose && *it != job.submitted) {
+        let since = if job.stands_still { Some(job.now) } else { job.eligible_since };
+        if let Some(since) = since.filter(|it| self.verbose && *it != job.submitted) {
             put!(self.page, "SystemQueueTime: {}", self.zone.format(since));
             self.page.blank();
         }

@@ -1,6 +1,5 @@
 //! The `Req[n]` blocks, and the nodes that a job got.
 
-use std::collections::BTreeMap;
 use std::iter::repeat_n;
 
 use itertools::Itertools;
@@ -10,12 +9,22 @@ use crate::batch::maui::checkjob::PartReport;
 use crate::batch::maui::claim::Resources;
 use crate::cli::maui::format::{NONE, amounts, bracketed, ratio, size};
 use crate::cli::maui::put;
-use crate::model::{Allocation, Bytes, NodeAccess, Usage};
+use crate::model::{
+    Allocation, Bytes, NodeAccess, NodeSets, Options, SetAttribute, SetSelection, Usage,
+};
 
 impl Sheet<'_> {
     pub(super) fn request(&mut self) {
-        for (index, part) in self.job.parts.iter().enumerate() {
-            self.part(index, part);
+        // To Maui, the nodes that a job names are one request.
+        let parts = self.job.parts.iter().cloned().coalesce(|first, next| {
+            if first.node.is_none() || next.node.is_none() || first.features != next.features {
+                return Err((first, next));
+            }
+            let nodes = first.nodes.map(|nodes| nodes + 1);
+            Ok(PartReport { tasks: first.tasks.saturating_add(next.tasks), nodes, ..first })
+        });
+        for (index, part) in parts.enumerate() {
+            self.part(index, &part);
         }
         if let Some(allocation) = &self.job.allocation {
             self.allocation(allocation);
@@ -24,25 +33,66 @@ impl Sheet<'_> {
 
     fn part(&mut self, index: usize, part: &PartReport) {
         let &PartReport { tasks, cores_per_task: cores, memory_per_task: memory, .. } = part;
+        let options @ &Options { swap_per_task: swap, disk_per_task: disk, .. } = &self.job.options;
         let partition =
             if self.job.started.is_some() { self.job.partition.as_str() } else { "ALL" };
         self.page.blank();
         put!(self.page, "Req[{index}]  TaskCount: {tasks}  Partition: {partition}");
-        put!(self.page, "Network: {NONE}  Memory >= {}  Disk >= 0  Swap >= 0", size(memory));
-        put!(self.page, "Opsys: {NONE}  Arch: {NONE}  Features: {}", bracketed(&part.features));
+        put!(
+            self.page,
+            "Network: {NONE}  Memory >= {}  Disk >= {}  Swap >= {}",
+            size(if self.job.memory_is_per_task { memory } else { Bytes(0) }),
+            size(disk),
+            size(swap)
+        );
+        let [opsys, arch] = [&options.opsys, &options.arch].map(|it| it.as_deref().unwrap_or(NONE));
+        put!(self.page, "Opsys: {opsys}  Arch: {arch}  Features: {}", bracketed(&part.features));
+        if !options.preferred.is_empty() {
+            put!(self.page, "Preferences: {}", bracketed(&options.preferred));
+        }
         if self.verbose {
             self.page.line("Exec:  ''  ExecSize: 0  ImageSize: 0");
         }
-        if self.verbose || cores != 1 || memory.mb() > 0 {
-            let task = Resources { cores, memory, gres: BTreeMap::new() };
-            put!(self.page, "Dedicated Resources Per Task: {}", amounts(&task, Bytes(0)));
+        if self.verbose || cores != 1 || memory.mb() > 0 || disk.mb() > 0 {
+            let task = Resources { cores, memory, ..Resources::default() };
+            put!(self.page, "Dedicated Resources Per Task: {}", amounts(&task, swap, disk));
         }
-        if !self.verbose {
-            return;
+        if self.verbose && index == 0 && self.job.started.is_some() {
+            self.usage(self.job.usage.unwrap_or_default());
         }
-        if let Some(usage) = self.job.usage.filter(|_| index == 0) {
-            self.usage(usage);
+        options.node_sets.iter().for_each(|sets| self.node_sets(sets));
+        if self.verbose {
+            self.node_access();
         }
+        self.node_count(part);
+    }
+
+    fn node_sets(&mut self, NodeSets { selection, attribute, values }: &NodeSets) {
+        fn keyword<T: PartialEq>(all: &[(&'static str, T)], chosen: Option<T>) -> &'static str {
+            all.iter().find(|(_, it)| Some(it) == chosen.as_ref()).map_or(NONE, |(word, _)| word)
+        }
+        put!(
+            self.page,
+            "NodeSet={}:{}:{}",
+            keyword(&SetSelection::KEYWORDS, *selection),
+            keyword(&SetAttribute::KEYWORDS, *attribute),
+            if values.is_empty() { NONE.into() } else { values.join(":") }
+        );
+    }
+
+    /// Maui counts tasks per node only from two on, and gives 0 nodes where placement decides.
+    fn node_count(&mut self, part: &PartReport) {
+        let is_fixed = part.tasks > 1 || part.node.is_some() || self.job.exact_nodes;
+        let nodes = part.nodes.filter(|_| is_fixed).unwrap_or(0);
+        let is_even = nodes > 0 && part.tasks > nodes && part.tasks.is_multiple_of(nodes);
+        if self.verbose && is_even {
+            put!(self.page, "TasksPerNode: {}  NodeCount: {nodes}", part.tasks / nodes);
+        } else if self.verbose || nodes > 0 && !is_even && self.job.exact_nodes {
+            put!(self.page, "NodeCount: {nodes}");
+        }
+    }
+
+    fn node_access(&mut self) {
         let access = match self.job.node_access {
             NodeAccess::Shared => "SHARED",
             NodeAccess::SingleJob => "SINGLEJOB",
@@ -50,19 +100,25 @@ impl Sheet<'_> {
             NodeAccess::SingleTask => "SINGLETASK",
         };
         put!(self.page, "NodeAccess: {access}");
-        match part.nodes.filter(|nodes| *nodes > 0) {
-            Some(nodes) => put!(self.page, "TasksPerNode: {}  NodeCount: {nodes}", tasks / nodes),
-            None => self.page.line("NodeCount: 0"),
-        }
     }
 
+    /// Moms report the mean load and the peak sizes. Maui's unit for sizes here is 100 MB.
     fn usage(&mut self, usage: Usage) {
-        let per_task = |all: Bytes| Bytes(all.0 / self.tasks().max(1));
-        let task = Resources { memory: per_task(usage.memory), ..Resources::default() };
-        let used = amounts(&task, per_task(usage.virtual_memory));
-        put!(self.page, "Utilized Resources Per Task:  {used}");
+        let tasks = self.tasks();
         let cores = ratio(usage.cpu_time.0 as f64, usage.walltime.0);
-        if cores > 0.0 {
+        let hundreds = |all: Bytes| ratio(all.mb() as f64, tasks) / 100.0;
+        let figures = [
+            ("PROCS", ratio(cores, tasks)),
+            ("MEM", hundreds(usage.memory)),
+            ("SWAP", hundreds(usage.virtual_memory)),
+        ];
+        let shown = figures.iter().filter(|(_, figure)| *figure >= 0.01);
+        let shown = shown.map(|(name, figure)| format!("{name}: {figure:.2}")).join("  ");
+        let shown = if shown.is_empty() { NONE } else { &shown };
+        put!(self.page, "Utilized Resources Per Task:  {shown}");
+        put!(self.page, "Avg Util Resources Per Task:  PROCS: {:.2}", ratio(cores, tasks));
+        put!(self.page, "Max Util Resources Per Task:  {shown}");
+        if usage.walltime.0 > 0 {
             put!(self.page, "Average Utilized Procs: {cores:.2}");
         }
     }

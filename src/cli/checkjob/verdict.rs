@@ -5,28 +5,58 @@ use itertools::Itertools;
 use super::Sheet;
 use crate::batch::maui::{Progress, Reason};
 use crate::cli::maui::put;
+use crate::model::{JobFlag, PartitionName};
 use crate::sched::{NodeChance, Obstacle, Resource, Wait};
 
 impl Sheet<'_> {
+    /// One for each partition.
     pub(super) fn verdict(&mut self) {
         let job = self.job;
         let Some(reason) = &job.reason else { return };
-        if let Some(chances) = &job.chances {
-            return self.verdict_on_nodes(reason, chances);
+        if job.flags.contains(JobFlag::Span) || reason.wait == Wait::Starting {
+            return self.verdict_in(&job.partition, reason, |_| true);
         }
-        let cause = match job.state {
-            Progress::Held => "non-idle state 'Hold'",
-            Progress::Retrying | Progress::Stranded | Progress::BatchHeld => "job hold active",
-            _ => match &reason.wait {
-                Wait::Limit(it) => &format!("job {} {}", job.id, it.in_maui_words(it.level)),
-                _ => &reason.text,
-            },
-        };
-        put!(self.page, "cannot select job {} for partition {} ({cause})", job.id, job.partition);
+        for partition in &job.all_partitions {
+            self.verdict_in(partition, reason, |chance| chance.partition == *partition);
+        }
+    }
+
+    fn verdict_in(
+        &mut self,
+        partition: &PartitionName,
+        reason: &Reason,
+        is_inside: impl Fn(&&NodeChance) -> bool,
+    ) {
+        let job = self.job;
+        let cannot = format!("cannot select job {} for partition {partition}", job.id);
+        let is_closed = job.partitions.as_ref().is_some_and(|open| {
+            job.all_partitions.contains(partition) && !open.contains(partition)
+        });
+        match (&job.chances, job.state, &reason.wait) {
+            (Some(_), ..) if is_closed => put!(self.page, "{cannot} (PartitionAccess)"),
+            (Some(chances), ..) => {
+                let chances = chances.iter().filter(is_inside).collect_vec();
+                return self.verdict_on_nodes(partition, reason, &chances);
+            }
+            (_, Progress::Held, _) => put!(self.page, "{cannot} (non-idle state 'Hold')"),
+            (_, Progress::Retrying | Progress::Stranded | Progress::BatchHeld, _) => {
+                put!(self.page, "{cannot} (job hold active)");
+            }
+            (.., Wait::Limit(it)) => {
+                put!(self.page, "{cannot} (job {} {}", job.id, it.in_maui_words(it.level));
+                self.page.line(")");
+            }
+            _ => put!(self.page, "{cannot} ({})", reason.text),
+        }
         self.page.blank();
     }
 
-    fn verdict_on_nodes(&mut self, reason: &Reason, chances: &[NodeChance]) {
+    fn verdict_on_nodes(
+        &mut self,
+        partition: &PartitionName,
+        reason: &Reason,
+        chances: &[&NodeChance],
+    ) {
         let parts = &self.job.parts;
         let of_parts = parts.iter().map(|part| part.tasks.saturating_mul(part.cores_per_task));
         let needed = of_parts.fold(0, u64::saturating_add);
@@ -34,7 +64,6 @@ impl Sheet<'_> {
         let per_task = parts.first().map_or(1, |part| part.cores_per_task);
         let found: u64 = chances.iter().map(|chance| chance.tasks * per_task).sum();
 
-        let partition = &self.job.partition;
         let cannot = format!("job cannot run in partition {partition}");
         if reason.wait == Wait::Starting {
             // The pass has already taken its cores.
@@ -60,7 +89,7 @@ impl Sheet<'_> {
         }
     }
 
-    fn rejections(&mut self, chances: &[NodeChance]) {
+    fn rejections(&mut self, chances: &[&NodeChance]) {
         let words = chances.iter().filter_map(|it| it.obstacle.as_ref()).map(rejection).sorted();
         let counts = words.dedup_with_count().map(|(n, (_, word))| format!("[{word:<13}: {n:4}]"));
         for mut row in &counts.chunks(5) {
@@ -68,7 +97,7 @@ impl Sheet<'_> {
         }
     }
 
-    fn availability(&mut self, chances: &[NodeChance]) {
+    fn availability(&mut self, chances: &[&NodeChance]) {
         self.page.line("Detailed Node Availability Information:");
         self.page.blank();
         for NodeChance { node, tasks, obstacle, .. } in chances {

@@ -7,11 +7,11 @@ use itertools::Itertools;
 
 use super::Args;
 use crate::batch::maui::credentials::{
-    CredentialList, DescribeCredentials, DescribedCredential, DescribedLimit, Granted,
+    CredentialList, DescribeCredentials, DescribedCredential, DescribedLimit, Granted, Lister,
 };
 use crate::cli::maui::format::{NONE, bracketed, duration};
 use crate::cli::maui::{Page, put};
-use crate::model::{CredentialKind, Seconds};
+use crate::model::{CredentialKind, QosName, Seconds};
 use crate::policy::{AccessMode, Measure, Per, Reach};
 
 pub fn run(args: &Args, kind: CredentialKind) -> anyhow::Result<ExitCode> {
@@ -82,18 +82,29 @@ fn qos_levels(page: &mut Page, list: &CredentialList) {
             joined(&qos.flags, ","),
             or_none(limits)
         );
-        for (kind, listers) in &qos.listed_by.iter().chunk_by(|it| it.credential.kind()) {
-            let label = match kind {
-                CredentialKind::User => "Users:    ",
-                CredentialKind::Group => "Groups:   ",
-                CredentialKind::Account => "Accounts: ",
-                CredentialKind::Class | CredentialKind::Qos => "Classes: ",
-            };
-            let mut names =
-                listers.map(|it| format!("{}{}", it.credential.name(), mark(it.mode).trim()));
-            put!(page, "  {label} {}", names.join(" "));
-        }
+        listers(page, &qos.listed_by);
         further_settings(page, it);
+        if name == QosName::DEFAULT.as_str() {
+            page.line(PLACEHOLDER);
+        }
+    }
+}
+
+/// Maui's second QOS, which has no settings and no jobs.
+const PLACEHOLDER: &str = "[ALL]                        0        0        0        0     0.00     [NONE]     [NONE] [NONE]";
+
+/// A line for each kind of credential.
+pub(super) fn listers(page: &mut Page, all: &[Lister]) {
+    for (kind, listers) in &all.iter().chunk_by(|it| it.credential.kind()) {
+        let label = match kind {
+            CredentialKind::User => "Users:    ",
+            CredentialKind::Group => "Groups:   ",
+            CredentialKind::Account => "Accounts: ",
+            CredentialKind::Class | CredentialKind::Qos => "Classes: ",
+        };
+        let mut names =
+            listers.map(|it| format!("{}{}", it.credential.name(), mark(it.mode).trim()));
+        put!(page, "  {label} {}", names.join(" "));
     }
 }
 

@@ -5,12 +5,17 @@ use std::process::ExitCode;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Args;
+use super::{Args, credentials};
 use crate::batch::maui::checknode::NodeState;
+use crate::batch::maui::credentials::Lister;
 use crate::batch::maui::nodes::{ListNodes, ListedNode, NodeList, Stock, by_frame};
 use crate::cli::maui::format::{NONE, bracketed, duration, node_state, percent};
 use crate::cli::maui::{Page, put};
 use crate::model::{Bytes, Load, PartitionName, QueueName, Seconds};
+
+/// The sizes of Maui's tables, which its headings give. Lanai's grow beyond them.
+const NODE_SLOTS: usize = 5120;
+const FRAME_SLOTS: usize = 48;
 
 fn ask(args: &Args, node: Option<&str>) -> anyhow::Result<NodeList> {
     let partition = args.topic.partition.clone().flatten();
@@ -57,7 +62,7 @@ fn columns([(free, cores), sizes @ ..]: [(u64, u64); 4]) -> String {
 
 fn render_nodes(nodes: &[ListedNode], verbose: bool) -> String {
     let mut page = Page::default();
-    put!(page, "diagnosing node table ({} slots)", nodes.len());
+    put!(page, "diagnosing node table ({} slots)", nodes.len().max(NODE_SLOTS));
     put!(
         page,
         "Name                    State  Procs     Memory         Disk          Swap      Speed  \
@@ -146,7 +151,7 @@ impl Frame {
 fn render_frames(frames: &[Frame]) -> String {
     let mut page = Page::default();
     page.blank();
-    put!(page, "diagnosing frame table ({} slots)", frames.len());
+    put!(page, "diagnosing frame table ({} slots)", frames.len().max(FRAME_SLOTS));
     page.blank();
     page.line("--------- NC  Mem Disk(MB)  Partition UpdateTime");
     page.blank();
@@ -165,6 +170,8 @@ struct Partitions {
     open: Vec<PartitionName>,
     default: Option<PartitionName>,
     partitions: Vec<Partition>,
+    /// Of all together, where there are several.
+    total: Option<Partition>,
 }
 
 #[derive(Serialize)]
@@ -176,6 +183,7 @@ struct Partition {
     virtual_memory: Sums,
     disk: Sums,
     queues: Vec<QueueRoom>,
+    listed_by: Vec<Lister>,
 }
 
 /// All but `configured` count only nodes that are up.
@@ -197,18 +205,25 @@ struct QueueRoom {
 
 impl Partitions {
     fn of(list: &NodeList) -> Self {
-        let names = list.nodes.iter().map(|node| &node.partition).unique();
+        let names = list.nodes.iter().map(|node| &node.partition).unique().collect_vec();
+        let partition = |name: &&PartitionName| {
+            let nodes = list.nodes.iter().filter(|node| node.partition == **name).collect_vec();
+            let listed_by = list.listed_by.get(*name).cloned().unwrap_or_default();
+            Partition { listed_by, ..Partition::of(name, &nodes) }
+        };
+        let total = || Partition::of(&"ALL".into(), &list.nodes.iter().collect_vec());
         Self {
             open: list.open_partitions.clone(),
             default: list.default_partition.clone(),
-            partitions: names.map(|name| Partition::of(name, &list.nodes)).collect(),
+            partitions: names.iter().map(partition).collect(),
+            total: (names.len() > 1).then(total),
         }
     }
 }
 
 impl Partition {
-    fn of(name: &PartitionName, all: &[ListedNode]) -> Self {
-        let nodes = || all.iter().filter(|node| node.partition == *name);
+    fn of(name: &PartitionName, all: &[&ListedNode]) -> Self {
+        let nodes = || all.iter().copied();
         let sums = |of: fn(&ListedNode) -> Option<Stock>| {
             let mut sums = Sums::default();
             for (node, stock) in nodes().filter_map(|node| Some((node, of(node)?))) {
@@ -239,16 +254,22 @@ impl Partition {
                 let active = u64::from(!node.jobs.is_empty());
                 Some(Stock { configured: 1, dedicated: active, measured: Some(active) })
             }),
-            cores: sums(|node| Some(node.cores)),
+            // As in checknode, all cores of a full node count as active.
+            cores: sums(|node| {
+                let all = (node.state == NodeState::Full).then_some(node.cores.configured);
+                Some(Stock { measured: all.or(node.cores.measured), ..node.cores })
+            }),
             memory: sums(|node| node.memory),
             virtual_memory: sums(|node| node.virtual_memory),
             disk: sums(|node| node.disk),
             queues: uses().map(|(it, _)| &it.name).unique().map(room).collect(),
+            listed_by: Vec::new(),
         }
     }
 }
 
-fn render_partitions(Partitions { open, default, partitions }: &Partitions) -> String {
+fn render_partitions(Partitions { open, default, partitions, total }: &Partitions) -> String {
+    let partitions = total.iter().chain(partitions).collect_vec();
     let mut page = Page::default();
     let paragraph = |page: &mut Page, text: &str| {
         page.line(text);
@@ -259,7 +280,10 @@ fn render_partitions(Partitions { open, default, partitions }: &Partitions) -> S
     let default = default.as_ref().map_or(NONE, PartitionName::as_str);
     paragraph(&mut page, &format!("System Partition Settings:  PList: {open} PDef: {default}"));
     paragraph(&mut page, "Name                    Procs");
-    partitions.iter().for_each(|it| put!(page, "{:20} {:8}", it.name, it.cores.configured));
+    for partition in &partitions {
+        put!(page, "{:20} {:8}", partition.name, partition.cores.configured);
+        credentials::listers(&mut page, &partition.listed_by);
+    }
     page.blank();
     paragraph(
         &mut page,
@@ -276,7 +300,7 @@ fn render_partitions(Partitions { open, default, partitions }: &Partitions) -> S
     ];
     for (title, unit, of) in tables {
         put!(page, "{title}{}", "-".repeat(76));
-        for partition in partitions {
+        for partition in &partitions {
             let &Sums { configured, up, dedicated, measured } = of(partition);
             let shares = [(up, configured), (dedicated, up), (measured, up)];
             let cell = |(part, whole)| format!("{:10} {:>7}", part / unit, percent(part, whole));
@@ -307,7 +331,7 @@ mod tests {
     use crate::batch::testing::{Bench, caller};
 
     fn list(user: &str, partition: Option<&str>) -> Result<NodeList, String> {
-        let config = "NODECFG[n2] PARTITION=large FRAME=7 MAXLOAD=2";
+        let config = "NODECFG[n2] PARTITION=large FRAME=7 MAXLOAD=2\nGROUPCFG[lab] PLIST=large&";
         let mut bench = Bench::new("n1 np=8 enc1 ib\nn2 np=4", config);
         bench.submit("-l nodes=n1:ppn=3,mem=300mb");
         bench.report(
@@ -342,7 +366,9 @@ mod tests {
     fn partitions_and_frames_add_up_their_nodes() {
         let list = list("root", None).unwrap();
         let lines = [
+            "ALL                        12",
             "large                       4",
+            "  Groups:    lab&",
             "DEFAULT               8          8 100.00%          3  37.50%          0   0.00%",
             "     DEFAULT [batch 5:8]",
         ];

@@ -8,12 +8,13 @@ use super::Args;
 use crate::batch::maui::diagnose_reservations::{
     DiagnoseReservations, Diagnosed, Diagnosis, Extent, JobReservation,
 };
-use crate::cli::maui::format::{duration, offset, size};
+use crate::cli::maui::format::{duration, offset, percent, size};
 use crate::cli::maui::{Page, put};
 use crate::model::{
     AclEntry, AclMark, AclTest, Affinity, Credential, CredentialKind, Interval, JobFlag,
-    ReservedTask, Timestamp, Zone,
+    ReservationOrigin, ReservedTask, Timestamp, Zone,
 };
+use crate::sched::ReservedUse;
 use crate::sys::clock;
 
 const HEADING: &str = "\
@@ -29,7 +30,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn render(Diagnosis { now, reservations, jobs }: &Diagnosis, verbose: bool, zone: &Zone) -> String {
     let mut page = Page::default();
     HEADING.lines().for_each(|line| page.line(line));
+    // As in Maui, in the order in which they were made.
+    let first_waiting = jobs.iter().filter(|it| it.priority.is_some()).map(|it| it.submitted).min();
+    let made =
+        |job: &JobReservation| job.priority.and(first_waiting).unwrap_or(job.extent.interval.start);
+    let mut unlisted = jobs.iter().peekable();
     for it in reservations {
+        if let ReservationOrigin::Command { at, .. } = it.origin {
+            unlisted
+                .peeking_take_while(|job| made(job) < at)
+                .for_each(|job| put_job(&mut page, job, *now));
+        }
         page.line(row(it.name.as_str(), "User", &it.extent, *now));
         put_reservation(&mut page, it);
         if verbose {
@@ -37,10 +48,7 @@ fn render(Diagnosis { now, reservations, jobs }: &Diagnosis, verbose: bool, zone
             put!(page, "    Nodes: {}", it.extent.nodes.iter().join(" "));
         }
     }
-    for job in jobs {
-        page.line(row(&job.id.to_string(), "Job", &job.extent, *now));
-        put_job(&mut page, job);
-    }
+    unlisted.for_each(|job| put_job(&mut page, job, *now));
     let active = jobs.iter().filter(|job| job.extent.interval.contains(*now));
     page.blank();
     put!(page, "Active Reserved Processors: {}", active.map(|it| it.extent.cores).sum::<u64>());
@@ -80,11 +88,20 @@ fn put_reservation(page: &mut Page, it: &Diagnosed) {
         put!(page, "    Accounting Creds:  Account:{account}");
     }
     put!(page, "    Task Resources: {}", task(&rules.task));
-    match rules.priority {
-        0 => put!(page, "    Attributes (HostList='{}')", it.expression),
-        priority => {
-            put!(page, "    Attributes (HostList='{}'   Priority={priority})", it.expression)
-        }
+    let hosts = match it.expression.starts_with("TASKS") {
+        true => it.extent.nodes.iter().join(" "),
+        false => it.expression.clone(),
+    };
+    let attributes = [
+        (!hosts.is_empty()).then(|| format!("HostList='{hosts}'")),
+        (rules.priority != 0).then(|| format!("Priority={}", rules.priority)),
+    ];
+    if attributes.iter().any(Option::is_some) {
+        put!(page, "    Attributes ({})", attributes.iter().flatten().join("   "));
+    }
+    if let Some(ReservedUse { used, reserved: reserved @ 1.. }) = it.core_seconds {
+        let [active, all] = [used, reserved].map(|seconds| seconds as f64 / 3600.0);
+        put!(page, "    Active PH: {active:.2}/{all:.2} ({})", percent(used, reserved));
     }
     if let Some(standing) = &it.standing {
         put!(
@@ -102,7 +119,8 @@ fn put_reservation(page: &mut Page, it: &Diagnosed) {
     }
 }
 
-fn put_job(page: &mut Page, job: &JobReservation) {
+fn put_job(page: &mut Page, job: &JobReservation, now: Timestamp) {
+    page.line(row(&job.id.to_string(), "Job", &job.extent, now));
     if job.priority.is_some() {
         page.line("    Flags: PREEMPTEE");
     }

@@ -12,6 +12,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let System { name, host, version, passes, queues, nodes, jobs, running_jobs, .. } = system;
         let state = if system.scheduling { "Active" } else { "Paused" };
         let mut page = Page::default();
+        // Maui's counters of a grid interface, which Lanai lacks.
+        page.line(
+            "Initialized: S:FALSE/I:FALSE  CCount: 0  FCount: 0  QCount: 0  JCount: 0  RCount: 0",
+        );
+        if !system.scheduling {
+            page.blank();
+            page.line("NOTE:  scheduler is currently stopped");
+        }
+        page.blank();
         put!(page, "Scheduler[{name}]  host: '{host}'  version: '{version}'  state: '{state}'");
         put!(page, "  Uptime: {}  Passes: {passes}", duration(system.uptime).trim_start());
         put!(page, "  Classes: {queues}  Nodes: {nodes}  Jobs: {jobs} ({running_jobs} active)");

@@ -85,11 +85,12 @@ pub fn node_state(state: NodeState) -> &'static str {
 }
 
 /// `PROCS: 8  MEM: 23G  SWAP: 23G  gpu: 2`, without what is zero.
-pub fn amounts(resources: &Resources, swap: Bytes) -> String {
+pub fn amounts(resources: &Resources, swap: Bytes, disk: Bytes) -> String {
     let own = [
         ("PROCS", resources.cores.to_string()),
         ("MEM", size(resources.memory)),
         ("SWAP", size(swap)),
+        ("DISK", size(disk)),
     ];
     let gres = resources.gres.iter().map(|(name, count)| (name.as_str(), count.to_string()));
     let present = own.into_iter().chain(gres).filter(|(_, figure)| figure != "0");

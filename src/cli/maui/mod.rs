@@ -1,5 +1,6 @@
 //! What Maui's commands share: their common options, and the way to the scheduler.
 
+mod failure;
 pub mod format;
 mod page;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod verdicts;
 use std::process::ExitCode;
 
 use anyhow::Context;
+pub use failure::{NoServer, Refusal, misuse};
 pub use page::Page;
 pub(crate) use page::put;
 use serde::Serialize;
@@ -16,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::client::{Client, ClientError};
 use super::output;
-use crate::batch::maui::configuration::Reconfigured;
+use crate::batch::maui::configuration::{Premises, Reconfigured};
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
 use crate::sched::Level;
 use crate::wire::{Answer, Body};
@@ -52,18 +54,6 @@ pub fn policy_level(word: &str) -> anyhow::Result<Option<Level>> {
     }
 }
 
-/// The server's "no".
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-impl Refusal {
-    /// As Maui's commands report it.
-    pub fn report(&self, command: &str) -> String {
-        format!("ERROR:    '{command}' failed\nERROR:  {}\n", output::printable(&self.0))
-    }
-}
-
 impl Common {
     pub fn ask<Q: Question>(&self, question: Q) -> anyhow::Result<Q::Answer> {
         self.send(&question.into())
@@ -77,14 +67,21 @@ impl Common {
         self.send(&Message::Daemon(request))
     }
 
+    pub fn locate(&self) -> anyhow::Result<Premises> {
+        self.send(&Message::Locate)
+    }
+
     fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {
-        let mut client = Client::connect(self.host.as_deref())?;
+        let mut client = Client::connect(self.host.as_deref()).map_err(|error| match error {
+            ClientError::Unreachable { server, cause } => NoServer { server, cause }.into(),
+            other => anyhow::Error::from(other),
+        })?;
         match client.call(Body::Scheduler { json: serde_json::to_string(message)? }, None) {
             Ok(Answer::Text(json)) => {
                 serde_json::from_str(&json).context("cannot read the server's answer")
             }
             Ok(_) => Err(client.unexpected().into()),
-            Err(ClientError::Rejected(refusal)) => Err(Refusal(refusal.detail().into()).into()),
+            Err(ClientError::Rejected(refusal)) => Err(Refusal(refusal).into()),
             Err(error) => Err(error.into()),
         }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Outcome, Row};
 use crate::policy::draft::Draft;
 use crate::policy::reader::Entry;
-use crate::policy::{Accrual, Backfill, BackfillMetric, Bucket, Keeping, Threshold};
+use crate::policy::{Accrual, Backfill, BackfillMetric, BackfillOrder, Bucket, Keeping, Threshold};
 use crate::syntax::Diagnostic;
 use crate::syntax::values;
 
@@ -85,11 +85,15 @@ pub const PLAIN: &[Row] = &[
         [
             "`RANDOM`, `DURATION` or `HWDURATION`",
             "`RANDOM`",
-            "The order of backfill under `PREEMPT`: by priority, or with either other word shortest first.",
+            "The order of backfill under `PREEMPT`: by priority, shortest walltime first, or that scaled by how much of their walltimes the user's jobs have used.",
         ],
         |draft, entry| {
-            let orders = [("RANDOM", false), ("DURATION", true), ("HWDURATION", true)];
-            draft.policy.backfill.shortest_first = one_of(entry, &orders)?;
+            let orders = [
+                ("RANDOM", BackfillOrder::Priority),
+                ("DURATION", BackfillOrder::Walltime),
+                ("HWDURATION", BackfillOrder::LikelyDuration),
+            ];
+            draft.policy.backfill.order = one_of(entry, &orders)?;
             Ok(())
         },
     ),

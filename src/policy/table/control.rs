@@ -64,7 +64,7 @@ pub const PLAIN: &[Row] = &[
         [
             "`REQUEUE`, `SUSPEND`, `CHECKPOINT` or `OVERCOMMIT`",
             "`REQUEUE`",
-            "What is done to a preempted job. `CHECKPOINT` comes to `REQUEUE`.",
+            "What is done to a preempted job. Under `CHECKPOINT` no job gives way, as on a Torque without BLCR.",
         ],
         preemption,
     ),
@@ -126,7 +126,10 @@ fn preemption(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     if draft.policy.control.preemption == Preemption::Checkpoint {
         entry.changed("a cancelled job ends; Maui held and released it instead");
         let warning = entry.value.span.warning("jobs are not checkpointed");
-        entry.warn(warning.help("a preempted job is requeued, and starts from its beginning"));
+        entry.warn(
+            warning
+                .help("none is preempted, as on a Torque without BLCR; write REQUEUE or SUSPEND"),
+        );
     }
     Ok(())
 }

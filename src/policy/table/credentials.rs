@@ -14,9 +14,7 @@ use super::{Manual, Outcome, Row};
 use crate::model::{Credential, CredentialKind, NodeAccess, QosName, Seconds};
 use crate::policy::draft::Draft;
 use crate::policy::reader::{Entry, Notes};
-use crate::policy::{
-    CredentialPolicy, CredentialSettings, FairshareMode, FairshareTarget, Measure,
-};
+use crate::policy::{CredentialSettings, FairshareMode, FairshareTarget, Measure, Policy};
 use crate::syntax::values::{self, Word};
 use crate::syntax::{Diagnostic, Span};
 
@@ -30,6 +28,16 @@ pub struct CredentialDraft {
     old_limits: old_limits::OldLimits,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mention {
+    /// In the index of `CLASSCFG`, or in a `CLASSLIST`.
+    Class,
+    /// In the index of `QOSCFG` or of an old `QOS*` line.
+    DefinedQos,
+    ListedQos,
+    Partition,
+}
+
 /// Only in upper case, since many a queue is called `default`.
 const DEFAULT: &str = "DEFAULT";
 
@@ -39,6 +47,12 @@ impl Draft {
         if kind == CredentialKind::Class && name == DEFAULT {
             self.credentials.class_defaults.push(index.span.clone());
         }
+        let mention = match kind {
+            CredentialKind::Class => Some(Mention::Class),
+            CredentialKind::Qos => Some(Mention::DefinedQos),
+            _ => None,
+        };
+        self.policy.mentions.extend(mention.map(|it| (it, index.clone())));
         self.credentials.current = Some(Credential::new(kind, name));
         self.credential();
         Ok(())
@@ -72,15 +86,25 @@ impl Draft {
             true => QosName::DEFAULT,
             false => values::name(entry.index, "the name of a QOS")?,
         };
+        self.policy.mentions.push((Mention::DefinedQos, entry.index.clone()));
         Ok(self.credentials.old_qos.entry(qos).or_default())
     }
 }
 
 impl CredentialDraft {
-    pub fn finish(&mut self, policy: &mut CredentialPolicy, notes: &mut Notes) {
+    pub fn finish(&mut self, policy: &mut Policy, notes: &mut Notes) {
+        let Policy { credentials: policy, mentions, .. } = policy;
         for span in &self.class_defaults {
             notes
                 .changed(span, "CLASSCFG[DEFAULT] holds for every queue; in Maui it held for none");
+        }
+        for (place, (mention, name)) in mentions.iter().enumerate() {
+            let kind = match mention {
+                Mention::Class => CredentialKind::Class,
+                Mention::DefinedQos | Mention::ListedQos => CredentialKind::Qos,
+                Mention::Partition => continue,
+            };
+            policy.places.entry(Credential::new(kind, &name.text)).or_insert(place);
         }
         self.old_limits.finish(policy);
         for (qos, old) in self.old_qos.drain() {

@@ -19,7 +19,7 @@ mod priority;
 mod records;
 mod standing;
 
-pub use credentials::CredentialDraft;
+pub use credentials::{CredentialDraft, Mention};
 pub use document::manual;
 pub use gres::counted;
 

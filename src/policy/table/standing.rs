@@ -403,7 +403,17 @@ fn admit(draft: &mut Draft, name: &Word, entries: impl IntoIterator<Item = AclEn
 }
 
 fn list(draft: &mut Draft, entry: &mut Entry, kind: CredentialKind) -> Outcome {
-    admit(draft, entry.index, reserving::names(entry.value, kind, entry.warnings())?)
+    let entries = reserving::names(entry.value, kind, entry.warnings())?;
+    for it in &entries {
+        if let AclTest::Class(name) = &it.test {
+            let written = entry.value.text.matches(name.as_str()).next();
+            draft
+                .policy
+                .mentions
+                .extend(written.map(|it| (super::Mention::Class, entry.value.part(it))));
+        }
+    }
+    admit(draft, entry.index, entries)
 }
 
 fn max_time(draft: &mut Draft, entry: &mut Entry) -> Outcome {

@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 
 use super::{Breach, Level, Origin};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
-use crate::model::{Credential, Credentials, Key, QueueName, Settings};
+use crate::model::{
+    Credential, Credentials, Job, JobFlag, Key, NodeAccess, Options, QueueName, Settings,
+};
 use crate::policy::{Layers, Limit, Measure, Policy, Reach};
-use crate::sched::{View, Wait};
+use crate::sched::{Inventory, View, Wait};
 
 /// A limit of maui.cfg, of a queue or of the server.
 #[derive(Clone)]
@@ -109,6 +111,7 @@ impl Rule {
 
 pub struct Profile {
     credentials: Credentials,
+    least_access: NodeAccess,
     pub closed_qos: Option<Wait>,
     /// Those on a single job come first, since waiting cannot mend them.
     pub starting: Vec<Rule>,
@@ -118,11 +121,21 @@ pub struct Profile {
     pub counts_hosts: SmallVec<[usize; 4]>,
 }
 
+impl Profile {
+    /// As [`View::access`], without a look at the job's terms.
+    pub fn access(&self, job: &Job) -> NodeAccess {
+        let is_dedicated = job.request.options.flags.contains(JobFlag::DedicatedNode);
+        let flagged = if is_dedicated { NodeAccess::SingleJob } else { NodeAccess::Shared };
+        self.least_access.max(job.request.access).max(flagged)
+    }
+}
+
 /// Whose jobs a tally adds up: those of a credential, or all, and among them those of another.
 type Dimensions = (Option<CredentialKind>, Option<CredentialKind>);
 
 pub struct Directory {
     policy: Arc<Policy>,
+    inventory: Arc<Inventory>,
     pub limits_running_jobs: bool,
     pub limits_idle_jobs: bool,
     /// Those that some limit has, and those that a limit on nodes has.
@@ -169,6 +182,7 @@ impl Directory {
         }
         Self {
             policy: view.policy.clone(),
+            inventory: view.inventory.clone(),
             limits_running_jobs,
             limits_idle_jobs,
             dimensions,
@@ -222,8 +236,10 @@ impl Directory {
             }
         });
         let on_hosts = tallies.iter().filter(|(it, _)| self.host_dimensions.contains(it));
+        let terms = self.policy.credentials.terms(credentials, &Options::default());
         Profile {
             credentials: credentials.clone(),
+            least_access: self.inventory.least_access(&terms),
             closed_qos: self.closed_qos(credentials, layers),
             starting,
             idle,

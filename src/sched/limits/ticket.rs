@@ -50,7 +50,8 @@ impl Ticket {
 impl Throttle<'_> {
     /// `profile` is that of the job's credentials.
     pub fn ticket(&self, job: &Job, profile: Rc<Profile>) -> Ticket {
-        let asked = std::array::from_fn(|at| self.asked(job, Measure::VARIANTS[at]));
+        let access = profile.access(job);
+        let asked = std::array::from_fn(|at| self.asked(job, access, Measure::VARIANTS[at]));
         Ticket { profile, asked }
     }
 

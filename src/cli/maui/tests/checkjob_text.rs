@@ -23,6 +23,9 @@ fn checkjob_shows_a_running_job() {
     Opsys: [NONE]  Arch: [NONE]  Features: [NONE]
     Exec:  ''  ExecSize: 0  ImageSize: 0
     Dedicated Resources Per Task: PROCS: 1
+    Utilized Resources Per Task:  [NONE]
+    Avg Util Resources Per Task:  PROCS: 0.00
+    Max Util Resources Per Task:  [NONE]
     NodeAccess: SHARED
     TasksPerNode: 8  NodeCount: 1
     Allocated Nodes:
@@ -178,4 +181,30 @@ fn checkjob_looks_past_the_limits_that_its_level_leaves_out() {
     };
     assert_eq!(verdicts("USERCFG[bob] MAXJOB=1,2"), [false, true, true]);
     assert_eq!(verdicts("USERCFG[bob] MAXJOB=1"), [false, false, true]);
+}
+
+#[test]
+fn checkjob_gives_the_request_and_a_verdict_for_each_partition_as_maui_does() {
+    let mut bench = Bench::new("n1 np=4 ib\nn2 np=4\nn3", "NODECFG[n3] PARTITION=east");
+    bench.submit("-h -l nodes=n1:ppn=2+n2,mem=600mb,pvmem=300mb,file=100mb,opsys=linux");
+    bench.submit("-h -l nodes=1:ppn=2,pmem=50mb -W x=NODESET:ONEOF:FEATURE:ib");
+    let starts = ["Req", "Net", "Opsys", "Dedicated", "NodeSet", "NodeCount", "TasksPer", "cannot"];
+    let sheets = ["checkjob -v 0", "checkjob -v 1"].map(|it| lines(&bench, it, &starts));
+    assert_snapshot!(sheets.join("\n"), @r"
+    Req[0]  TaskCount: 3  Partition: ALL
+    Network: [NONE]  Memory >= 0  Disk >= 100M  Swap >= 300M
+    Opsys: linux  Arch: [NONE]  Features: [NONE]
+    Dedicated Resources Per Task: PROCS: 1  MEM: 200M  SWAP: 300M  DISK: 100M
+    NodeCount: 2
+    cannot select job 0 for partition DEFAULT (non-idle state 'Hold')
+    cannot select job 0 for partition east (non-idle state 'Hold')
+    Req[0]  TaskCount: 2  Partition: ALL
+    Network: [NONE]  Memory >= 50M  Disk >= 0  Swap >= 0
+    Opsys: [NONE]  Arch: [NONE]  Features: [NONE]
+    Dedicated Resources Per Task: PROCS: 1  MEM: 50M
+    NodeSet=ONEOF:FEATURE:ib
+    TasksPerNode: 2  NodeCount: 1
+    cannot select job 1 for partition DEFAULT (non-idle state 'Hold')
+    cannot select job 1 for partition east (non-idle state 'Hold')
+    ");
 }

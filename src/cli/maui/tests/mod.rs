@@ -114,6 +114,20 @@ fn checknode_times_each_state() {
 }
 
 #[test]
+fn checknode_shows_the_settings_of_nodecfg() {
+    let config = "NODECFG[n1] MAXLOAD=90 MAXJOB=3 NODETYPE=fast PROCSPEED=2400 CFGDISK=500";
+    let starts = ["Configured", "Speed", "Location", "NodeType", "Policies"];
+    assert_eq!(
+        lines(&Bench::new("n1", config), "checknode -v n1", &starts),
+        "Configured Resources: PROCS: 1  MEM: 64G  DISK: 500M\n\
+         Speed:      1.00  Load:       0.000 (MaxLoad: 90.00) (ProcSpeed: 2400)\n\
+         Location:   Partition: DEFAULT  Frame/Slot:  1/1\n\
+         NodeType:   fast\n\
+         Policies:   MAXJOB=3  "
+    );
+}
+
+#[test]
 fn stranded_and_retried_jobs_are_blocked() {
     let mut bench = Bench::new("n1 np=4\nn2 np=1", "");
     bench.qmgr("set server scheduling = False").unwrap();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Mention::{self, ListedQos, Partition};
 use super::{DEFAULT, Manual, Outcome, Row};
 use crate::model::PartitionName;
 use crate::policy::draft::Draft;
@@ -19,35 +20,49 @@ const PDEF: Manual = ["name", "`DEFAULT`", "The partition to try first. It joins
 pub const QOS: &[Row] = &[
     Row::new("QLIST", QLIST, |draft, entry| {
         note_mark(draft, entry);
-        list(&mut draft.credential().qos, entry)
+        list(&mut mention(draft, entry, ListedQos)?.credential().qos, entry)
     }),
     Row::new("QDEF", QDEF, |draft, entry| {
         note_mark(draft, entry);
-        default(&mut draft.credential().qos, entry)
+        default(&mut mention(draft, entry, ListedQos)?.credential().qos, entry)
     }),
 ];
 
 pub const PARTITIONS: &[Row] = &[
     Row::new("PLIST", PLIST, |draft, entry| {
         draft.note_inherited(entry);
-        partitions(&mut draft.credential().partitions, entry)
+        partitions(&mut mention(draft, entry, Partition)?.credential().partitions, entry)
     }),
     Row::new("PDEF", PDEF, |draft, entry| {
         draft.note_inherited(entry);
-        default(&mut draft.credential().partitions, entry)
+        default(&mut mention(draft, entry, Partition)?.credential().partitions, entry)
     }),
 ];
 
 pub const SYSCFG: &[Row] = &[
-    Row::new("QLIST", QLIST, |draft, entry| list(&mut draft.policy.credentials.system.qos, entry)),
-    Row::new("QDEF", QDEF, |draft, entry| default(&mut draft.policy.credentials.system.qos, entry)),
+    Row::new("QLIST", QLIST, |draft, entry| {
+        list(&mut mention(draft, entry, ListedQos)?.policy.credentials.system.qos, entry)
+    }),
+    Row::new("QDEF", QDEF, |draft, entry| {
+        default(&mut mention(draft, entry, ListedQos)?.policy.credentials.system.qos, entry)
+    }),
     Row::new("PLIST", PLIST, |draft, entry| {
-        partitions(&mut draft.policy.credentials.system.partitions, entry)
+        let system = &mut mention(draft, entry, Partition)?.policy.credentials.system;
+        partitions(&mut system.partitions, entry)
     }),
     Row::new("PDEF", PDEF, |draft, entry| {
-        default(&mut draft.policy.credentials.system.partitions, entry)
+        default(&mut mention(draft, entry, Partition)?.policy.credentials.system.partitions, entry)
     }),
 ];
+
+fn mention<'a>(
+    draft: &'a mut Draft,
+    entry: &Entry,
+    kind: Mention,
+) -> Result<&'a mut Draft, Diagnostic> {
+    draft.policy.mentions.extend(names(entry.value)?.into_iter().map(|name| (kind, name)));
+    Ok(draft)
+}
 
 fn note_mark(draft: &Draft, entry: &mut Entry) {
     if mode(entry.value).is_some() && draft.current().name() == DEFAULT {
@@ -61,14 +76,15 @@ fn mode(value: &Word) -> Option<AccessMode> {
 }
 
 /// Old files number their levels, and write ranges of them.
-fn names(value: &Word) -> Result<Vec<String>, Diagnostic> {
+fn names(value: &Word) -> Result<Vec<Word>, Diagnostic> {
     let mut names = Vec::new();
     for item in value.split(&[',', ':', '&', '^']).iter().filter(|item| !item.is("[NONE]")) {
         match item.text.split_once('-').map(|(first, last)| (first.parse(), last.parse())) {
             Some((Ok::<u8, _>(first), Ok(last))) => {
-                names.extend((first..=last).map(|number| number.to_string()));
+                let word = |number: u8| Word { text: number.to_string(), span: item.span.clone() };
+                names.extend((first..=last).map(word));
             }
-            _ => names.push(values::name(item, "a name")?),
+            _ => names.push(values::name::<&str>(item, "a name").map(|_| item.clone())?),
         }
     }
     Ok(names)
@@ -78,7 +94,8 @@ fn list<T>(list: &mut AccessList<T>, entry: &mut Entry) -> Outcome
 where
     T: Ord + Clone + for<'a> From<&'a str>,
 {
-    let mut listed: BTreeSet<T> = names(entry.value)?.iter().map(|name| T::from(name)).collect();
+    let mut listed: BTreeSet<T> =
+        names(entry.value)?.iter().map(|name| T::from(&name.text)).collect();
     if !listed.is_empty() {
         listed.extend(list.default.clone());
     }
@@ -106,8 +123,8 @@ where
         None if list.mode == AccessMode::Union => {}
         None => entry.changed("the `&` or `^` of the list stays; in Maui this took it away"),
     }
-    list.names.iter_mut().for_each(|names| names.extend([T::from(name)]));
-    list.default = Some(T::from(name));
+    list.names.iter_mut().for_each(|names| names.extend([T::from(&name.text)]));
+    list.default = Some(T::from(&name.text));
     list.origin.get_or_insert_with(|| entry.name.span.line());
     Ok(())
 }

@@ -1,0 +1,56 @@
+//! Limits on nodes, for a job whose placement decides how many it takes.
+
+use std::cmp::Reverse;
+
+use super::{Level, Throttle};
+use crate::model::{Allocation, Job};
+use crate::policy::{Measure, Reach};
+use crate::sched::board::Candidate;
+use crate::sched::timeline::Layer;
+use crate::sched::{HostIndex, Pass, Wait};
+
+impl Throttle<'_> {
+    /// How many hosts the job may take, if `hosts` are too many, and the limit that says so.
+    pub(in crate::sched) fn overspread(
+        &self,
+        job: &Job,
+        hosts: u64,
+        level: Level,
+    ) -> Option<(u64, Wait)> {
+        let profile = self.profile(job);
+        let on_nodes = profile.starting.iter().filter(|rule| rule.bound.measure == Measure::Nodes);
+        let rooms = on_nodes.map(|rule| {
+            let bound = &rule.bound;
+            let is_total = bound.reach != Reach::EachJob;
+            let used = if is_total { self.running.get(rule.tally, Measure::Nodes) } else { 0 };
+            let most = if level == Level::Soft { bound.soft } else { bound.hard };
+            (most.saturating_sub(used), used, rule)
+        });
+        let (room, used, rule) = rooms.min_by_key(|it| it.0).filter(|it| it.0 < hosts)?;
+        Some((room, Wait::Limit(Box::new(rule.breach(&job.credentials, used, hosts)))))
+    }
+}
+
+impl Pass<'_> {
+    /// `allocation`, or where that takes too many nodes, one on the emptiest of `hosts`.
+    pub(in crate::sched) fn within_node_limits(
+        &self,
+        candidate: &Candidate,
+        hosts: &[HostIndex],
+        allocation: Allocation,
+        level: Level,
+    ) -> Result<Allocation, Wait> {
+        let taken = allocation.hosts.len() as u64;
+        let Some((room, wait)) = self.throttle.overspread(candidate.job, taken, level) else {
+            return Ok(allocation);
+        };
+        let mut hosts = self.board.suitable(candidate, hosts);
+        hosts.sort_by_cached_key(|host| {
+            let offer = self.board.offer(candidate, *host, self.now, Layer::PlannedJobs);
+            Reverse(candidate.demand.most_tasks_within(&offer))
+        });
+        hosts.truncate(room as usize);
+        hosts.sort();
+        self.allocate(candidate, &hosts, Layer::PlannedJobs).ok_or(wait)
+    }
+}
