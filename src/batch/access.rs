@@ -2,10 +2,11 @@
 
 use smol_str::SmolStr;
 
-use crate::model::{HostName, Job, Key, Settings, UserName};
+use super::submission::checked_text;
+use crate::model::{HostName, Job, JobAttribute, Key, Settings, UserName};
 use crate::policy::AdminLevel;
 use crate::sched::View;
-use crate::wire::{Code, Rejection};
+use crate::wire::{Attribute, Code, Rejection};
 
 /// A user whose identity the daemon has established.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +65,23 @@ impl Caller {
         let list = if role == Role::Manager { "managers" } else { "operators or managers" };
         let detail = || format!("{}@{} is not one of the server's {list}", self.user, self.host);
         (self.role(view) >= role).then_some(()).ok_or_else(|| refused(&detail()))
+    }
+
+    /// Whose job a submission makes: the caller's, or with `-P` that of the user whom a manager names.
+    pub fn acting_for(self, attributes: &[Attribute], view: &View) -> Result<Self, Rejection> {
+        let Some(proxy) = Attribute::find(attributes, JobAttribute::ProxyUser.into()) else {
+            return Ok(self);
+        };
+        let user = UserName::from(checked_text(proxy)?.split(':').next().unwrap_or_default());
+        match (user == self.user, self.role(view), self.standing) {
+            (true, ..) => Ok(self),
+            (_, Role::Manager, Standing::Owner) => Ok(Self { user, standing: Standing::Local, ..self }),
+            (_, Role::Manager, _) => Ok(Self { user, ..self }),
+            _ => Err(Code::BAD_USER.because(format!(
+                "User '{}' is attempting to submit a proxy job for user '{user}' but is not a manager",
+                self.user
+            ))),
+        }
     }
 
     pub fn owns(&self, job: &Job) -> bool {

@@ -15,7 +15,7 @@ pub fn file_name(now: Timestamp, zone: &Zone) -> String {
 pub fn record(step: &Step, job: &Job, view: &View, now: Timestamp) -> Option<String> {
     let mut fields = Fields::default();
     let kind = match step {
-        Step::Submitted => {
+        Step::Submitted | Step::Moved => {
             fields.add("queue", &job.credentials.class);
             'Q'
         }

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use bstr::BString;
 use itertools::Itertools;
-use smol_str::SmolStr;
 
 use super::access::{self, Caller, Role, Standing};
 use super::gres::SPELLINGS;
 use super::resolve::resolve;
 use super::resources::{self, ResourceList};
+use super::routing::{self, Occupancy, Route, Routing};
 use super::submission::Submitted;
 use super::tasks::Tasks;
 use super::{Batch, Setup};
 use crate::model::{
     Credentials, GroupName, Hold, Job, JobAttribute, JobId, JobState, Key, QosName, Queue,
-    QueueName, QueueType, Timestamp,
+    Timestamp, UserName,
 };
 use crate::sched::View;
 use crate::syntax::closest;
@@ -53,23 +53,27 @@ impl Batch {
         }
         let group = submitter.chosen_group(submitted.description.get(JobAttribute::GroupList))?;
         let entry = entry_queue(view, destination)?;
-        let routing = Routing { view, submitter, group: &group };
-        let (queue, resources) =
-            routing.follow(entry, submitted.resources.clone(), &mut Vec::new())?;
-        let credentials = Credentials {
+        let array = super::arrays::requested(&submitted.description, &view.cluster.settings)?;
+        let (count, occupancy) =
+            (array.as_ref().map_or(1, |it| it.0.count()), &Occupancy::default());
+        check_user_total(view, &caller.user, count, occupancy)?;
+        let credentials = &Credentials {
             user: caller.user.clone(),
-            group: group.clone(),
+            group,
             account: submitted.account.take(),
-            class: queue.name.clone(),
+            class: entry.name.clone(),
             qos: QosName::DEFAULT,
         };
+        let description = &submitted.description;
+        let routing = Routing { view, submitter, credentials, description, count, occupancy };
+        let Route { queue, resources, delay } = routing.from(entry, &submitted.resources)?;
+        let credentials = Credentials { class: queue.name.clone(), ..credentials.clone() };
         let request = resolve(&resources, &mut submitted.description, &credentials, queue, view)?;
 
         let id = view.cluster.next_job;
         if id.0 >= JobId::LAST_NUMBER {
             return Err(Code::SYSTEM.because("the server has used up its job numbers"));
         }
-        let array = super::arrays::requested(&submitted.description, &view.cluster.settings)?;
         let id = if array.is_some() { id.as_array() } else { id };
         submitted.complete_paths(id, &caller.host);
         let variables = submitted.variables(&entry.name, &view.cluster.server, &caller.host);
@@ -96,6 +100,9 @@ impl Batch {
             let dependencies = super::depend::read(text, &job, &view.cluster)?;
             Arc::make_mut(&mut job.description).dependencies = dependencies;
         }
+        if let Some(why) = routing::kept_back(entry, &job, now).or(delay) {
+            routing::detain(&mut job, entry, submitter, why);
+        }
         self.view.cluster.next_job = JobId(id.number() + 1);
         Ok(Admitted { job, variables })
     }
@@ -108,8 +115,20 @@ impl Batch {
         }
         let lists_host =
             |key| access::admits(settings.list(key), |it| access::host_matches(it, host));
-        let from_node = settings.flag(Key::AllowNodeSubmit) && self.view.node(host).is_some();
-        if *standing == Standing::Remote && !(lists_host(Key::SubmitHosts) || from_node) {
+        let from_node = settings.flag(Key::AllowNodeSubmit)
+            && self.view.node(host).is_some()
+            && !lists_host(Key::NodeSubmitExceptions);
+        let is_own_group = |entry: &str| {
+            entry.split_once('@').is_some_and(|(group, pattern)| {
+                submitter.groups().any(|it| it.as_str() == group)
+                    && access::host_matches(pattern, host)
+            })
+        };
+        let may_submit = lists_host(Key::SubmitHosts)
+            || from_node
+            || caller.is_in(settings.list(Key::AclUserHosts))
+            || access::admits(settings.list(Key::AclGroupHosts), is_own_group);
+        if *standing == Standing::Remote && !may_submit {
             let way_out = format!("a manager can allow it: set server submit_hosts += {host}");
             return Err(Code::BAD_USER.because(format!("{host} is not a submit host; {way_out}")));
         }
@@ -128,7 +147,7 @@ impl Batch {
 }
 
 impl Submitter {
-    fn groups(&self) -> impl Iterator<Item = &GroupName> {
+    pub(super) fn groups(&self) -> impl Iterator<Item = &GroupName> {
         [&self.group].into_iter().chain(&self.other_groups)
     }
 
@@ -146,22 +165,36 @@ impl Submitter {
 /// The execution queue that takes a job which is moved to `destination`, and its resources there.
 pub(super) fn route<'a>(
     view: &'a View,
-    submitter: &'a Submitter,
-    group: &'a GroupName,
+    submitter: &Submitter,
+    job: &Job,
     destination: &str,
     resources: ResourceList,
 ) -> Result<(&'a Queue, ResourceList), Rejection> {
-    let entry = entry_queue(view, destination)?;
-    Routing { view, submitter, group }.follow(entry, resources, &mut Vec::new())
+    let credentials =
+        &Credentials { group: job.effective_group().clone(), ..job.credentials.clone() };
+    let (description, occupancy) = (&*job.description, &Occupancy::default());
+    let count = if job.id.is_array() { view.cluster.member_count(job.id).waiting } else { 1 };
+    let routing = Routing { view, submitter, credentials, description, count, occupancy };
+    match routing.from(entry_queue(view, destination)?, &resources)? {
+        Route { delay: Some(why), .. } => Err(Code::NOT_ROUTABLE.because(why)),
+        Route { queue, resources, .. } => Ok((queue, resources)),
+    }
 }
 
-pub(super) fn check_limits(
+/// The server's `max_user_queuable`.
+fn check_user_total(
     view: &View,
-    submitter: &Submitter,
-    queue: &Queue,
-    resources: &ResourceList,
+    user: &UserName,
+    count: u64,
+    occupancy: &Occupancy,
 ) -> Result<(), Rejection> {
-    Routing { view, submitter, group: &submitter.group }.check_limits(queue, resources)
+    match view.cluster.settings.count(Key::MaxUserQueuable).filter(|most| *most > 0) {
+        Some(most) if occupancy.of(&view.cluster, None, Some(user)) + count > most => {
+            let detail = format!("{user} may have {most} jobs on the server (max_user_queuable)");
+            Err(Code::USER_QUEUE_FULL.because(detail))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn entry_queue<'a>(view: &'a View, destination: &str) -> Result<&'a Queue, Rejection> {
@@ -185,108 +218,38 @@ fn entry_queue<'a>(view: &'a View, destination: &str) -> Result<&'a Queue, Rejec
     Ok(queue)
 }
 
-struct Routing<'a> {
-    view: &'a View,
-    submitter: &'a Submitter,
-    group: &'a GroupName,
-}
-
-impl<'a> Routing<'a> {
-    /// The execution queue that takes the job, and its resources with the defaults of the way there.
-    fn follow(
-        &self,
-        queue: &'a Queue,
-        mut resources: ResourceList,
-        path: &mut Vec<&'a QueueName>,
-    ) -> Result<(&'a Queue, ResourceList), Rejection> {
-        let name = &queue.name;
-        let kind = queue.kind().ok_or_else(|| {
-            let way_out = format!("a manager can set queue {name} queue_type = Execution");
-            Code::QUEUE_DISABLED.because(format!("queue {name} has no type; {way_out}"))
-        })?;
-        self.check_access(queue)?;
-        self.check_limits(queue, &resources)?;
-        if kind == QueueType::Execution {
-            return Ok((queue, resources));
-        }
-        if !queue.settings.flag(Key::Started) {
-            return Err(Code::QUEUE_DISABLED.because(format!("routing queue {name} is stopped")));
-        }
-        resources.fill_in(queue.settings.resources(Key::ResourcesDefault));
-        // Each routing queue is tried once, so that a loop of them ends.
-        path.push(name);
-        let mut refusals = Vec::new();
-        for destination in queue.settings.list(Key::RouteDestinations) {
-            let next = self.view.cluster.queue(&local_name(destination));
-            match next.filter(|next| !path.contains(&&next.name)) {
-                None => refusals.push(format!("{destination} is unknown or was tried")),
-                Some(next) => match self.follow(next, resources.clone(), path) {
-                    Ok(found) => return Ok(found),
-                    Err(refusal) => refusals.push(refusal.detail().to_owned()),
-                },
-            }
-        }
-        let detail = format!("no destination of queue {name} takes it: {}", refusals.join("; "));
-        Err(Code::NOT_ROUTABLE.because(detail))
-    }
-
-    fn check_access(&self, queue: &Queue) -> Result<(), Rejection> {
-        let (name, settings, caller) = (&queue.name, &queue.settings, &self.submitter.caller);
-        if !settings.flag(Key::Enabled) {
-            let detail = format!("queue {name} takes no jobs now (enabled = False)");
-            return Err(Code::QUEUE_DISABLED.because(detail));
-        }
-        let passes = |switch, list, matches: &dyn Fn(&str) -> bool| {
-            !settings.flag(switch) || access::admits(settings.list(list), matches)
+/// As in Torque, limits judge what a job brings to a queue, not the queue's own defaults.
+pub(super) fn check_limits(
+    view: &View,
+    queue: &Queue,
+    resources: &ResourceList,
+) -> Result<(), Rejection> {
+    let tasks = Tasks::read(resources, &view.inventory)?;
+    let asked = |name: &str| match name {
+        // A limit that bound one spelling of a GPU request would only mislead.
+        _ if SPELLINGS.contains(&name) => None,
+        "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
+        "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),
+        "procct" => Some((tasks.task_count(), tasks.task_count().to_string())),
+        _ => resources.number(name).zip(resources.get(name).map(Into::into)),
+    };
+    let own = |key| queue.settings.resources(key).map(move |limit| (key, limit));
+    let of_server = view.cluster.settings.resources(Key::ResourcesMax);
+    let maxima = own(Key::ResourcesMax).chain(of_server.map(|it| (Key::ResourcesMax, it)));
+    for (key, (name, limit)) in maxima.unique_by(|it| it.1.0).chain(own(Key::ResourcesMin)) {
+        let (Some((asked, shown)), Some(bound)) = (asked(name), resources::magnitude(name, limit))
+        else {
+            continue;
         };
-        let (list, whom) = if !caller.passes_user_list(settings) {
-            (Key::AclUsers, caller.user.as_str())
-        } else if !passes(Key::AclGroupEnable, Key::AclGroups, &|it| it == self.group.as_str()) {
-            (Key::AclGroups, self.group.as_str())
-        } else if !passes(Key::AclHostEnable, Key::AclHosts, &|it| {
-            access::host_matches(it, &caller.host)
-        }) {
-            (Key::AclHosts, caller.host.as_str())
-        } else {
-            return Ok(());
+        let side = match key {
+            Key::ResourcesMax if asked > bound => "most",
+            Key::ResourcesMin if asked < bound => "least",
+            _ => continue,
         };
-        Err(Code::QUEUE_ACCESS.because(format!("{whom} is not in the {list} of queue {name}")))
-    }
-
-    /// As in Torque, limits judge what a job brings to a queue, not the queue's own defaults.
-    fn check_limits(&self, queue: &Queue, resources: &ResourceList) -> Result<(), Rejection> {
-        let tasks = Tasks::read(resources, &self.view.inventory)?;
-        let asked = |name: &str| match name {
-            // A limit that bound one spelling of a GPU request would only mislead.
-            _ if SPELLINGS.contains(&name) => None,
-            "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
-            "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),
-            "procct" => Some((tasks.task_count(), tasks.task_count().to_string())),
-            _ => resources.number(name).zip(resources.get(name).map(Into::into)),
-        };
-        let own = |key| queue.settings.resources(key).map(move |limit| (key, limit));
-        let of_server = self.view.cluster.settings.resources(Key::ResourcesMax);
-        let maxima = own(Key::ResourcesMax).chain(of_server.map(|it| (Key::ResourcesMax, it)));
-        for (key, (name, limit)) in maxima.unique_by(|it| it.1.0).chain(own(Key::ResourcesMin)) {
-            let (Some((asked, shown)), Some(bound)) =
-                (asked(name), resources::magnitude(name, limit))
-            else {
-                continue;
-            };
-            let side = match key {
-                Key::ResourcesMax if asked > bound => "most",
-                Key::ResourcesMin if asked < bound => "least",
-                _ => continue,
-            };
-            let queue = &queue.name;
-            return Err(Code::EXCEEDS_LIMITS.because(format!(
+        let queue = &queue.name;
+        return Err(Code::EXCEEDS_LIMITS.because(format!(
                 "the job asks for {name}={shown}, and queue {queue} takes at {side} {limit} ({key}.{name})"
             )));
-        }
-        Ok(())
     }
-}
-
-fn local_name(destination: &SmolStr) -> QueueName {
-    destination.split('@').next().unwrap_or_default().into()
+    Ok(())
 }

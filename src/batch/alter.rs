@@ -145,7 +145,7 @@ impl Changes {
         }
         let (resources, queue) = (self.resources(settled_resources(job)), queue_of(job, view)?);
         if self.touch_resources() && caller.role(view) == Role::User {
-            admission::check_limits(view, owner, queue, &resources)?;
+            admission::check_limits(view, queue, &resources)?;
         }
         readmitted(job, altered, &resources, queue, owner, view)
     }
@@ -343,12 +343,16 @@ fn settled_resources(job: &Job) -> ResourceList {
 /// The defaults of the old queue stay behind.
 fn moved(job: &Job, queue: &str, owner: &Submitter, view: &View) -> Result<Job, Rejection> {
     let own = ResourceList(job.description.own_and_inherited().0.to_vec());
-    let (queue, resources) = admission::route(view, owner, job.effective_group(), queue, own)?;
-    readmitted(job, job.clone(), &resources, queue, owner, view)
+    let (queue, resources) = admission::route(view, owner, job, queue, own)?;
+    let mut moved = readmitted(job, job.clone(), &resources, queue, owner, view)?;
+    if moved.holds.remove(&Hold::Routing) {
+        moved.comment = None;
+    }
+    Ok(moved)
 }
 
 /// `job`, which was `before`, with the request and the credentials that qsub would now give it.
-fn readmitted(
+pub(super) fn readmitted(
     before: &Job,
     mut job: Job,
     resources: &ResourceList,

@@ -70,7 +70,7 @@ impl Batch {
                     return Err(refused(&format!("{detail} to {value}")));
                 }
             }
-            admission::check_limits(view, alteration.owner, queue_of(job, view)?, &resources)?;
+            admission::check_limits(view, queue_of(job, view)?, &resources)?;
         }
         match resources.duration("walltime").filter(|it| *it != job.request.walltime) {
             Some(Seconds(0)) => {
@@ -116,7 +116,9 @@ impl Batch {
         run.is_amended = sent != amendable(&job.description);
         match answer {
             Delivery::Present { .. } | Delivery::Absent => {}
-            Delivery::Refused(why) => job.comment = Some(format!("its mom refused qalter: {why}")),
+            Delivery::Refused(why) | Delivery::Unfit(why) => {
+                job.comment = Some(format!("its mom refused qalter: {why}"))
+            }
             Delivery::Unreachable(_) | Delivery::InDoubt => {
                 self.timers.insert((now + life::REPEAT, Timer::Amend(attempt)));
                 return;

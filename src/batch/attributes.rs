@@ -90,7 +90,7 @@ pub const QUEUE: Table = Table(&[
 
 /// These tune the workings of Torque's daemon, so nobody can miss their effect.
 const NEEDLESS: &str = "comment dont_write_nodes_file job_start_timeout job_stat_rate log_events \
-    max_threads min_threads mom_job_sync nppcu poll_jobs scheduler_iteration tcp_timeout \
+    max_threads min_threads mom_job_sync nppcu poll_jobs route_retry_time scheduler_iteration tcp_timeout \
     thread_idle_seconds timeout_for_job_delete timeout_for_job_requeue use_jobs_subdirs";
 
 pub fn unknown_attribute<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Rejection {

@@ -23,6 +23,8 @@ pub(super) struct Agenda {
     /// Jobs, and arrays for their dormant members, whose conditions may have changed.
     pub unjudged: BTreeSet<JobId>,
     pub arrays: BTreeSet<JobId>,
+    /// A job in a routing queue may be able to go on.
+    pub routes: bool,
 }
 
 /// Within one round, since the members of an array ask the same.
@@ -46,6 +48,10 @@ impl Batch {
             self.stop_watching(job);
         }
         self.agenda.arrays.extend(job.id.array());
+        self.agenda.routes |= ending.is_some()
+            || before.credentials.class != job.credentials.class
+            || job.holds.contains(&Hold::Routing)
+                && (before.holds != job.holds || !before.is_queued() || is_reworded);
     }
 
     /// Puts on the agenda whatever a new server has found in its store.
@@ -76,6 +82,9 @@ impl Batch {
                     .into_iter()
                     .for_each(|id| self.tend(id, now));
             }
+        }
+        if std::mem::take(&mut self.agenda.routes) {
+            self.plan_routing(now);
         }
         self.thin_endings();
     }

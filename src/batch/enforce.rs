@@ -82,7 +82,10 @@ impl Batch {
             job.is_some_and(|job| job.running().is_some() && Attempt::of(job) == *attempt)
         });
         let mut next = now + PERIOD;
-        for (job, run) in cluster.running().filter(|(_, run)| !run.is_ending()) {
+        for (job, run) in cluster.running() {
+            if self.rescue(job, run, now) || run.is_ending() {
+                continue;
+            }
             if let Some(why) = self.lost_node(run, now) {
                 let (id, user) = (job.id, &job.credentials.user);
                 self.alert(format!("JOBCORRUPTION:  job '{id}' (user {user}) is cancelled: {why}"));
@@ -95,11 +98,13 @@ impl Batch {
         self.timers.insert((next, Timer::Enforce));
     }
 
+    pub(super) fn down_for(&self, node: &HostName, now: Timestamp) -> Option<Seconds> {
+        self.vigil.down_since.get(node).map(|since| now.since(*since))
+    }
+
     fn lost_node(&self, run: &Run, now: Timestamp) -> Option<String> {
         let (age, origin) = self.view.policy.control.max_start_time.as_ref()?;
-        let is_lost = |node: &&HostName| {
-            self.vigil.down_since.get(*node).is_some_and(|since| now.since(*since) > OUTAGE)
-        };
+        let is_lost = |node: &&HostName| self.down_for(node, now) > Some(OUTAGE);
         let mut nodes = run.allocation.hosts.iter().map(|share| &share.node);
         let node = nodes.find(is_lost).filter(|_| now.since(run.started) > *age)?;
         Some(format!("its node {node} has been down for over {OUTAGE} (JOBMAXSTARTTIME, {origin})"))

@@ -30,6 +30,8 @@ pub enum Step {
     },
     Held,
     Released,
+    /// To another queue.
+    Moved,
     /// qdel or the scheduler has asked for its end; `by` is `user@host`.
     Deleted {
         by: String,
@@ -64,6 +66,7 @@ impl fmt::Display for Event {
             Step::Held => format!("is held ({})", job.holds.iter().join(", ")),
             Step::Released => "is released".into(),
             Step::Deleted { by } => format!("is to be deleted for {by}"),
+            Step::Moved => format!("moves to {}", who.class),
             Step::Aborted => "can never run".into(),
             Step::Ended => match Finished::of(job) {
                 Some(it) => {
@@ -86,6 +89,9 @@ impl Batch {
         self.note_on_agenda(before, job);
         let step = match (&before.state, &job.state) {
             (Arriving, Queued { .. }) => Some(Step::Submitted),
+            (Queued { .. }, Queued { .. }) if before.credentials.class != job.credentials.class => {
+                Some(Step::Moved)
+            }
             (Queued { .. }, Running(_)) => Some(Step::Started),
             (Running(_), Queued { .. }) => Some(Step::Requeued { before: before.clone() }),
             (Running(old), Running(new)) => match (old.suspended, new.suspended) {

@@ -27,7 +27,7 @@ pub fn letters(holds: &BTreeSet<Hold>) -> String {
         Hold::Operator => Some('o'),
         Hold::System | Hold::Batch | Hold::Stranded | Hold::Dependency => Some('s'),
         Hold::SlotLimit => Some('l'),
-        Hold::StartTime => None,
+        Hold::StartTime | Hold::Routing => None,
     };
     let letters: String = holds.iter().filter_map(letter).dedup().collect();
     if letters.is_empty() { "n".into() } else { letters }

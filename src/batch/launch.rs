@@ -10,7 +10,7 @@ use crate::sched::{View, has_prefix_clash};
 use crate::wire::{Attribute, hosts, list};
 
 /// A stock mom refuses a job with an attribute that it does not know.
-const FOR_MOM: [JobAttribute; 11] = [
+const FOR_MOM: &[JobAttribute] = &[
     JobAttribute::Name,
     JobAttribute::Checkpoint,
     JobAttribute::ErrorPath,
@@ -22,6 +22,8 @@ const FOR_MOM: [JobAttribute; 11] = [
     JobAttribute::Umask,
     JobAttribute::FaultTolerant,
     JobAttribute::JobRadix,
+    JobAttribute::Stagein,
+    JobAttribute::Stageout,
 ];
 
 const GPU_SELECTORS: [&str; 2] = [Vendor::Nvidia.selector(), Vendor::Amd.selector()];

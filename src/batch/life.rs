@@ -32,6 +32,8 @@ pub enum Delivery {
     /// The mom said that it does not have the job.
     Absent,
     Refused(String),
+    /// Refused for a fault of the job, which no other try would mend.
+    Unfit(String),
     /// The job was not committed, so it cannot have started.
     Unreachable(String),
     /// The mom may or may not have it.
@@ -157,6 +159,10 @@ impl Batch {
             (Delivery::Refused(why), RunStage::Sending) => {
                 self.defer(job, &node, format!("{node} refused it: {why}"), now);
             }
+            (Delivery::Unfit(why), RunStage::Sending) => {
+                let comment = Some(format!("the job cannot start on {node}: {why}"));
+                self.complete(Job { comment, ..job }, ExitStatus::FAILED_BEFORE_FILES, now);
+            }
             (Delivery::Unreachable(why), RunStage::Sending) => {
                 self.mark_down(&node);
                 self.requeue(job, format!("{node} could not be reached: {why}"), Seconds(0), now);
@@ -221,6 +227,10 @@ impl Batch {
         if exit_status.asks_for_retry() {
             let why = reason.unwrap_or_else(|| format!("exit status {}", exit_status.0));
             return self.defer(job, from, format!("{from} could not start it: {why}"), now);
+        }
+        let reason = reason.or_else(|| exit_status.cause().map(|cause| format!("{from} {cause}")));
+        if exit_status.0 >= 0 {
+            run.allocation.hosts.iter().for_each(|share| self.clear_blame(&share.node));
         }
         (run.usage, run.session) = (Some(usage), session.or(run.session));
         let runs_again = self.was_killed_for_rerun(&run, exit_status);

@@ -65,7 +65,7 @@ impl Batch {
                 );
             }
         };
-        self.effects.wants_pass = true;
+        (self.effects.wants_pass, self.agenda.routes) = (true, true);
         let warning = || format!("{} is stored, but not in force", idle.iter().unique().join(", "));
         Ok((!idle.is_empty()).then(warning))
     }

@@ -24,17 +24,20 @@ mod gres;
 mod holds;
 mod launch;
 mod life;
+pub mod mail;
 mod manage;
 pub mod maui;
 mod members;
 mod nodes;
 mod options;
+mod outage;
 mod plan;
 mod preempt;
 mod reload;
 mod reservations;
 mod resolve;
 mod resources;
+mod routing;
 mod run;
 mod select;
 mod shown;
@@ -66,7 +69,7 @@ pub use preempt::Pause;
 pub use select::select;
 pub use shown::{Arrays, Shown};
 pub use startup::{AppliedFiles, Declared, Stored, dry_run};
-pub use stock_moms::output_to_copy;
+pub use stock_moms::{input_to_copy, output_to_copy};
 
 use crate::model::{HostName, Job, JobId, Node, Queue, Reservations, Settings, Timestamp};
 use crate::sched::View;
@@ -194,6 +197,8 @@ enum Timer {
     Forget(JobId),
     Departed(JobId),
     Judge(JobId),
+    Pardon(JobId),
+    Route,
     Kill(Attempt),
     Inquire(Attempt),
     Pursue(Attempt),
@@ -218,6 +223,7 @@ impl Batch {
             self.touch_all_nodes();
             self.review_qos(now);
             self.hold_stranded_jobs(now);
+            self.agenda.routes = true;
             self.effects.wants_pass = true;
         }
         self.work_off_agenda(now);
@@ -235,6 +241,8 @@ impl Batch {
     pub fn tick(&mut self, now: Timestamp) {
         while self.next_timer().is_some_and(|at| at <= now) {
             match self.timers.pop_first().map(|(_, timer)| timer) {
+                Some(Timer::Route) => self.route_detained(now),
+                Some(Timer::Pardon(job)) => self.pardon_nodes(job),
                 Some(Timer::Judge(job)) => drop(self.agenda.unjudged.insert(job)),
                 Some(Timer::Forget(id)) if self.view.cluster.arrays.contains_key(&id) => {
                     self.forget_array(id, now)

@@ -55,10 +55,12 @@ impl Batch {
         let shown = status.pairs().filter(|(key, _)| !hidden.contains(key));
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
+        let abandoned = self.clear_abandoned(&mut node, &jobs);
         let cluster = &self.view.cluster;
         let known = |id| cluster.jobs.contains_key(&id) || self.departed.contains(&id);
-        let strays =
-            jobs.keys().filter(|id| !cluster.job_id(id).is_some_and(known)).cloned().collect();
+        let is_stray =
+            |id: &&String| abandoned.contains(id) || !cluster.job_id(id).is_some_and(known);
+        let strays = jobs.keys().filter(is_stray).cloned().collect();
         let was_usable = node.is_usable();
         let (gauges, earlier) = (gauges(status), node.contact.take());
         let (mut uptime, mut busy_time) = <(Seconds, Seconds)>::default();
@@ -163,7 +165,8 @@ impl Batch {
             // A pass under way may hand out a GPU that is no longer to be had.
             self.outdate_passes();
         }
-        if resized || marked || (old.offline, &old.note) != (node.offline, &node.note) {
+        let troubled = (&old.abandoned, &old.failed_start) != (&node.abandoned, &node.failed_start);
+        if resized || marked || troubled || (old.offline, &old.note) != (node.offline, &node.note) {
             self.effects.changes.push(Change::Node(node));
             self.effects.wants_pass = true;
         }
@@ -182,9 +185,13 @@ impl Batch {
         }
     }
 
+    /// After so long without a word a node is down.
+    pub(super) fn silence(&self) -> Seconds {
+        self.view.cluster.settings.count(Key::NodeCheckRate).map_or(DEFAULT_SILENCE, Seconds)
+    }
+
     pub(super) fn check_nodes(&mut self, now: Timestamp) {
-        let limit =
-            self.view.cluster.settings.count(Key::NodeCheckRate).map_or(DEFAULT_SILENCE, Seconds);
+        let limit = self.silence();
         for node in self.view.cluster.nodes.clone() {
             if node.contact.as_ref().is_some_and(|contact| now.since(contact.heard) > limit) {
                 self.mark_down(node.name());

@@ -163,6 +163,7 @@ impl Batch {
             failed_starts: 0,
             requeues: job.setbacks.requeues + 1,
             killed_session: job.running().and_then(|run| run.session),
+            lost_nodes: job.setbacks.lost_nodes,
         };
         let why = job.comment.clone().unwrap_or_else(|| "requeued".into());
         self.requeue(Job { setbacks, eligible_since: now, ..job }, why, Seconds(0), now);

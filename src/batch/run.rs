@@ -12,8 +12,8 @@ use super::alter::queue_of;
 use super::control::{already_complete, controlled};
 use super::{Attempt, Batch, Caller, Role};
 use crate::model::{
-    Bytes, GresName, HostName, Job, JobFlag, JobState, Key, Layout, Options, Part, Request, Scope,
-    SpareGpus, Timestamp,
+    Bytes, GresName, Hold, HostName, Job, JobFlag, JobState, Key, Layout, Options, Part, Request,
+    Scope, SpareGpus, Timestamp,
 };
 use crate::sched::{Disregard, HostIndex, Pass, Slot, Start, View};
 use crate::syntax::quantity;
@@ -46,6 +46,9 @@ impl Batch {
             JobState::Complete(_) => return Err(already_complete()),
             JobState::Running(_) => return Err(Code::WRONG_STATE.because("job already running")),
             JobState::Arriving => return Err(Code::WRONG_STATE.because("it is still arriving")),
+        }
+        if job.holds.contains(&Hold::Routing) {
+            return Err(Code::INVALID_REQUEST.because("it is in a routing queue; qmove it first"));
         }
         if !queue_of(job, &view)?.settings.flag(Key::Started) {
             return Err(Code::INVALID_REQUEST.because("attempt to start job in non-started queue"));

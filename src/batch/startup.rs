@@ -215,6 +215,7 @@ impl Batch {
         // Jobs that ended while the server was away get time to say so.
         self.timers.insert((now + super::life::STATUS_AGE, Timer::Enforce));
         for job in self.view.cluster.jobs.clone().values() {
+            self.plan_pardon(job, now);
             match &job.state {
                 JobState::Arriving => self.break_off_arrival(job.id),
                 JobState::Running(run) if run.stage == RunStage::Sending => {

@@ -17,7 +17,7 @@ use crate::wire::{Attribute, Code, Object, ObjectKind, Rejection, TORQUE_VERSION
 pub fn state_letter(job: &Job) -> char {
     match job.state {
         JobState::Arriving => 'T',
-        JobState::Queued { .. } if job.holds.is_empty() => 'Q',
+        JobState::Queued { .. } if job.holds.iter().all(|it| *it == Hold::Routing) => 'Q',
         JobState::Queued { .. } if job.holds.first() == Some(&Hold::StartTime) => 'W',
         JobState::Queued { .. } => 'H',
         JobState::Running(ref run) if run.suspended.is_some() => 'S',
@@ -175,13 +175,13 @@ pub fn job(
     }
     needed_nodes.iter().for_each(|nodes| list.resource("Resource_List", "neednodes", nodes));
     list.maybe("session_id", run.and_then(|run| run.session));
-    list.described(job, &[Is::Shell]);
+    list.described(job, &[Is::Shell, Is::Stagein, Is::Stageout]);
     if let Some(variables) = list.wants("Variable_List").then(variables).flatten() {
         list.attributes.push(Attribute::bytes("Variable_List", with_index(job.id, variables)));
     }
     list.add("euser", &credentials.user);
     list.add("egroup", job.effective_group());
-    list.add("queue_type", 'E');
+    list.add("queue_type", if job.holds.contains(&Hold::Routing) { 'R' } else { 'E' });
     list.maybe("comment", job.comment.clone().or_else(|| job.description.ignored_note()));
     list.maybe("etime", (job.holds.is_empty() || run.is_some()).then_some(job.eligible_since.0));
     list.maybe("exit_status", outcome.map(|outcome| outcome.exit_status.0));
@@ -200,6 +200,7 @@ pub fn job(
     list.described(job, &[Is::JobRadix]);
     let runtime = outcome.zip(run).map(|(outcome, run)| outcome.ended.since(run.started).0);
     list.maybe("total_runtime", runtime.map(|seconds| format!("{seconds}.000000")));
+    list.described(job, &[Is::ProxyUser]);
     list.add("submit_host", &job.submit_host);
     list.described(job, &[Is::NodeExclusive, Is::InitWorkDir, Is::Arguments]);
     list.maybe("gpu_flags", run.filter(|run| run.allocation.has_gpus()).map(|_| 1));
@@ -280,6 +281,7 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         let status = node.contact.iter().flat_map(|contact| &contact.status);
         list.maybe("status", filled(status.map(|(key, value)| format!("{key}={value}")).join(",")));
         list.maybe("note", node.note.as_ref());
+        list.maybe("failed_start", node.failed_start.as_ref());
         list.add("mom_service_port", node.spec.ports.service);
         list.add("mom_manager_port", node.spec.ports.manager);
         list.maybe("gpus", Some(view.inventory.gpus(HostIndex(index))).filter(|gpus| *gpus > 0));

@@ -11,12 +11,14 @@ use crate::model::{
 };
 use crate::sched::View;
 use crate::syntax::quantity;
+use crate::syntax::staging;
 use crate::wire::{Attribute, CopyFiles, Direction, FilePair, Object, hosts};
 
 /// A mom cuts the stem of a job's files to this many bytes.
 const LONGEST_STEM: usize = 61;
 /// The kind of a [`FilePair`] that is stdout or stderr.
 const STANDARD_FILE: u8 = 1;
+const STAGED_FILE: u8 = 3;
 
 /// Torque's `hashname`, the stem of the job's files on its mom: `12.head`, `12-3.head`.
 pub fn file_stem(cluster: &Cluster, job: JobId) -> String {
@@ -125,12 +127,35 @@ pub fn output_to_copy(cluster: &Cluster, job: &Job) -> Option<CopyFiles> {
         let local = format!("{}.{suffix}", file_stem(cluster, job.id));
         Some(FilePair { kind: STANDARD_FILE, local, remote: remote.into() })
     });
+    copy_request(cluster, job, Direction::Out, files.chain(staged(job, JobAttribute::Stageout)))
+}
+
+/// The files of `stagein`, which any stock mom is told to fetch before it gets the job.
+pub fn input_to_copy(cluster: &Cluster, job: &Job) -> Option<CopyFiles> {
+    copy_request(cluster, job, Direction::In, staged(job, JobAttribute::Stagein))
+}
+
+fn staged(job: &Job, list: JobAttribute) -> impl Iterator<Item = FilePair> {
+    let files = job.description.get(list).into_iter().flat_map(staging::parse).flatten();
+    files.map(|file| FilePair {
+        kind: STAGED_FILE,
+        remote: format!("{}:{}", file.host, file.remote),
+        local: file.local,
+    })
+}
+
+fn copy_request(
+    cluster: &Cluster,
+    job: &Job,
+    direction: Direction,
+    files: impl Iterator<Item = FilePair>,
+) -> Option<CopyFiles> {
     let copy = CopyFiles {
         job: cluster.full_id(job.id),
         owner: job.credentials.user.to_string(),
         user: job.credentials.user.to_string(),
         group: job.effective_group().to_string(),
-        direction: Direction::Out,
+        direction,
         files: files.collect(),
     };
     (!copy.files.is_empty()).then_some(copy)

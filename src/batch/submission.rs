@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice};
 
-use super::holds;
 use super::resources::{self, ResourceList, bad_value};
+use super::{holds, mail};
 use crate::model::{
     AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, Timestamp, UserName,
     Value,
 };
-use crate::syntax::quantity;
+use crate::syntax::{quantity, staging};
 use crate::wire::{Attribute, Code, Rejection, list};
 
 /// The longest value of an attribute that is kept in memory.
@@ -21,10 +21,7 @@ const LAST_TIME: i64 = 253_402_300_800;
 /// What changes the meaning of a job too much to be ignored, with the option that sends it.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("interactive", "interactive jobs (-I)"),
-    ("stagein", "file staging (-W stagein)"),
-    ("stageout", "file staging (-W stageout)"),
     ("req_information", "NUMA requests (-L)"),
-    ("proxy_user", "submission for another user (-P)"),
     ("job_id", "chosen job ids (-J)"),
 ];
 
@@ -101,6 +98,27 @@ impl Submitted {
                 let value =
                     quantity::flag(text).map_err(|_| bad_value(name, text, "expected y or n"))?;
                 self.description.set(flag, &Value::Flag(value).to_string());
+            }
+            (_, _, Ok(files @ (JobAttribute::Stagein | JobAttribute::Stageout))) => {
+                staging::parse(text).map_err(|reason| bad_value(name, text, reason))?;
+                self.description.set(files, text);
+            }
+            (_, _, Ok(JobAttribute::MailUsers)) => {
+                let unusable = mail::addresses(text).filter(|it| !mail::is_address(it));
+                self.description.ignored.extend(unusable.map(|it| format!("mail to {it}").into()));
+                self.description.set(JobAttribute::MailUsers, text);
+            }
+            (_, _, Ok(JobAttribute::ProxyUser)) => {
+                let (proxy, group) = text.split_once(':').unwrap_or((text, ""));
+                if proxy != user.as_str() {
+                    return Err(
+                        Code::BAD_USER.because(format!("the job is {user}'s, not {proxy}'s"))
+                    );
+                }
+                self.description.set(JobAttribute::ProxyUser, proxy);
+                if !group.is_empty() {
+                    self.description.set(JobAttribute::GroupList, group);
+                }
             }
             (_, _, Ok(known)) => self.description.set(known, text),
             _ if DROPPED.contains(&name) => {}

@@ -132,7 +132,7 @@ fn bit(hold: &Hold) -> u8 {
     match hold {
         Hold::User => 2,
         Hold::Operator | Hold::System | Hold::Dependency | Hold::SlotLimit => 4,
-        Hold::StartTime => 0,
+        Hold::StartTime | Hold::Routing => 0,
         Hold::Batch | Hold::Stranded => 8,
     }
 }

@@ -9,12 +9,14 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::{Server, lock};
-use crate::batch::{Attempt, Delivery, Errand, Force, Order, Pause, Setup, attributes_for_mom};
-use crate::model::{Job, Node};
+use crate::batch::{
+    Attempt, Delivery, Errand, Force, Order, Pause, Setup, attributes_for_mom, input_to_copy,
+};
+use crate::model::{Job, MomKind, Node};
 use crate::net::{CallError, Connection, Endpoint};
 use crate::wire::{
-    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind, Reply,
-    Request, Submission, Verb,
+    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind,
+    Rejection, Reply, Request, Submission, Verb,
 };
 
 /// The user that a server names in its requests to a mom.
@@ -81,7 +83,9 @@ impl Server {
         match &delivery {
             Delivery::Present { .. } => tracing::debug!("job {job} is on {name}"),
             Delivery::Absent => tracing::warn!("{name} does not have job {job}"),
-            Delivery::Refused(why) => tracing::warn!("{name} refused job {job}: {why:?}"),
+            Delivery::Refused(why) | Delivery::Unfit(why) => {
+                tracing::warn!("{name} refused job {job}: {why:?}")
+            }
             Delivery::Unreachable(why) => tracing::warn!("job {job} did not reach {name}: {why}"),
             Delivery::InDoubt => tracing::warn!("{name} has not said whether it has job {job}"),
         }
@@ -110,6 +114,9 @@ impl Server {
                 }
                 (_, None) => return Delivery::Absent,
             };
+        if let Err(failure) = self.stage_in(node, job).await {
+            return failure;
+        }
         let queue_job = Body::QueueJob {
             style: Submission::Committed,
             job: id.clone(),
@@ -129,7 +136,7 @@ impl Server {
         };
         let mut mom = match within_patience(hand_over).await {
             Ok(mom) => mom,
-            Err(CallError::Rejected(refusal)) => return Delivery::Refused(refusal.text),
+            Err(CallError::Rejected(refusal)) => return refused_start(refusal),
             Err(CallError::Unanswered(error)) => return Delivery::Unreachable(error.to_string()),
         };
         let committed = mom.call(&Request::new(USER, Body::Job(JobAction::Commit, id))).await;
@@ -139,9 +146,28 @@ impl Server {
                 Delivery::Present { session: pid.parse().ok().filter(|pid| *pid > 0) }
             }
             Ok(_) => Delivery::Present { session: None },
-            Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
+            Err(CallError::Rejected(refusal)) => refused_start(refusal),
             Err(CallError::Unanswered(_)) => Delivery::InDoubt,
         }
+    }
+
+    /// Lanai's mom reads the job's attribute and needs no request.
+    async fn stage_in(&self, node: &Node, job: &Job) -> Result<(), Delivery> {
+        let files = input_to_copy(&self.engine.view().cluster, job);
+        let Some(files) = files.filter(|_| node.mom == MomKind::Stock) else { return Ok(()) };
+        let mom = self.call_mom(node).await;
+        let mut mom = mom.map_err(|error| Delivery::Unreachable(error.to_string()))?;
+        let copied = mom.call(&Request::new(USER, Body::CopyFiles(files))).await;
+        say_goodbye(mom).await;
+        copied.map(drop).map_err(|error| match error {
+            CallError::Rejected(refusal) => {
+                let words: Vec<_> = refusal.text.split_whitespace().collect();
+                Delivery::Unfit(format!("stage-in failed: {}", words.join(" ")))
+            }
+            CallError::Unanswered(error) => {
+                Delivery::Refused(format!("stage-in broke off: {error}"))
+            }
+        })
     }
 
     async fn inquire(&self, node: &Node, attempt: Attempt) -> Delivery {
@@ -214,6 +240,13 @@ fn delivery(answer: Result<(), CallError>) -> Delivery {
         Err(CallError::Rejected(it)) if it.code == Code::UNKNOWN_JOB => Delivery::Absent,
         Err(CallError::Rejected(refusal)) => Delivery::Refused(refusal.text),
         Err(CallError::Unanswered(_)) => Delivery::InDoubt,
+    }
+}
+
+fn refused_start(Rejection { code, text }: Rejection) -> Delivery {
+    match code {
+        Code::BAD_USER | Code::BAD_GROUP | Code::BAD_VALUE => Delivery::Unfit(text),
+        _ => Delivery::Refused(text),
     }
 }
 

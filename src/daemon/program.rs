@@ -1,4 +1,4 @@
-//! Running `FEEDBACKPROGRAM` and `NOTIFICATIONPROGRAM`: without a shell, a few at a time, not for long.
+//! Running a site's programs and sendmail: without a shell, a few at a time, not for long.
 
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use nix::sys::signal::{SIGKILL, killpg};
 use nix::unistd::Pid;
+use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
@@ -58,27 +59,45 @@ impl Program {
     }
 
     pub fn run(&self, arguments: impl FnOnce() -> Vec<String>) {
-        let Some(path) = self.path.clone() else { return };
-        let (name, arguments, running) = (self.name, arguments(), self.running.clone());
+        if let Some(path) = self.path.clone() {
+            self.feed(path, arguments(), String::new());
+        }
+    }
+
+    /// Runs the program at `path`, which reads `input`.
+    pub fn feed(&self, path: PathBuf, arguments: Vec<String>, input: String) {
+        let (name, running) = (self.name, self.running.clone());
         let Ok(place) = self.waiting.clone().try_acquire_owned() else {
             return tracing::warn!("{name} is too far behind to be run with {arguments:?}");
         };
         self.runtime.spawn(async move {
             let _turn = running.acquire().await;
             drop(place);
-            if let Err(error) = execute(&path, &arguments, PATIENCE).await {
+            if let Err(error) = execute(&path, &arguments, &input, PATIENCE).await {
                 tracing::warn!("{name} {} failed on {arguments:?}: {error:#}", path.display());
             }
         });
     }
 }
 
-async fn execute(path: &Path, arguments: &[String], patience: Duration) -> anyhow::Result<()> {
+async fn execute(
+    path: &Path,
+    arguments: &[String],
+    input: &str,
+    patience: Duration,
+) -> anyhow::Result<()> {
     let mut command = Command::new(path);
-    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     process::restore_file_limit(&mut command);
     let mut child = tokio::process::Command::from(command).process_group(0).spawn()?;
-    let status = tokio::time::timeout(patience, child.wait()).await;
+    let run = async {
+        if let Some(mut stdin) = child.stdin.take() {
+            // Its status tells whether it minds not having read it all.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+        child.wait().await
+    };
+    let status = tokio::time::timeout(patience, run).await;
     if let (Err(_), Some(group)) = (&status, child.id()) {
         killpg(Pid::from_raw(group.cast_signed()), SIGKILL)?;
         child.wait().await?;
@@ -94,7 +113,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_program_that_hangs_is_killed() {
-        let result = execute("sleep".as_ref(), &["600".into()], Duration::from_millis(1)).await;
+        let result = execute("sleep".as_ref(), &["600".into()], "", Duration::from_millis(1)).await;
         assert_eq!(result.unwrap_err().to_string(), "it was killed after 1ms");
     }
 }

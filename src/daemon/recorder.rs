@@ -1,4 +1,4 @@
-//! The thread that tells of what is durable: to the log, the workload records and a site's programs.
+//! The thread that tells of what is durable: to the log, the records, mail and a site's programs.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,8 +10,9 @@ use tokio::sync::oneshot;
 
 use super::program::Program;
 use super::{Options, log};
-use crate::batch::{Event, Step, accounting, workload};
-use crate::model::Finished;
+use crate::batch::mail::{self, Mail};
+use crate::batch::{Event, Setup, Step, accounting, workload};
+use crate::model::{Finished, Key};
 use crate::policy::{Policy, Programs};
 use crate::sched::View;
 use crate::sys::clock;
@@ -20,6 +21,7 @@ use crate::sys::clock;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A heading comes before so many records.
 const PAGE: u64 = 100;
+const SENDMAIL: &str = "/usr/sbin/sendmail";
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -41,6 +43,7 @@ impl Recorder {
             programs: Programs::default(),
             feedback: Program::new("FEEDBACKPROGRAM"),
             notification: Program::new("NOTIFICATIONPROGRAM"),
+            sendmail: Program::new("sendmail_path"),
             day_file: PathBuf::new(),
             records: 0,
         };
@@ -78,6 +81,7 @@ struct Scribe {
     programs: Programs,
     feedback: Program,
     notification: Program,
+    sendmail: Program,
     /// The file of the last record, and how many this server has put there.
     day_file: PathBuf,
     records: u64,
@@ -89,6 +93,9 @@ impl Scribe {
         self.account(view, events);
         for event in events {
             tracing::info!("{event}");
+            if let Event::Job(step, job) = event {
+                mail::compose(step, job, view).into_iter().for_each(|mail| self.send(mail, view));
+            }
             match event {
                 Event::Alert(message) => {
                     self.notification.run(|| vec![message.replace(char::is_control, " ")]);
@@ -111,6 +118,22 @@ impl Scribe {
             let Programs { folder, feedback, notification } = &self.programs;
             self.feedback.locate(feedback.as_deref(), folder.as_deref(), &self.options);
             self.notification.locate(notification.as_deref(), folder.as_deref(), &self.options);
+        }
+    }
+
+    /// A sandbox keeps mail in a file, unless it is given a `sendmail_path`.
+    fn send(&self, Mail { from, to, text }: Mail, view: &View) {
+        match (view.cluster.settings.text(Key::SendmailPath), self.options.setup) {
+            (None, Setup::Sandbox) => {
+                let path = self.options.home.path().join("mail");
+                if let Err(error) = append(&path, |_| format!("From {from}\n{text}\n")) {
+                    tracing::warn!("cannot write {}: {error}", path.display());
+                }
+            }
+            (path, _) => {
+                let arguments = [vec!["-f".into(), from], to].concat();
+                self.sendmail.feed(path.unwrap_or(SENDMAIL).into(), arguments, text);
+            }
         }
     }
 

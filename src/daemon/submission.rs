@@ -39,6 +39,7 @@ impl Submission {
     ) -> Result<Answer, Rejection> {
         // Going on to the next job says that the last one was whole.
         self.disconnect(server).await;
+        let caller = caller.acting_for(&attributes, &server.engine.view())?;
         let others_cannot_run =
             server.options.setup == Setup::Sandbox && !Uid::effective().is_root();
         if others_cannot_run && caller.standing != Standing::Owner {

@@ -164,10 +164,14 @@ impl Trust {
         Ok(Caller { user, host, standing: Standing::Remote })
     }
 
-    /// The name of `address`, if that is a node or is in `submit_hosts` or `acl_hosts`.
+    /// The name of `address`, if that is a node or one of the server's lists of hosts has it.
     async fn allowed_host(&self, address: IpAddr, view: &View) -> Option<HostName> {
         let settings = &view.cluster.settings;
-        let listed = [Key::SubmitHosts, Key::AclHosts].map(|key| settings.list(key)).concat();
+        let mut listed = [Key::SubmitHosts, Key::AclHosts].map(|key| settings.list(key)).concat();
+        let of_some =
+            [Key::AclUserHosts, Key::AclGroupHosts].map(|key| settings.list(key)).concat();
+        let of_some = of_some.iter().filter(|entry| !entry.starts_with('-'));
+        listed.extend(of_some.filter_map(|entry| Some(entry.split_once('@')?.1.into())));
         let (refused, listed): (Vec<_>, Vec<_>) = listed.iter().partition(|it| it.starts_with('-'));
         let (patterns, names): (Vec<_>, Vec<_>) =
             listed.iter().map(|it| it.trim_start_matches('+')).partition(|it| it.contains('*'));

@@ -49,6 +49,8 @@ pub struct Setbacks {
     pub requeues: u32,
     /// That of the last such run, whose obituary may come twice.
     pub killed_session: Option<u32>,
+    /// How many of its runs ended with a node that went down.
+    pub lost_nodes: u32,
 }
 
 /// What `setspri` has set.
@@ -77,6 +79,9 @@ pub struct Description {
     pub start_after: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<Dependency>,
+    /// While it waits in a routing queue, for the access lists ahead. The primary group is first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owner_groups: Vec<super::GroupName>,
     /// How many of `resources` are not the job's own.
     #[serde(default)]
     pub inherited: usize,
@@ -135,6 +140,9 @@ pub enum JobAttribute {
     InitWorkDir,
     NodeExclusive,
     JobArrayRequest,
+    ProxyUser,
+    Stagein,
+    Stageout,
     /// `-W x=`, the options meant for the scheduler.
     #[strum(serialize = "x")]
     Extensions,
@@ -167,10 +175,12 @@ pub enum Hold {
     StartTime,
     /// As many members of its array run as may.
     SlotLimit,
+    /// It is in a routing queue, and no destination takes it yet.
+    Routing,
 }
 
 impl Hold {
-    /// Whether it stands for something that the job has asked to wait for.
+    /// Whether it stands for something that the job waits for, and ends by itself.
     pub fn is_condition(self) -> bool {
         self > Self::Stranded
     }
@@ -328,6 +338,17 @@ impl ExitStatus {
 
     pub const fn signalled(signal: i32) -> Self {
         Self(256 + signal as i64)
+    }
+
+    /// What a stock mom means by it, which sends no words.
+    pub fn cause(self) -> Option<&'static str> {
+        Some(match self {
+            Self::FAILED_BEFORE_FILES => "could not set it up; do its user and group exist there?",
+            Self::FAILED_AFTER_FILES => "could not start it; its error file says why",
+            Self::CANNOT_RUN_COMMAND => "could not run its shell",
+            Self::NO_OUTPUT_FILES => "could not open its output files; is a disk full?",
+            _ => return None,
+        })
     }
 
     /// The script never ran, and another try may work: -13 is a failed cgroup, -14 the prologue.

@@ -1,6 +1,6 @@
 //! A compute node: what the site declares and what its mom reports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,12 @@ pub struct Node {
     /// The GPUs that the last report found wanting.
     #[serde(default)]
     pub unfit_gpus: BTreeMap<u32, Withheld>,
+    /// The jobs that were given up while it was down. Its mom is to kill what is left of them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub abandoned: BTreeSet<super::JobId>,
+    /// What went wrong, until a job has run there again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_start: Option<String>,
     /// `None` while the node is down.
     #[serde(skip)]
     pub contact: Option<Contact>,
@@ -171,6 +177,8 @@ impl Node {
             offline_gpus: BTreeMap::new(),
             gres: NodeGres::default(),
             unfit_gpus: BTreeMap::new(),
+            abandoned: BTreeSet::new(),
+            failed_start: None,
             contact: None,
         }
     }

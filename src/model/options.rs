@@ -20,6 +20,9 @@ pub struct Options {
     /// The partitions, and the hosts in order of preference, that it keeps to; none for all.
     pub partitions: Vec<PartitionName>,
     pub hosts: Vec<HostName>,
+    /// The hosts on which its start has failed lately.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shunned: Vec<HostName>,
     pub allocation: Option<NodeAllocation>,
     pub node_sets: Option<NodeSets>,
     /// The features that give a node the `PREF` of `PRIORITYF`.

@@ -47,26 +47,40 @@ impl fmt::Display for Value {
 #[strum(serialize_all = "snake_case")]
 pub enum Key {
     AclGroupEnable,
+    AclGroupHosts,
     AclGroups,
+    AclGroupSloppy,
     AclHostEnable,
     AclHosts,
+    AclLogicOr,
     AclRoots,
     AclUserEnable,
+    AclUserHosts,
     AclUsers,
     AllowNodeSubmit,
     DefaultQueue,
+    DisallowedTypes,
     Enabled,
     FromRouteOnly,
+    JobForceCancelTime,
     KeepCompleted,
     KillDelay,
+    MailBodyFmt,
+    MailDomain,
+    MailFrom,
+    MailSubjectFmt,
     Managers,
     MaxGroupRun,
     MaxJobArraySize,
+    MaxQueuable,
     MaxRunning,
     MaxSlotLimit,
+    MaxUserQueuable,
     MaxUserRun,
     NextJobNumber,
     NodeCheckRate,
+    NodeSubmitExceptions,
+    NoMailForce,
     Operators,
     #[strum(serialize = "Priority")]
     Priority,
@@ -76,7 +90,11 @@ pub enum Key {
     ResourcesMax,
     ResourcesMin,
     RouteDestinations,
+    RouteHeldJobs,
+    RouteLifetime,
+    RouteWaitingJobs,
     Scheduling,
+    SendmailPath,
     Started,
     SubmitHosts,
 }
@@ -94,6 +112,11 @@ impl Settings {
     /// False unless set.
     pub fn flag(&self, key: Key) -> bool {
         self.value(key) == Some(&Value::Flag(true))
+    }
+
+    /// Whether it is set, and to False.
+    pub fn is_off(&self, key: Key) -> bool {
+        self.value(key) == Some(&Value::Flag(false))
     }
 
     /// `None` if unset or negative.

@@ -17,8 +17,26 @@ pub struct ControlPolicy {
     pub overrun: Overrun,
     /// `JOBMAXSTARTTIME`.
     pub max_start_time: Option<(Seconds, ConfigLine)>,
+    pub node_failure: NodeFailure,
     /// `RESOURCELIMITPOLICY`.
     pub usage_limits: BTreeMap<Metered, UsageLimit>,
+}
+
+/// What becomes of a job whose node is down.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeFailure {
+    pub action: OnNodeFailure,
+    /// `JOBACTIONONNODEFAILUREDURATION`.
+    pub after: Option<Seconds>,
+}
+
+/// `JOBACTIONONNODEFAILURE`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnNodeFailure {
+    #[default]
+    Requeue,
+    Cancel,
+    Ignore,
 }
 
 /// `PREEMPTPOLICY`.

@@ -69,6 +69,10 @@ impl Board<'_> {
         let (user, class) = (Some(&own.user), Some(&own.class));
         let newcomer = Newcomer { user, class, access: it.demand.access, terms: &it.terms };
         let tasks = it.demand.parts.iter().map(|it| (&it.per_task, it.part.cores_per_task));
+        let shunned = &it.job.request.options.shunned;
+        if !shunned.is_empty() && shunned.contains(&self.view.inventory.host(host).name) {
+            tell(Slot::CORES, 0, &|| Objection::FailedStart);
+        }
         self.access_ceiling(&newcomer, &others, tell);
         self.limit_ceilings(&newcomer, tasks, host, &others, tell);
         self.gauge_ceilings(host, start, tell);

@@ -38,6 +38,7 @@ pub enum Objection {
         resource: Resource,
         free: u64,
     },
+    FailedStart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -77,6 +78,7 @@ impl fmt::Display for Objection {
                 f,
                 "has a load of {load} that no job explains (NODEAVAILABILITYPOLICY at {origin})"
             ),
+            Self::FailedStart => write!(f, "has failed to start it, so others are tried first"),
             Self::Measured { resource, free } => {
                 write!(f, "reports only {} free", resource.quantity(*free))
             }

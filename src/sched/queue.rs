@@ -85,7 +85,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// For a job that has no other hold than for what it has asked to wait for.
+    /// For a job that has no other hold than those that end by themselves.
     fn unmet_condition(&self, job: &Job) -> Option<Wait> {
         let cluster = &self.view.cluster;
         Some(match job.holds.first()? {
@@ -95,6 +95,9 @@ impl<'a> Pass<'a> {
                 Wait::Dependency { dependency: pending.next()?.clone(), more: pending.count() }
             }
             Hold::StartTime => Wait::StartTime { at: job.description.start_after? },
+            Hold::Routing => {
+                Wait::Routing { queue: job.credentials.class.clone(), cause: job.comment.clone() }
+            }
             Hold::SlotLimit => {
                 let array = job.id.array()?;
                 Wait::SlotLimit { array, limit: cluster.arrays.get(&array)?.slot_limit? }

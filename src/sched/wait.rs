@@ -32,6 +32,10 @@ pub enum Wait {
         array: JobId,
         limit: u32,
     },
+    Routing {
+        queue: QueueName,
+        cause: Option<String>,
+    },
     Retry {
         at: Timestamp,
         cause: Option<String>,
@@ -149,13 +153,16 @@ impl Wait {
             }
             Self::Dependency { dependency, more } => {
                 let more = if *more > 0 { format!(", and for {more} more") } else { String::new() };
-                format!("it waits for {} (depend={dependency}){more}", dependency.awaited())
+                format!("it needs {} (depend={dependency}){more}", dependency.awaited())
             }
             Self::StartTime { at } => {
                 format!("it is not to start before {} (-a)", zone.format(*at))
             }
             Self::SlotLimit { array, limit } => {
                 format!("array {array} runs at most {limit} at once (qalter -t %N changes that)")
+            }
+            Self::Routing { queue, cause } => {
+                format!("it is in routing queue {queue}{}", because(cause))
             }
             Self::Retry { at, cause } => {
                 format!("it is tried again at {}{}", zone.format(*at), because(cause))

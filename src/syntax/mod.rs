@@ -20,6 +20,7 @@ pub mod priority_formula;
 pub mod qmgr;
 pub mod quantity;
 pub mod request;
+pub mod staging;
 pub mod values;
 
 pub use diagnostic::*;

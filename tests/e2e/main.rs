@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod arrays;
 mod check;
 mod commands;
 mod control;

@@ -61,7 +61,7 @@ fn a_job_says_what_it_waits_for_and_why_it_ended() {
     let job = bench.after("afterok:0:1");
     assert_eq!(
         bench.why(job),
-        "it waits for job 0 to end with status 0 (depend=afterok:0), and for 1 more"
+        "it needs job 0 to end with status 0 (depend=afterok:0), and for 1 more"
     );
     let shown = [job, first].map(|id| depend::attribute(bench.view(), bench.job(id)).unwrap());
     assert_eq!(shown, ["afterok:0.head:1.head", "beforeok:2.head"]);
@@ -101,7 +101,7 @@ fn the_array_kinds_count_members() {
     let early = bench.submit("-h -W depend=beforeanyarray:0[][2]");
     assert_eq!(
         bench.why(jobs[2]),
-        "it waits for 2 of the members of array 0[] to end with status 0 (depend=afterokarray:0[][2])"
+        "it needs 2 of the members of array 0[] to end with status 0 (depend=afterokarray:0[][2])"
     );
     bench.finish(array.member(1));
     assert_eq!((bench.fates(&jobs), bench.state(early)), ("HHHHCH".into(), 'H'));
@@ -142,7 +142,7 @@ fn the_before_kinds_fill_an_on() {
     bench.finish(first);
     assert_eq!(
         bench.why(last),
-        "it waits for 1 more job to name it in a before dependency (depend=on:1)"
+        "it needs 1 more job to name it in a before dependency (depend=on:1)"
     );
     let second = bench.after("beforeany:0");
     assert_eq!(bench.state(last), 'H');

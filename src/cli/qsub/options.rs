@@ -113,7 +113,7 @@ const FLAGS: &[Flag] = {
         switch("-E", Enable(Kept::NodeExclusive), ""),
         switch("-f", Enable(Kept::FaultTolerant), ""),
         valued("-u", "USER", Send("User_List"), ""),
-        valued("-P", "USER", Send("proxy_user"), ""),
+        valued("-P", "USER", Send("proxy_user"), "Submit for another user, as a manager"),
         valued("-T", "TYPE", Send("jobtype"), ""),
         switch("-I", Refuse(NO_INTERACTIVE), ""),
         switch("-X", Refuse(NO_INTERACTIVE), ""),

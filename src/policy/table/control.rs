@@ -6,7 +6,7 @@ use super::{Outcome, Row};
 use crate::model::Seconds;
 use crate::policy::draft::Draft;
 use crate::policy::reader::Entry;
-use crate::policy::{Metered, Preemption, Sanction, Trigger, UsageLimit};
+use crate::policy::{Metered, OnNodeFailure, Preemption, Sanction, Trigger, UsageLimit};
 use crate::syntax::Diagnostic;
 use crate::syntax::values::{self, Word};
 
@@ -30,6 +30,31 @@ pub const PLAIN: &[Row] = &[
              second, and never held.",
         ],
         |draft, entry| entry.duration().map(|it| draft.policy.control.deferral.longest = it),
+    ),
+    Row::new(
+        "JOBACTIONONNODEFAILURE",
+        [
+            "`REQUEUE`, `CANCEL` or `IGNORE`",
+            "`REQUEUE`",
+            "What `lanai serve` does to a job whose node stays down. Maui skips this name.",
+        ],
+        |draft, entry| {
+            use OnNodeFailure::{Cancel, Ignore, Requeue};
+            let choices = [("REQUEUE", Requeue), ("CANCEL", Cancel), ("IGNORE", Ignore)];
+            draft.policy.control.node_failure.action = values::keyword(entry.value, &choices)?;
+            Ok(())
+        },
+    ),
+    Row::new(
+        "JOBACTIONONNODEFAILUREDURATION",
+        [
+            "duration",
+            "4 times `node_check_rate`",
+            "How long the node must have been down for that.",
+        ],
+        |draft, entry| {
+            entry.duration().map(|it| draft.policy.control.node_failure.after = Some(it))
+        },
     ),
     Row::new(
         "JOBMAXOVERRUN",

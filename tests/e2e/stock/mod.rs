@@ -356,3 +356,27 @@ fn a_stock_mom_suspends_resumes_and_requeues() {
     ann.ok(&format!("qdel {id}"));
     assert_ne!(ann.wait_for(&id, "C")["exit_status"], "0");
 }
+
+#[test]
+#[ignore = "needs root and LANAI_TORQUE"]
+fn stock_commands_and_moms_handle_arrays_dependencies_and_staging() {
+    let Cluster { lab: _lab, ann, .. } = cluster(&["node1"], LEAVES_SELECTOR);
+    assert_eq!(ann.submit("-h -N a -t 1-4%2", "echo $PBS_ARRAYID"), "0[].head");
+    let last = ann.submit("-N last -W 'depend=afterokarray:0[][3]'", "true");
+    ann.ok("qdel -t 2 '0[]'; qalter -t %1 '0[]'; qrls -t 1 '0[]'");
+    ann.wait_for("0[1].head", "C");
+    let members = ["0[2].head a-2 ann 0 C batch", "0[3].head a-3 ann 0 H batch"];
+    assert_contains(&words(&ann.ok("qstat -t")), &members);
+    assert_contains(&words(&ann.ok("qstat")), &["\n0[].head a ann 0 H batch\n1.head last "]);
+    ann.ok("qrls '0[]'");
+    ann.wait_for(&last, "C");
+    assert_eq!(ann.ok("cat a.o0-*"), "1\n3\n4\n");
+    ann.qsub("-W depend=afterok:99", "true").refused(208, &["Invalid Job Dependency"]);
+
+    ann.ok("echo data >input");
+    let files = "-W stagein=$PWD/in@head:$PWD/input -W stageout=$PWD/out@head:$PWD/result";
+    ann.run_job(&format!("-d . {files}"), "tr a-z A-Z <in >out");
+    assert_eq!(ann.read("result"), "DATA\n");
+    let job = ann.submit("-W stagein=$PWD/in@head:$PWD/missing", "true");
+    assert_contains(&ann.wait_for(&job, "C")["comment"].to_string(), &["stage-in failed"]);
+}

@@ -1,0 +1,99 @@
+//! Jobs on nodes that stay down, and what is left of them when such a node comes back.
+
+use std::collections::BTreeMap;
+
+use super::{Batch, Errand, Force};
+use crate::model::{
+    ExitStatus, HostName, Intervention, Job, JobAttribute, Key, Node, Run, Seconds, Timestamp,
+};
+use crate::policy::OnNodeFailure;
+use crate::wire::JobReport;
+
+/// Without `JOBACTIONONNODEFAILUREDURATION`, a node may be down so many times `node_check_rate`.
+const PATIENCE: u64 = 4;
+/// A job that has seen so many of its nodes fail may be the cause.
+const MOST_LOSSES: u32 = 3;
+
+impl Batch {
+    /// Acts if a node of the job has been down for too long, and says whether it has.
+    pub(super) fn rescue(&mut self, job: &Job, run: &Run, now: Timestamp) -> bool {
+        let (policy, settings) =
+            (self.view.policy.control.node_failure, &self.view.cluster.settings);
+        let patience = policy.after.unwrap_or(Seconds(self.silence().0.saturating_mul(PATIENCE)));
+        let is_tolerant = job.description.get(JobAttribute::FaultTolerant) == Some("True");
+        let needed = run.allocation.hosts.iter().take(if is_tolerant { 1 } else { usize::MAX });
+        let mut down = needed.filter_map(|it| Some((&it.node, self.down_for(&it.node, now)?)));
+        let is_first = |node: &HostName| run.allocation.first_host() == Some(node);
+        let deadline = settings.count(Key::JobForceCancelTime).map(Seconds).zip(run.cancelled);
+        let is_overdue = deadline.is_some_and(|(time, cancelled)| now.since(cancelled) >= time);
+        let Some((node, _)) =
+            down.find(|(node, time)| *time >= patience || is_overdue && is_first(node))
+        else {
+            return false;
+        };
+        if run.is_doomed() && !is_first(node)
+            || !run.is_doomed() && policy.action == OnNodeFailure::Ignore
+        {
+            return false;
+        }
+        let mut job = job.clone();
+        job.setbacks.lost_nodes += 1;
+        let fate = match policy.action {
+            _ if run.cancelled.is_some() => Err("it was deleted".into()),
+            _ if run.pending == Some(Intervention::Requeue) => Ok(()),
+            OnNodeFailure::Cancel => Err("JOBACTIONONNODEFAILURE is CANCEL".into()),
+            _ if !job.is_rerunnable() => Err("it may not be run again (-r n)".into()),
+            _ if job.setbacks.lost_nodes >= MOST_LOSSES => {
+                Err(format!("{MOST_LOSSES} of its runs have ended so"))
+            }
+            _ => Ok(()),
+        };
+        let (id, user) = (job.id, &job.credentials.user);
+        let (done, why) = match &fate {
+            Ok(()) => ("requeued", format!("its node {node} went down")),
+            Err::<_, String>(cause) => {
+                ("cancelled", format!("its node {node} went down, and {cause}"))
+            }
+        };
+        self.alert(format!("JOBCORRUPTION:  job '{id}' (user {user}) is {done}: {why}"));
+        if !is_first(node) {
+            self.save(job);
+            if fate.is_err() || self.rerun(id, why.clone(), now).is_err() {
+                self.cancel_for(id, why, now);
+            }
+            return true;
+        }
+        for share in &run.allocation.hosts {
+            if let Some(mut node) = self.view.node(&share.node).map(|node| (**node).clone()) {
+                node.abandoned.insert(id);
+                self.put_node(node);
+            }
+        }
+        job.comment = Some(why);
+        match fate {
+            Ok(()) => self.queue_again(job, now),
+            Err(_) if run.cancelled.is_some() => self.complete(job, ExitStatus::DELETED, now),
+            Err(_) => self.complete(job, ExitStatus::LOST, now),
+        }
+        true
+    }
+
+    /// Has the mom of `node` kill the runs that were given up there. Gives the ids of those it lists.
+    pub(super) fn clear_abandoned(
+        &mut self,
+        node: &mut Node,
+        listed: &BTreeMap<String, JobReport>,
+    ) -> Vec<String> {
+        let (cluster, name) = (self.view.cluster.clone(), node.name().clone());
+        node.abandoned.retain(|id| {
+            let run = cluster.jobs.get(id).and_then(|job| job.running());
+            let is_back = run.is_some_and(|run| run.allocation.share_on(&name).is_some());
+            !is_back && listed.contains_key(&cluster.full_id(*id))
+        });
+        let left: Vec<_> = node.abandoned.iter().map(|id| cluster.full_id(*id)).collect();
+        for job in &left {
+            self.order(&name, Errand::Stop { job: job.clone(), force: Force::Rerun });
+        }
+        left
+    }
+}
