@@ -226,7 +226,7 @@ pub(super) fn check_limits(
 ) -> Result<(), Rejection> {
     let tasks = Tasks::read(resources, &view.inventory)?;
     let asked = |name: &str| match name {
-        // A limit that bound one spelling of a GPU request would only mislead.
+        // These are judged by the job's total, whatever its spelling.
         _ if SPELLINGS.contains(&name) => None,
         "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
         "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),

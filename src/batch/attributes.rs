@@ -204,7 +204,7 @@ fn idle_limit(setting: &Setting) -> Option<&'static str> {
         return None;
     };
     match resources::magnitude(resource, value) {
-        _ if SPELLINGS.contains(&resource.as_str()) => Some("a limit on generic resources"),
+        _ if SPELLINGS.contains(&resource.as_str()) => None,
         None => Some("a limit that is not a number"),
         Some(_) => None,
     }

@@ -16,7 +16,7 @@ use crate::model::{
     Timestamp, UsageWindow,
 };
 use crate::policy::{FairsharePolicy, UsageMeasure};
-use crate::sched::usage_rate;
+use crate::sched::{gres_rate, usage_rate};
 
 /// How often running jobs are charged, and the queue is ranked anew, when nothing else happens.
 const REFRESH: Seconds = Seconds(30);
@@ -98,16 +98,15 @@ impl Batch {
         let mut charged = Charged::up_to(now.max(last.until));
         if measure == UsageMeasure::CpuSeconds {
             charged.cpu_time = self.charge_cpu_time(running(), &changed, &last, now);
-        } else if last.until < now {
+        }
+        if last.until < now {
             for job in running().filter(|job| active_run(job).is_some()) {
                 self.charge_time(job, Interval { start: last.until, end: now }, 1.0);
             }
         }
-        if measure != UsageMeasure::CpuSeconds {
-            for (id, after) in &changed {
-                if let Some((job, after)) = before.get(id).zip(after.as_ref()) {
-                    self.refund_outage(job, after);
-                }
+        for (id, after) in &changed {
+            if let Some((job, after)) = before.get(id).zip(after.as_ref()) {
+                self.refund_outage(job, after);
             }
         }
         self.store_windows(now);
@@ -138,7 +137,11 @@ impl Batch {
     /// Splits `interval` over its windows. A `sign` of -1 takes the charge back.
     fn charge_time(&mut self, job: &Job, interval: Interval, sign: f64) {
         let policy = self.view.policy.clone();
-        let rate = sign * usage_rate(job, &self.view);
+        // CPU time says nothing of a GPU's use, so that goes by the clock in any case.
+        let rate = match policy.fairshare.measure {
+            Some(UsageMeasure::CpuSeconds) => sign * gres_rate(job, &self.view),
+            _ => sign * usage_rate(job, &self.view),
+        };
         for age in 0..FairsharePolicy::MAX_DEPTH {
             let start = policy.fairshare.window_start(interval.end, age);
             let seconds = Interval::starting(start, policy.fairshare.interval).overlap(interval);
@@ -177,7 +180,7 @@ impl Batch {
                 .map(|it| it.cores.count())
                 .sum::<u64>()
                 .max(1);
-            let scale = usage_rate(job, &self.view) / cores as f64;
+            let scale = (usage_rate(job, &self.view) - gres_rate(job, &self.view)) / cores as f64;
             self.add_usage(window, &job.credentials, scale * (new.0 - old.0) as f64);
         }
         charged

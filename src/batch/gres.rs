@@ -252,7 +252,8 @@ fn refusal(
         format!("with {tasks} {noun} x {} {} per task{source}, ", need.count, need.name)
     });
     let fix = need.and_then(|need| smaller_ask(need, shortage, request, queue, terms, view));
-    let fix = match (fix, shortage) {
+    let inner = if let Shortage::InGroup { shortage, .. } = shortage { shortage } else { shortage };
+    let fix = match (fix, inner) {
         (Some(GresNeed { name, count, scope, .. }), _) => format!("; write {name}@{count}/{scope}"),
         (None, Shortage::OnOneNode { resource, most: most @ 1.., .. }) => {
             format!("; ask for at most {} on a node", resource.quantity(*most))

@@ -21,6 +21,7 @@ mod events;
 mod fairshare;
 mod gpu_states;
 mod gres;
+mod gres_limits;
 mod holds;
 mod launch;
 mod life;

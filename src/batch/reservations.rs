@@ -44,7 +44,8 @@ impl Batch {
             it.has(ReservationFlag::SingleUse)
                 && it.interval.contains(run.started.max(self.view.since))
                 && it.admits(job, &terms, held).is_some()
-                && hosts().any(|host| it.shares.iter().any(|share| share.host == host))
+                && (it.pools_for(job)
+                    || hosts().any(|host| it.shares.iter().any(|on| on.host == host)))
         });
         match used {
             Some(it) if it.is_standing() => drop(self.release_instance(&it, now)),

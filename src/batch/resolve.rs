@@ -81,6 +81,7 @@ pub fn resolve(
     let (policy, options) = (&view.policy.credentials, &request.options);
     let terms = policy.terms(&policy.complete(credentials.clone(), options.qos.as_ref()), options);
     let request = gres::settle(request, &asks, queue, &terms, view)?;
+    super::gres_limits::check(&request, queue, view)?;
 
     let unread = resources.0.iter().filter(|(name, _)| resources::reader(name) == Reader::Nobody);
     ignored.extend(unread.map(|(name, value)| format!("{name}={value}")));

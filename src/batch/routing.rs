@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::access::{self, Caller, Standing};
 use super::resolve::resolve;
 use super::resources::ResourceList;
-use super::{Batch, Submitter, Timer, admission, alter};
+use super::{Batch, Submitter, Timer, admission, alter, gres_limits};
 use crate::model::{
     Cluster, Credentials, Description, GroupName, Hold, Job, JobAttribute, JobState, Key, Queue,
     QueueName, QueueType, Seconds, Timestamp, UserName,
@@ -68,12 +68,16 @@ impl<'a> Routing<'a, '_> {
             let way_out = format!("a manager can set queue {name} queue_type = Execution");
             Code::QUEUE_DISABLED.because(format!("queue {name} has no type; {way_out}"))
         })?;
-        if kind == QueueType::Execution {
-            if !path.is_empty() {
-                // The next destination may have the nodes that this one lacks.
-                let credentials = Credentials { class: name.clone(), ..self.credentials.clone() };
-                resolve(&resources, &mut self.description.clone(), &credentials, queue, self.view)?;
-            }
+        if !path.is_empty() {
+            gres_limits::check_without_defaults(&resources, self.description, queue, self.view)?;
+        }
+        let is_last = kind == QueueType::Execution;
+        // The next destination may have the nodes that this one lacks, or take more GPUs.
+        if is_last && !path.is_empty() || !is_last && gres_limits::has_own(queue) {
+            let credentials = Credentials { class: name.clone(), ..self.credentials.clone() };
+            resolve(&resources, &mut self.description.clone(), &credentials, queue, self.view)?;
+        }
+        if is_last {
             return Ok(Route { queue, resources, delay: None });
         }
         if when == When::Now && !queue.settings.flag(Key::Started) {

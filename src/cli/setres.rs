@@ -12,7 +12,7 @@ use crate::model::CredentialKind::{Account, Class, Group, Qos, User};
 #[command(after_help = "TIME is HH[:MM[:SS]][_MO[/DD[/YY]]], as in 14:30_06/20, or +DURATION.\n\
     DURATION is [DD:]HH:MM:SS or seconds. A LIST is a:b:c. Without a LIST nobody is admitted.")]
 pub struct Args {
-    /// Regular expressions for the nodes, ALL, or TASKS==n
+    /// Regular expressions for the nodes, ALL, or TASKS==n; GLOBAL for floating resources alone
     #[arg(required = true)]
     expression: Vec<String>,
     /// Its name, which gets a number added
@@ -102,11 +102,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn render(created: &Created) -> String {
     let Created { name, nodes, .. } = created;
     // Of whole nodes, Maui counts each core as a task here.
-    let tasks =
-        if created.whole_nodes { created.cores } else { nodes.iter().map(|it| it.tasks).sum() };
+    let tasks = if created.whole_nodes { created.cores } else { created.tasks };
     let plural = if nodes.len() == 1 { "" } else { "s" };
     let mut page = Page::default();
     put!(page, "reservation '{name}' created on {} node{plural} ({tasks} tasks)", nodes.len());
     nodes.iter().for_each(|node| put!(page, "{}:{}", node.name, node.tasks));
+    created.floating.iter().for_each(|(name, count)| put!(page, "floating {name}:{count}"));
     format!("reservation created\n\n\n{}\n\n", page.finish())
 }

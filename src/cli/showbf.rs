@@ -61,7 +61,7 @@ pub struct Args {
     /// Node by node
     #[arg(short = 'S')]
     by_node: bool,
-    /// Say what limits each node
+    /// Add each group of TOPOLOGYCFG, and say what limits each node
     #[arg(short)]
     verbose: bool,
     #[command(flatten)]
@@ -140,6 +140,11 @@ impl Args {
             }
         }
         if self.verbose {
+            for group in &windows.groups {
+                page.blank();
+                put!(page, "{} {}:", group.level, group.name);
+                put_windows(&mut page, &group.windows, windows.shown_unit);
+            }
             page.blank();
             page.blank();
             windows.nodes.iter().for_each(|node| put_limits(&mut page, node));

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use itertools::Itertools;
 
-use super::maui::format::{Span, job_state, reservation_type};
+use super::maui::format::{Span, gres_line, job_state, reservation_type};
 use super::maui::{Common, Page, put};
 use crate::batch::maui::claim::Claim;
 use crate::batch::maui::showres::{ListReservations, ReservationList};
@@ -25,7 +25,7 @@ pub struct Args {
     /// Only this partition's
     #[arg(short)]
     partition: Option<String>,
-    /// Add the year
+    /// Add the year, and the generic resources
     #[arg(short)]
     verbose: bool,
     // Maui takes these, and prints the same with them.
@@ -70,6 +70,9 @@ impl Args {
                 claim.nodes.iter().map(|share| share.resources.cores).sum::<u64>(),
                 self.date(claim, zone)
             );
+            if self.verbose {
+                gres_line(&claim.gres()).into_iter().for_each(|line| page.line(line));
+            }
         }
         page.blank();
         let count = list.reservations.len();

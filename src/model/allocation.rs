@@ -35,6 +35,15 @@ impl Allocation {
         self.hosts.iter().find(|share| share.node == *node)
     }
 
+    /// How many of a generic resource it holds in all, without the GPUs that came unasked.
+    pub fn gres_total(&self, name: &GresName) -> u64 {
+        let on_host = |share: &HostShare| match name.is_gpu() {
+            true => share.gpus.count().saturating_sub(share.spare_gpus),
+            false => share.gres.get(name).copied().unwrap_or(0),
+        };
+        self.hosts.iter().map(on_host).chain(self.floating.get(name).copied()).sum()
+    }
+
     pub fn has_gpus(&self) -> bool {
         self.hosts.iter().any(|share| !share.gpus.is_empty())
     }

@@ -168,6 +168,26 @@ impl Request {
         self.total(|part| part.layout.hosts().unwrap_or(0)).max(1)
     }
 
+    /// Whether some placement would give it more than one host.
+    pub fn may_span_hosts(&self) -> bool {
+        self.total(|part| part.layout.hosts().unwrap_or(part.layout.tasks())) > 1
+    }
+
+    /// How many of a generic resource it asks for in all, when it runs on this many hosts.
+    pub fn gres_total(&self, name: &GresName, hosts: u64) -> u64 {
+        match self.gres.iter().find(|need| need.name == *name) {
+            Some(need) => need.count.saturating_mul(match need.scope {
+                Scope::Task => self.tasks(),
+                Scope::Node => hosts,
+                Scope::Job => 1,
+            }),
+            None if name.is_gpu() => {
+                self.total(|it| it.gpus_per_host.saturating_mul(it.layout.hosts().unwrap_or(1)))
+            }
+            None => 0,
+        }
+    }
+
     pub fn wants_gpus(&self) -> bool {
         self.gres.iter().any(|need| need.name.is_gpu())
             || self.parts.iter().any(|part| part.gpus_per_host > 0)

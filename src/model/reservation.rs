@@ -39,7 +39,14 @@ pub struct ReservedTask {
 
 impl ReservedTask {
     pub fn is_empty(&self) -> bool {
-        *self == Self { cores: Some(0), ..Self::default() }
+        self.needs_no_node(|_| false)
+    }
+
+    /// Whether it has nothing but floating resources.
+    pub fn needs_no_node(&self, is_floating: impl Fn(&GresName) -> bool) -> bool {
+        self.cores == Some(0)
+            && [self.memory, self.swap, self.disk] == [Bytes(0); 3]
+            && self.gres.keys().all(is_floating)
     }
 }
 
@@ -100,6 +107,9 @@ pub struct Administrative {
     /// As it was typed. It is never applied again.
     pub expression: String,
     pub tasks: Vec<(HostName, u64)>,
+    /// Those of a reservation that needs no node.
+    #[serde(default)]
+    pub hostless_tasks: u64,
 }
 
 impl Administrative {

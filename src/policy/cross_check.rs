@@ -39,6 +39,11 @@ pub fn run(
         None => draft.policy.nodes.iter().map(|(name, _)| name).collect_vec(),
     };
     for standing in &draft.standing {
+        problems.extend(beyond_the_pool(standing, &draft.policy.floating));
+        if standing.rules.task.needs_no_node(|name| draft.policy.floating.contains_key(name)) {
+            problems.extend(needless_hosts(standing));
+            continue;
+        }
         for (word, pattern) in &standing.hosts {
             let matched = hosts.iter().copied().filter(|host| pattern.matches(host)).collect_vec();
             if matched.is_empty() && nodes.is_some() {
@@ -55,6 +60,7 @@ pub fn run(
         problems.extend(unknown_nodes(draft, &hosts));
         problems.extend(gpu_disagreements(draft, nodes));
         problems.extend(devices::against_nodes(&draft.policy, &gres, nodes));
+        problems.extend(draft.topology.iter().flat_map(|it| it.empty_groups(&draft.policy, nodes)));
     }
 }
 
@@ -132,6 +138,25 @@ fn rules_for_nothing(draft: &Draft, declared: &BTreeSet<&GresName>) -> Vec<Diagn
 fn undeclared_in(standing: &StandingDraft, declared: &BTreeSet<&GresName>) -> Option<Diagnostic> {
     let name = standing.rules.task.gres.keys().find(|name| !declared.contains(name))?;
     Some(undeclared(&standing.name.span, name, declared))
+}
+
+fn beyond_the_pool(
+    standing: &StandingDraft,
+    pools: &BTreeMap<GresName, GresCount>,
+) -> Option<Diagnostic> {
+    standing.rules.task.gres.iter().find_map(|(name, each)| {
+        let wanted = each.saturating_mul(standing.task_count.unwrap_or(1));
+        let GresCount { count, origin } = pools.get(name).filter(|pool| pool.count < wanted)?;
+        let message = format!("it asks for {wanted} {name}, and the pool has {count} ({origin})");
+        Some(standing.name.span.warning(message).help("it holds the whole pool"))
+    })
+}
+
+/// For a reservation of floating resources alone.
+fn needless_hosts(standing: &StandingDraft) -> Option<Diagnostic> {
+    let (word, _) = standing.hosts.iter().find(|(word, _)| !word.is("GLOBAL"))?;
+    let warning = word.span.warning("the reservation holds only floating resources, on no node");
+    Some(warning.help("remove HOSTLIST, or add PROCS to its RESOURCES"))
 }
 
 fn unknown_partition(standing: &StandingDraft, policy: &PlacementPolicy) -> Option<Diagnostic> {

@@ -22,6 +22,7 @@ pub struct Draft {
     /// The first GRESCFG of each resource.
     pub rule_places: BTreeMap<GresName, Span>,
     pub standing: Vec<StandingDraft>,
+    pub topology: Vec<super::LevelDraft>,
     pub credentials: super::table::CredentialDraft,
     standing_by_name: HashMap<String, usize>,
 }
@@ -110,7 +111,13 @@ impl Draft {
         let policy = &mut self.policy;
         self.credentials.finish(policy, notes);
         policy.server_host = policy.server_host.take().or(self.scheduler_host.take());
-        self.standing.retain(|draft| match draft.finish(notes) {
+        for level in &self.topology {
+            match level.finish() {
+                Ok(level) => policy.placement.topology.push(level),
+                Err(problem) => notes.problems.push(problem),
+            }
+        }
+        self.standing.retain(|draft| match draft.finish(&policy.floating, notes) {
             Ok(standing) => {
                 policy.standing.push(standing);
                 true

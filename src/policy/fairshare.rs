@@ -1,6 +1,8 @@
 //! How past usage is measured.
 
-use crate::model::{Seconds, Timestamp};
+use std::collections::BTreeMap;
+
+use crate::model::{GresName, Seconds, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct FairsharePolicy {
@@ -19,6 +21,8 @@ pub struct FairsharePolicy {
     pub by_speed: bool,
     /// `CHECKPOINTINTERVAL`.
     pub file_interval: Seconds,
+    /// `GRESCFG CHARGE`, in processors.
+    pub charges: BTreeMap<GresName, f64>,
 }
 
 #[derive(
@@ -43,6 +47,7 @@ impl Default for FairsharePolicy {
             interval: Seconds(43_200),
             depth: 8,
             decay: 1.0,
+            charges: BTreeMap::new(),
             counts_whole_nodes: false,
             by_speed: false,
             file_interval: Seconds(300),

@@ -24,6 +24,7 @@ mod standing_draft;
 mod table;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod undefined;
 
 pub use backfill::*;
@@ -41,3 +42,4 @@ pub use records::*;
 pub use settings::*;
 pub use standing::*;
 pub use table::manual;
+pub use topology::*;

@@ -30,6 +30,7 @@ pub struct PlacementPolicy {
     pub memory_overcommit: Option<f64>,
     pub sets: SetPolicy,
     pub gpus: GpuPolicy,
+    pub topology: Vec<super::TopologyLevel>,
     pub headers: FeatureHeaders,
     /// `ENABLEMULTINODEJOBS FALSE`.
     pub single_node: Option<ConfigLine>,
@@ -53,6 +54,7 @@ impl Default for PlacementPolicy {
             memory_overcommit: None,
             sets: SetPolicy::default(),
             gpus: GpuPolicy::default(),
+            topology: Vec::new(),
             headers: FeatureHeaders::default(),
             single_node: None,
             single_part: None,

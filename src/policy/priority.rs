@@ -76,6 +76,7 @@ pub enum Term {
     UserCores,
     UserJobs,
     Walltime,
+    Gres,
     Consumed,
     Remaining,
     PercentConsumed,
@@ -108,6 +109,7 @@ impl Component {
                 UserCores,
                 UserJobs,
                 Walltime,
+                Gres,
             ],
             Self::Usage => &[Consumed, Remaining, PercentConsumed, ExecutionTime],
         }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use chrono::WeekdaySet;
 
 use super::reader::Notes;
-use super::{HostPattern, PartitionChoice, Period, Standing};
-use crate::model::{AclEntry, AclMark, Feature, ReservationFlag, ReservationRules, Seconds};
+use super::{GresCount, HostPattern, PartitionChoice, Period, Standing};
+use crate::model::{
+    AclEntry, AclMark, Feature, GresName, ReservationFlag, ReservationRules, Seconds,
+};
 use crate::syntax::Diagnostic;
 use crate::syntax::values::Word;
 
@@ -109,13 +111,19 @@ impl StandingDraft {
         }
     }
 
-    pub fn finish(&self, notes: &mut Notes) -> Result<Standing, Diagnostic> {
+    pub fn finish(
+        &self,
+        pools: &BTreeMap<GresName, GresCount>,
+        notes: &mut Notes,
+    ) -> Result<Standing, Diagnostic> {
         let Word { text: name, span } = &self.name;
         let left_out = |why: &str| span.warning(format!("SRCFG[{name}] is left out: {why}"));
         if self.spoilt {
             return Err(left_out("one of its lines has an error").help("correct that line"));
         }
-        if self.hosts.is_empty() && self.features.is_empty() && self.task_count.is_none() {
+        let is_placed =
+            !self.hosts.is_empty() || !self.features.is_empty() || self.task_count.is_some();
+        if !is_placed && !self.rules.task.needs_no_node(|name| pools.contains_key(name)) {
             let help = "give it HOSTLIST, NODEFEATURES or TASKCOUNT";
             return Err(left_out("it reserves nothing").help(help));
         }

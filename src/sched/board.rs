@@ -12,7 +12,7 @@ use super::objection::Objection;
 use super::offer::Offer;
 use super::timeline::{Booking, Layer, Timeline};
 use super::{HostIndex, Reservation, Shortage, View};
-use crate::model::{Contact, Interval, Job, NodeAccess, Numbers, Timestamp};
+use crate::model::{Contact, Interval, Job, NodeAccess, Numbers, Seconds, Timestamp};
 use crate::policy::Terms;
 
 pub struct Board<'a> {
@@ -58,7 +58,9 @@ impl<'a> Board<'a> {
             }
         }
         let usable = view.cluster.nodes.iter().positions(|node| node.is_usable());
-        let pool = Timeline::new(inventory.floating.clone(), Numbers::default());
+        let mut pool = Timeline::new(inventory.floating.clone(), Numbers::default());
+        let floating = reservations.iter().filter(|it| !it.floating.is_zero());
+        pool.reservations.extend(floating.map(|it| (it.clone(), it.floating.clone())));
         let contacts = view.cluster.nodes.iter().map(|node| node.contact.as_ref()).collect();
         Self {
             view,
@@ -122,7 +124,8 @@ impl<'a> Board<'a> {
 
     pub fn offer(&self, it: &Candidate, host: HostIndex, start: Timestamp, layer: Layer) -> Offer {
         let (timeline, interval) = (&self.hosts[host.0], it.interval(start));
-        let mut free = it.demand.usable(host, timeline.free(interval, it.job, &it.terms, layer));
+        let mut free =
+            it.demand.usable(host, self.free_on(host, interval, it.job, &it.terms, layer));
         if free.get(Slot::CORES) == 0 {
             return Offer::untied(host, free);
         }
@@ -174,7 +177,7 @@ impl<'a> Board<'a> {
         self.place_on(it, hosts, start, layer).ok_or_else(|| {
             let offers = hosts.iter().map(|host| self.offer(it, *host, start, layer)).collect_vec();
             let pool = self.pool_offer(it, start, layer);
-            shortage_inside(&it.demand.fences, &it.demand, &offers, &pool)
+            shortage_inside(&it.demand.fences, &it.demand, &offers, &pool, self.waited(it, start))
         })
     }
 
@@ -196,7 +199,12 @@ impl<'a> Board<'a> {
             return None;
         }
         offers.sort_by_cached_key(|offer| self.preference(it, offer, start));
-        place_inside(&it.demand.fences, &it.demand, &offers, &self.pool_offer(it, start, layer))
+        let pool = self.pool_offer(it, start, layer);
+        place_inside(&it.demand.fences, &it.demand, &offers, &pool, self.waited(it, start))
+    }
+
+    fn waited(&self, it: &Candidate, start: Timestamp) -> Seconds {
+        start.since(self.view.waiting_since(it.job, self.now))
     }
 
     /// The first moment from `from` on at which the job fits, and where.
@@ -208,7 +216,10 @@ impl<'a> Board<'a> {
                 .chain([self.gauges_expire(*host), from])
                 .map(|moment| (moment, Some(*host)))
         });
-        let openings = of_hosts.chain(self.pool.openings().map(|moment| (moment, None)));
+        let general = self.pool.openings().chain(self.view.ends_of_patience(it.job, self.now));
+        let sheltered = self.shelters(it.job, &it.terms).flat_map(Reservation::openings);
+        let sheltered = sheltered.cartesian_product(hosts.iter().copied().map(Some));
+        let openings = of_hosts.chain(general.map(|moment| (moment, None))).chain(sheltered);
         let openings: Vec<_> =
             openings.filter(|(at, _)| *at >= from).sorted_unstable().dedup().collect();
 
@@ -221,7 +232,7 @@ impl<'a> Board<'a> {
                 let offer = self.offer(it, host, start, Layer::PlannedJobs);
                 room.set(host, it.demand.most_tasks_within(&offer));
             }
-            if !room.may_suffice() {
+            if !room.may_suffice(self.waited(it, start)) {
                 return None;
             }
             Some((start, self.place(it, &hosts, start)?))

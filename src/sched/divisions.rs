@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::groups::{Choice, Division, Fence, Rule};
 use super::objection::Bar;
+use super::topology::Topology;
 use super::{HostIndex, Inventory, View, Wait};
 use crate::model::{
     HostName, Job, JobFlag, Layout, MomKind, NodeAccess, NodeSets, PartitionName, Request,
@@ -20,6 +21,7 @@ pub struct Divisions {
     node_sets: Option<Arc<Division>>,
     moms: Option<Arc<Division>>,
     single_nodes: Option<Arc<Division>>,
+    pub(super) topology: Topology,
 }
 
 impl Divisions {
@@ -50,14 +52,16 @@ impl Divisions {
             node_sets: inventory.node_sets(&NodeSets::default()),
             moms: divide(Rule::KindOfMom, Choice::OfBestHost, moms.collect()),
             single_nodes,
+            topology: Topology::of(inventory),
         }
     }
 }
 
 impl Inventory {
-    /// The outermost first. As in Maui, a job that names its hosts is free of node sets.
+    /// The outermost first. Preferences come before hard levels, so that a job looks on every
+    /// island for a group that it prefers. As in Maui, one that names its hosts has no node sets.
     pub(super) fn fences(&self, request: &Request, terms: &Terms) -> SmallVec<[Fence; 4]> {
-        let Divisions { partitions, node_sets, moms, single_nodes } = &self.divisions;
+        let Divisions { partitions, node_sets, moms, single_nodes, topology } = &self.divisions;
         let names_hosts = !request.options.hosts.is_empty()
             || request.parts.iter().any(|part| matches!(part.layout, Layout::Named { .. }));
         let node_sets = match &request.options.node_sets {
@@ -68,9 +72,11 @@ impl Inventory {
         let partitions = partitions.clone().filter(|_| !terms.flags.contains(JobFlag::Span));
         let home =
             self.partitions.iter().position(|it| Some(it) == terms.default_partition.as_ref());
-        let inner = [node_sets, moms.clone(), single_nodes.clone()].map(|it| (it, None));
-        let all = [(partitions, home)].into_iter().chain(inner);
-        all.filter_map(|(division, home)| Some(Fence { division: division?, home })).collect()
+        let [timed, hard] = topology.levels_for(request);
+        let inner =
+            timed.chain(node_sets).chain(hard).chain(moms.clone()).chain(single_nodes.clone());
+        let outer = partitions.map(|division| Fence { division, home });
+        outer.into_iter().chain(inner.map(|division| Fence { division, home: None })).collect()
     }
 
     /// The strictest of the site's, the credentials' and the job's own access policy.

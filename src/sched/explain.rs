@@ -11,7 +11,7 @@ use super::shortage::fits_when_empty;
 use super::timeline::{Booking, Layer, Timeline};
 use super::wait::{NoBackfill, WithheldGpu};
 use super::{HostIndex, Level, Pass, Reservation, Shortage, Wait, could_ever_run};
-use crate::model::{Job, JobFlag, JobState, Seconds};
+use crate::model::{Job, JobFlag, JobState, Seconds, Timestamp};
 use crate::policy::Backfill;
 
 impl<'a> Pass<'a> {
@@ -104,8 +104,9 @@ impl Inquiry<'_> {
     fn reserved_for_good(&self) -> Option<Wait> {
         let Candidate { job, terms, .. } = &self.candidate;
         let later = self.candidate.interval(self.pass.now + Seconds::INFINITY);
-        let met = self.hosts.iter().flat_map(|host| &self.pass.board.hosts[host.0].reservations);
-        let reservation = (met.map(|(it, _)| it))
+        let timelines = self.hosts.iter().map(|host| &self.pass.board.hosts[host.0]);
+        let pooled = self.short_pool(later.start, Layer::Reservations);
+        let reservation = (self.reservations(pooled, timelines))
             .filter(|_| !terms.flags.contains(JobFlag::AdvRes))
             .find(|it| it.interval.overlaps(later) && it.admits(job, terms, later).is_none())?;
         let fit =
@@ -165,12 +166,26 @@ impl Inquiry<'_> {
         hosts.map(|host| &self.pass.board.hosts[host.0])
     }
 
+    /// The floating pool, if it has too little for a start at `start`.
+    fn short_pool(&self, start: Timestamp, layer: Layer) -> Option<&Timeline> {
+        let (board, request) = (&self.pass.board, &self.candidate.job.request);
+        let needed = self.candidate.demand.floating(self.pass.view.inventory.fewest_hosts(request));
+        (!board.pool_offer(&self.candidate, start, layer).covers(&needed)).then_some(&board.pool)
+    }
+
+    /// Those on a pool that is short, else those on `hosts`.
+    fn reservations<'t>(
+        &self,
+        pool: Option<&'t Timeline>,
+        hosts: impl Iterator<Item = &'t Timeline>,
+    ) -> impl Iterator<Item = &'t Arc<Reservation>> {
+        let of = |timeline: &'t Timeline| timeline.reservations.iter().map(|(it, _)| it);
+        let pooled = pool.into_iter().flat_map(of).filter(|it| it.pools_for(self.candidate.job));
+        pooled.chain(hosts.filter(move |_| pool.is_none()).flat_map(of))
+    }
+
     fn bookings(&self, below: Layer, layer: Layer) -> impl Iterator<Item = &Booking> {
-        let board = &self.pass.board;
-        let floating = self.candidate.demand.floating(self.candidate.job.request.hosts());
-        let pool_is_short =
-            !board.pool_offer(&self.candidate, self.pass.now, layer).covers(&floating);
-        let timelines = self.narrowed(below, layer).chain(pool_is_short.then_some(&board.pool));
+        let timelines = self.narrowed(below, layer).chain(self.short_pool(self.pass.now, layer));
         let wanted = self.candidate.interval(self.pass.now);
         let bookings = timelines.flat_map(|timeline| &timeline.bookings);
         bookings.filter(move |booking| booking.layer == layer && booking.interval.overlaps(wanted))
@@ -221,7 +236,7 @@ impl Inquiry<'_> {
         }
         let wanted = self.candidate.interval(now);
         let timelines = self.narrowed(Layer::RunningJobs, Layer::Reservations);
-        let reservation = (timelines.flat_map(|timeline| &timeline.reservations).map(|(it, _)| it))
+        let reservation = (self.reservations(self.short_pool(now, Layer::Reservations), timelines))
             .filter(|it| it.interval.overlaps(wanted) && it.admits(job, terms, wanted).is_none())
             .min_by_key(|it| it.interval.start)?;
         Some(Wait::reserved(shortage, reservation))

@@ -108,8 +108,21 @@ impl FairshareTarget {
 /// What a second of the job's time adds to its credentials' usage. Under `UTILIZEDPS` it is the
 /// most that a second can add.
 pub fn usage_rate(job: &Job, view: &View) -> f64 {
+    width(job, view) * speed(job, view)
+}
+
+fn speed(job: &Job, view: &View) -> f64 {
     let by_speed = job.running().filter(|_| view.policy.fairshare.by_speed);
-    width(job, view) * by_speed.map_or(1.0, |run| mean_speed(&run.allocation, view))
+    by_speed.map_or(1.0, |run| mean_speed(&run.allocation, view))
+}
+
+/// The part of [`usage_rate`] that is `GRESCFG CHARGE`.
+pub fn gres_rate(job: &Job, view: &View) -> f64 {
+    charge(job, view) * speed(job, view)
+}
+
+fn charge(job: &Job, view: &View) -> f64 {
+    view.inventory.charge(&job.request, job.running().map(|run| &run.allocation))
 }
 
 fn mean_speed(allocation: &Allocation, view: &View) -> f64 {
@@ -124,17 +137,18 @@ fn width(job: &Job, view: &View) -> f64 {
     let held = job.running().map(|run| &run.allocation.hosts);
     let whole = view.access(job).takes_whole_nodes();
     if policy.counts_whole_nodes && whole {
-        return held.map_or(request.hosts() as f64, |hosts| hosts.len() as f64);
+        return held.map_or(request.hosts() as f64, |hosts| hosts.len() as f64) + charge(job, view);
     }
     let cores_of = |share: &HostShare| match view.node(&share.node) {
         Some(node) if whole => node.spec.cores.into(),
         _ => share.cores.count(),
     };
     let cores = held.map_or(request.cores(), |hosts| hosts.iter().map(cores_of).sum());
+    let processors = cores as f64 + charge(job, view);
     match policy.measure {
         Some(UsageMeasure::EquivalentSeconds) => {
-            equivalents(request, &view.inventory).max(cores as f64)
+            equivalents(request, &view.inventory).max(processors)
         }
-        _ => cores as f64,
+        _ => processors,
     }
 }

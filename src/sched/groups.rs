@@ -1,4 +1,5 @@
-//! Groups of hosts that a job must stay inside: partitions, node sets and kinds of mom.
+//! Groups of hosts that a job must stay inside: partitions, node sets, network levels and kinds
+//! of mom.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use super::demand::Demand;
 use super::matcher::{Placement, place};
 use super::offer::Offer;
 use super::{HostIndex, Shortage};
-use crate::model::ConfigLine;
+use crate::model::{ConfigLine, Seconds};
+use crate::policy::Boundary;
 
 /// One way to divide the hosts. Groups may overlap, and a host may be in none.
 #[derive(Debug)]
@@ -22,6 +24,7 @@ pub struct Division {
     pub rule: Option<Rule>,
     pub choice: Choice,
     pub names: Vec<SmolStr>,
+    pub members: Vec<Vec<HostIndex>>,
     groups_of_host: Vec<SmallVec<[usize; 2]>>,
 }
 
@@ -32,6 +35,9 @@ pub enum Rule {
     NodeSet(ConfigLine),
     KindOfMom,
     SingleNode(ConfigLine),
+    Topology(Boundary),
+    /// The job's own node sets, which name groups of this level.
+    Narrowed(Boundary),
 }
 
 /// Which of the groups that have room is tried first.
@@ -58,6 +64,14 @@ struct Room {
 }
 
 impl Rule {
+    /// How long it holds a job; `None` for ever.
+    fn wait(&self) -> Option<Seconds> {
+        match self {
+            Self::Topology(boundary) | Self::Narrowed(boundary) => boundary.wait,
+            _ => None,
+        }
+    }
+
     /// What follows a shortage that was counted inside `group`.
     pub fn describe(&self, group: Option<&str>) -> String {
         let within = |what| group.map(|name| format!(" {what} {name}")).unwrap_or_default();
@@ -77,6 +91,16 @@ impl Rule {
                 "{}, and a job stays on one node (ENABLEMULTINODEJOBS at {line})",
                 within("on")
             ),
+            Self::Topology(it @ Boundary { wait: None, .. }) => {
+                format!("{}, and a job stays in one group ({it})", within("in"))
+            }
+            Self::Topology(it @ Boundary { wait: Some(wait), .. }) => {
+                format!("{}, and a job waits up to {wait} for one group ({it})", within("in"))
+            }
+            Self::Narrowed(it) if group.is_none() => {
+                format!(" in the groups of its NODESET ({it})")
+            }
+            Self::Narrowed(it) => format!("{}, which its NODESET names ({it})", within("in")),
         }
     }
 }
@@ -89,12 +113,16 @@ impl Division {
         groups: impl IntoIterator<Item = (SmolStr, Vec<HostIndex>)>,
     ) -> Self {
         let mut groups_of_host = vec![SmallVec::new(); hosts];
-        let mut names = Vec::new();
-        for (name, members) in groups {
-            members.iter().for_each(|host| groups_of_host[host.0].push(names.len()));
-            names.push(name);
+        let (names, members): (Vec<_>, Vec<_>) = groups.into_iter().unzip();
+        for (group, hosts) in members.iter().enumerate() {
+            hosts.iter().for_each(|host| groups_of_host[host.0].push(group));
         }
-        Self { rule, choice, names, groups_of_host }
+        Self { rule, choice, names, members, groups_of_host }
+    }
+
+    /// Whether a job never leaves its groups, however long it waits.
+    pub fn is_hard(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.wait().is_none())
     }
 
     /// `None` for a division that confines nobody, since one group has every host.
@@ -125,9 +153,36 @@ impl Division {
     fn inside(&self, group: usize, offers: &[Offer]) -> Vec<Offer> {
         offers.iter().filter(|offer| self.groups_of(offer.host).contains(&group)).cloned().collect()
     }
+
+    /// Group by group, the roomiest first, so that a job that fits none spans few of them.
+    fn gathered(&self, demand: &Demand, offers: &[Offer]) -> Vec<Offer> {
+        let rooms = self.rooms(demand, offers);
+        let rank = |offer: &&Offer| {
+            self.groups_of(offer.host)
+                .iter()
+                .map(|at| (Reverse(rooms[*at].tasks), rooms[*at].best_offer))
+                .min()
+        };
+        offers.iter().sorted_by_cached_key(rank).cloned().collect()
+    }
 }
 
 impl Fence {
+    /// Whether a job that has waited this long must still stay inside a group. Nobody waits for
+    /// a group that would be too small even when empty.
+    fn binds(&self, inner: &[Self], demand: &Demand, waited: Seconds) -> bool {
+        let would_hold = |members: &Vec<HostIndex>| {
+            let allowed = members.iter().copied().filter(|host| demand.allows(*host));
+            let offers = allowed.map(|host| demand.offer_when_empty(host)).collect_vec();
+            let pool = &demand.inventory.floating;
+            place_inside(inner, demand, &offers, pool, Seconds::INFINITY).is_some()
+        };
+        let is_large = |members: &&Vec<_>| members.len() as u64 >= demand.request.hosts();
+        let is_attainable = || self.division.members.iter().filter(is_large).any(would_hold);
+        let rule = self.division.rule.as_ref();
+        rule.is_some_and(|rule| rule.wait().is_none_or(|wait| waited < wait && is_attainable()))
+    }
+
     /// The groups that may hold the job, the best first.
     fn candidates(&self, demand: &Demand, offers: &[Offer]) -> impl Iterator<Item = usize> + use<> {
         let rooms = self.division.rooms(demand, offers);
@@ -145,18 +200,22 @@ impl Fence {
     }
 }
 
-/// As [`place`], inside one group of each fence.
+/// As [`place`], inside one group of each fence, for a job that has `waited` this long.
 pub fn place_inside(
     fences: &[Fence],
     demand: &Demand,
     offers: &[Offer],
     pool: &Amounts,
+    waited: Seconds,
 ) -> Option<Placement> {
     let Some((fence, inner)) = fences.split_first() else { return place(demand, offers, pool) };
-    let in_group = |group| place_inside(inner, demand, &fence.division.inside(group, offers), pool);
-    let anywhere = || place_inside(inner, demand, offers, pool);
-    let inside = fence.candidates(demand, offers).find_map(in_group);
-    inside.or_else(|| fence.division.rule.is_none().then(anywhere)?)
+    let among = |offers: &[Offer]| place_inside(inner, demand, offers, pool, waited);
+    let in_group = |group| among(&fence.division.inside(group, offers));
+    fence.candidates(demand, offers).find_map(in_group).or_else(|| match fence.division.rule {
+        _ if fence.binds(inner, demand, waited) => None,
+        Some(Rule::Topology(_)) => among(&fence.division.gathered(demand, offers)),
+        _ => among(offers),
+    })
 }
 
 /// Why [`place_inside`] failed, with the figures of the group that comes closest.
@@ -165,14 +224,16 @@ pub fn shortage_inside(
     demand: &Demand,
     offers: &[Offer],
     pool: &Amounts,
+    waited: Seconds,
 ) -> Shortage {
     let fenced = fences.split_first().filter(|_| place(demand, offers, pool).is_some());
-    let Some((Fence { division, .. }, inner)) = fenced else {
+    let Some((fence @ Fence { division, .. }, inner)) = fenced else {
         return Shortage::find(demand, offers, pool);
     };
-    let rule = division.rule.clone();
-    let Some(rule) = rule.filter(|_| place_inside(inner, demand, offers, pool).is_some()) else {
-        return shortage_inside(inner, demand, offers, pool);
+    let is_cause = fence.binds(inner, demand, waited)
+        && place_inside(inner, demand, offers, pool, waited).is_some();
+    let Some(rule) = division.rule.clone().filter(|_| is_cause) else {
+        return shortage_inside(inner, demand, offers, pool, waited);
     };
     let rooms = division.rooms(demand, offers);
     let offered = (0..rooms.len()).filter(|group| rooms[*group].best_offer.is_some());
@@ -181,7 +242,7 @@ pub fn shortage_inside(
     Shortage::InGroup {
         rule,
         group: best.map(|group| division.names[group].clone()),
-        shortage: Box::new(shortage_inside(inner, demand, &inside, pool)),
+        shortage: Box::new(shortage_inside(inner, demand, &inside, pool, waited)),
     }
 }
 
@@ -195,7 +256,9 @@ pub struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(demand: &'a Demand, hosts: usize) -> Self {
-        let binding = demand.fences.iter().map(|it| &*it.division).filter(|it| it.rule.is_some());
+        let binding = demand.fences.iter().enumerate().filter_map(|(at, fence)| {
+            fence.binds(&demand.fences[at + 1..], demand, Seconds(0)).then_some(&*fence.division)
+        });
         Self {
             needed: demand.request.tasks().into(),
             of_host: vec![0; hosts],
@@ -214,8 +277,11 @@ impl<'a> Tally<'a> {
     }
 
     /// False only where no placement can exist.
-    pub fn may_suffice(&self) -> bool {
-        self.total >= self.needed
-            && self.divisions.iter().all(|(_, sums)| sums.iter().any(|sum| *sum >= self.needed))
+    pub fn may_suffice(&self, waited: Seconds) -> bool {
+        let has_room = |(division, sums): &(&Division, Vec<u128>)| {
+            division.rule.as_ref().and_then(Rule::wait).is_some_and(|wait| waited >= wait)
+                || sums.iter().any(|sum| *sum >= self.needed)
+        };
+        self.total >= self.needed && self.divisions.iter().all(has_room)
     }
 }

@@ -59,7 +59,7 @@ impl Inventory {
             inventory.add_host(node, policy, counts_gpus);
         }
         inventory.arrange_hosts();
-        inventory.totals = super::equivalents::Totals::of(&inventory);
+        inventory.totals = super::equivalents::Totals::of(&inventory, policy);
         for (name, pool) in &policy.floating {
             let slot = inventory.add_resource(name);
             inventory.floating.set(slot, pool.count);

@@ -47,7 +47,7 @@ pub fn lay_reservations(view: &View, now: Timestamp) -> Vec<Arc<Reservation>> {
         }
     }
     let mut laid: Vec<_> = ground.laid.into_iter().flatten().map(Arc::new).collect();
-    laid.retain(|reservation| !reservation.shares.is_empty());
+    laid.retain(|reservation| !reservation.shares.is_empty() || !reservation.floating.is_zero());
     laid.sort_by_key(|reservation| !reservation.is_standing());
     laid
 }
@@ -56,7 +56,7 @@ impl Inventory {
     /// What one task comes to on a host.
     pub fn task_on(&self, task: &ReservedTask, host: HostIndex) -> Amounts {
         let all_cores = self.host(host).capacity.get(Slot::CORES);
-        (self.gres_amounts(&task.gres))
+        (self.gres_amounts(task.gres.iter().filter(|(name, _)| !self.is_floating(name))))
             .with(Slot::CORES, task.cores.unwrap_or(all_cores))
             .with(Slot::MEMORY, task.memory.0)
             .with(Slot::SWAP, task.swap.0)
@@ -71,6 +71,9 @@ impl Inventory {
 
     /// The hosts that a standing reservation may take.
     pub(super) fn hosts_of(&self, standing: &Standing) -> Vec<HostIndex> {
+        if self.needs_no_node(&standing.rules.task) {
+            return Vec::new();
+        }
         let qualified = self.hosts().filter(|(_, host)| {
             (standing.hosts.is_empty() || standing.hosts.iter().any(|it| it.matches(&host.name)))
                 && standing.features.iter().all(|feature| host.features.contains(feature))
@@ -97,19 +100,27 @@ fn share(host: HostIndex, task: &Amounts, tasks: u64) -> Share {
     Share { host, tasks, amounts }
 }
 
+fn tasks_in(shares: &[Share]) -> u64 {
+    shares.iter().map(|share| share.tasks).fold(0, u64::saturating_add)
+}
+
 fn administrative(view: &View, stored: &Administrative) -> Reservation {
     let shares = stored.tasks.iter().filter_map(|(name, tasks)| {
         let host = view.inventory.find(name)?;
         Some(share(host, &view.inventory.task_on(&stored.rules.task, host), *tasks))
     });
+    let shares: Vec<_> = shares.collect();
+    let tasks = tasks_in(&shares).max(stored.hostless_tasks);
     Reservation {
         name: stored.name(),
         base: stored.base.clone(),
         origin: ReservationOrigin::Command { user: stored.user.clone(), at: stored.created },
         interval: stored.interval,
         rules: stored.rules.clone(),
-        shares: shares.collect(),
         is_for_gpu_jobs: view.is_for_gpu_jobs(&stored.base, &stored.rules),
+        shares,
+        tasks,
+        floating: view.inventory.floating_in(&stored.rules.task, tasks),
         instance: None,
     }
 }
@@ -171,6 +182,8 @@ impl<'a> Ground<'a> {
             rules: standing.rules.clone(),
             shares: Vec::new(),
             is_for_gpu_jobs: self.view.is_for_gpu_jobs(&standing.name, &standing.rules),
+            tasks: 0,
+            floating: Amounts::default(),
             instance: Some(instance),
         };
         let ahead = |length: Seconds| Seconds(length.0 * u64::from(standing.depth - 1));
@@ -184,13 +197,18 @@ impl<'a> Ground<'a> {
         if reservation.has(DedicatedResource) || reservation.has(SpaceFlex) {
             let stays = |other: &Reservation| claim.avoids(other) && !claim.may_displace(other);
             let more = self.shares(&claim, hosts, stays);
-            let tasks = |shares: &[Share]| shares.iter().map(|it| it.tasks).sum::<u64>();
-            if tasks(&more) > tasks(&shares) {
+            if tasks_in(&more) > tasks_in(&shares) {
                 more.iter().for_each(|share| self.make_room(&claim, share));
                 shares = more;
             }
         }
-        self.add(Reservation { shares, ..reservation });
+        let (inventory, task) = (&self.view.inventory, &standing.rules.task);
+        let tasks = match inventory.needs_no_node(task) {
+            true => standing.task_count.unwrap_or(1),
+            false => tasks_in(&shares),
+        };
+        let floating = inventory.floating_in(task, tasks);
+        self.add(Reservation { shares, tasks, floating, ..reservation });
     }
 
     /// The reservations that were on `host` first, each with its position and its amounts.
@@ -255,6 +273,11 @@ impl<'a> Ground<'a> {
         let standing = claim.standing;
         let count = standing.task_count.unwrap_or(u64::MAX);
         let chooses = standing.hosts.is_empty() && standing.task_count.is_some();
+        let task_on = |host| self.view.inventory.task_on(&standing.rules.task, host);
+        let tasks_on = |host, most: u64| {
+            let fit = self.room(claim, host, &avoids).times(&task_on(host), &Amounts::default());
+            fit.min(most) - fit.min(most) % standing.task_step
+        };
         let mut hosts = hosts.to_vec();
         if chooses {
             hosts.sort_by_cached_key(|host| {
@@ -263,13 +286,16 @@ impl<'a> Ground<'a> {
                 let is_contested = self.rivals(claim, *host).next().is_some();
                 (!is_usable, !is_in_use, is_contested, Reverse(*host))
             });
+            self.view.inventory.gather(&mut hosts, count, |host| {
+                let is_usable = self.view.cluster.nodes[host.0].is_usable();
+                let is_free = is_usable && self.rivals(claim, host).next().is_none();
+                if is_free { tasks_on(host, count) } else { 0 }
+            });
         }
         let mut wanted = count;
         let mut shares = Vec::new();
         for host in hosts {
-            let task = self.view.inventory.task_on(&standing.rules.task, host);
-            let fit = self.room(claim, host, &avoids).times(&task, &Amounts::default()).min(wanted);
-            let tasks = fit - fit % standing.task_step;
+            let (task, tasks) = (task_on(host), tasks_on(host, wanted));
             if tasks > 0 && !task.is_zero() {
                 shares.push(share(host, &task, tasks));
                 wanted -= if chooses { tasks } else { 0 };

@@ -38,7 +38,9 @@ impl Inventory {
             SetPriority::WorstFit => Choice::MostFreeCores,
             SetPriority::BestResource | SetPriority::MinLoss => Choice::Listed,
         };
-        let rule = policy.binding.clone().map(Rule::NodeSet);
+        let own = if attribute == SetAttribute::Feature { &asked.values[..] } else { &[] };
+        let narrowed = || self.boundary_narrowed_by(own).map(Rule::Narrowed);
+        let rule = policy.binding.clone().map(Rule::NodeSet).or_else(narrowed);
         Division::new(rule, choice, self.hosts().count(), groups).if_it_divides()
     }
 

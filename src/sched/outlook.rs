@@ -69,7 +69,8 @@ impl<'a> Pass<'a> {
         self.candidate(job).is_some_and(|candidate| {
             let wanted = candidate.interval(reservation.interval.start.max(self.now));
             reservation.admits(job, &candidate.terms, wanted).is_none()
-                && reservation.shares.iter().any(|share| candidate.demand.could_use(share.host))
+                && (reservation.pools_for(job)
+                    || reservation.shares.iter().any(|it| candidate.demand.could_use(it.host)))
         })
     }
 

@@ -149,6 +149,7 @@ impl<'a> Pass<'a> {
             .chain(openings)
             .chain(midnight)
             .chain(self.end_of_chunking())
+            .chain(self.next_end_of_patience())
             .filter(|at| *at > self.now)
             .min()
     }

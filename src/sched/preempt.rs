@@ -202,8 +202,7 @@ impl<'a> Pass<'a> {
             let rest = Interval { start: self.now, ..held };
             let is_free = |share: &HostShare| {
                 self.view.inventory.find(&share.node).is_some_and(|host| {
-                    let free =
-                        self.board.hosts[host.0].free(rest, job, &terms, Layer::Reservations);
+                    let free = self.board.free_on(host, rest, job, &terms, Layer::Reservations);
                     let idle = self.board.idle(host, None, rest, Layer::RunningJobs);
                     self.view.cluster.nodes[host.0].contact.is_some()
                         && share.cores.without(&idle.cores).is_empty()

@@ -236,6 +236,7 @@ impl<'a> Ranking<'a> {
             Term::UserCores => profile.load.cores as f64,
             Term::UserJobs => profile.load.jobs as f64,
             Term::Walltime => walltime,
+            Term::Gres => self.view.inventory.all_gres(request) as f64,
             Term::Consumed => request.cores() as f64 * ran(),
             Term::Remaining => request.cores() as f64 * (walltime - ran()).max(0.0),
             Term::PercentConsumed => 100.0 * ran() / walltime.max(1.0),

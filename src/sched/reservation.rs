@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calendar::Instance;
 use super::matcher::Share;
-use super::{Shortage, Wait};
+use super::{Amounts, Shortage, Wait};
 use crate::model::{
     Affinity, Applicant, Interval, Job, JobFlag, ReservationFlag, ReservationName,
     ReservationOrigin, ReservationRules, Seconds, Timestamp, Zone,
@@ -24,6 +24,9 @@ pub struct Reservation {
     pub shares: Vec<Share>,
     /// What it holds counts as kept for idle GPUs.
     pub(super) is_for_gpu_jobs: bool,
+    /// On its hosts or, if it needs none, in the pool.
+    pub tasks: u64,
+    pub floating: Amounts,
     /// `None` for one that `setres` made.
     pub(super) instance: Option<Instance>,
 }
@@ -35,6 +38,17 @@ impl Reservation {
 
     pub fn has(&self, flag: ReservationFlag) -> bool {
         self.rules.flags.contains(flag)
+    }
+
+    /// Whether it holds floating resources alone. It then admits only jobs that ask for one.
+    pub(super) fn is_hostless(&self) -> bool {
+        self.shares.is_empty() && !self.floating.is_zero()
+    }
+
+    /// Whether the job asks for one of its generic resources, and it holds floating ones.
+    pub fn pools_for(&self, job: &Job) -> bool {
+        !self.floating.is_zero()
+            && job.request.gres.iter().any(|need| self.rules.task.gres.contains_key(&need.name))
     }
 
     /// The affinity of a job that would run over `interval`, or `None` if it is kept out.
@@ -49,7 +63,8 @@ impl Reservation {
         };
         let (credentials, request) = (&job.credentials, &*job.request);
         let applicant = Applicant { credentials, request, flags: terms.flags, overlap };
-        may_try.then(|| self.rules.acl.admits(&applicant)).flatten()
+        let is_of_use = || !self.is_hostless() || self.pools_for(job);
+        (may_try && is_of_use()).then(|| self.rules.acl.admits(&applicant)).flatten()
     }
 
     /// Whether a job that was submitted at that time means this one by `name`.

@@ -122,13 +122,14 @@ pub(super) fn fits_when_empty(
     inventory: &Inventory,
 ) -> Result<(), Shortage> {
     let mut demand = Demand::new(request, queue, terms, inventory)?;
-    demand.fences.retain(|fence| !matches!(fence.division.rule, None | Some(Rule::KindOfMom)));
+    demand.fences.retain(|it| it.division.is_hard() && it.division.rule != Some(Rule::KindOfMom));
     let hosts = inventory.hosts().filter(|(index, _)| demand.allows(*index));
     let offers = hosts.map(|(host, _)| demand.offer_when_empty(host)).collect_vec();
-    if place_inside(&demand.fences, &demand, &offers, &inventory.floating).is_some() {
+    let (fences, pool) = (&demand.fences, &inventory.floating);
+    if place_inside(fences, &demand, &offers, pool, Seconds::INFINITY).is_some() {
         return Ok(());
     }
-    let shortage = shortage_inside(&demand.fences, &demand, &offers, &inventory.floating);
+    let shortage = shortage_inside(fences, &demand, &offers, pool, Seconds::INFINITY);
     let options = narrowing(&request.options);
     if options.is_empty() || matches!(shortage, Shortage::Floating { .. }) {
         return Err(shortage);
@@ -262,6 +263,9 @@ impl Shortage {
                     choices("partitions", known)
                 )
             }
+            Self::InGroup { rule, group: None, .. } => {
+                format!("finds no node{}", rule.describe(None))
+            }
             Self::InGroup { rule, group, shortage } => {
                 shortage.for_ever() + &rule.describe(group.as_deref())
             }
@@ -344,6 +348,9 @@ impl Shortage {
                  most {} near {gpus} gpu",
                 Resource::Cores.quantity(*most)
             ),
+            Self::InGroup { rule, group: None, .. } => {
+                format!("finds no node{}", rule.describe(None))
+            }
             Self::InGroup { rule, group, shortage } => {
                 shortage.for_now() + &rule.describe(group.as_deref())
             }

@@ -18,6 +18,8 @@ pub struct Claim {
     /// `None` if it never ends.
     pub end: Option<Timestamp>,
     pub nodes: Vec<NodeClaim>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub floating: BTreeMap<GresName, u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,32 +65,51 @@ impl Claim {
     pub(super) fn of_job(job: &Job, pass: &Pass) -> Option<Self> {
         let inventory = &pass.view.inventory;
         let holder = Holder::Job { job: job.id, state: Progress::of(job, pass.now) };
-        let (interval, nodes) = match job.running() {
+        let (interval, nodes, floating) = match job.running() {
             Some(run) => {
                 let nodes = run.allocation.hosts.iter().map(|share| NodeClaim {
                     node: share.node.clone(),
                     tasks: share.tasks,
                     resources: Resources::of(&inventory.amounts_of(share), inventory),
                 });
-                (Interval { start: run.started, end: job.deadline(run, pass.now) }, nodes.collect())
+                let interval = Interval { start: run.started, end: job.deadline(run, pass.now) };
+                (interval, nodes.collect(), run.allocation.floating.clone())
             }
             None => {
                 let plan = pass.plan_of(job.id)?;
-                (plan.interval, on_nodes(&plan.placement.shares, inventory))
+                let floating = Resources::of(&plan.placement.floating, inventory).gres;
+                (plan.interval, on_nodes(&plan.placement.shares, inventory), floating)
             }
         };
-        Some(Self::new(job.id.to_string(), holder, interval, nodes))
+        Some(Self::new(job.id.to_string(), holder, interval, nodes, floating))
     }
 
     pub(super) fn of_reservation(reservation: &Reservation, inventory: &Inventory) -> Self {
         let holder = Holder::Reservation { origin: reservation.origin.clone() };
         let nodes = on_nodes(&reservation.shares, inventory);
-        Self::new(reservation.name.to_string(), holder, reservation.interval, nodes)
+        let floating = Resources::of(&reservation.floating, inventory).gres;
+        Self::new(reservation.name.to_string(), holder, reservation.interval, nodes, floating)
     }
 
-    fn new(name: String, holder: Holder, interval: Interval, nodes: Vec<NodeClaim>) -> Self {
+    fn new(
+        name: String,
+        holder: Holder,
+        interval: Interval,
+        nodes: Vec<NodeClaim>,
+        floating: BTreeMap<GresName, u64>,
+    ) -> Self {
         let end = Some(interval.end).filter(|end| *end < Timestamp::NEVER);
-        Self { name, holder, start: interval.start, end, nodes }
+        Self { name, holder, start: interval.start, end, nodes, floating }
+    }
+
+    /// Its generic resources in all, the floating ones too.
+    pub fn gres(&self) -> BTreeMap<GresName, u64> {
+        let mut totals = self.floating.clone();
+        for (name, count) in self.nodes.iter().flat_map(|node| &node.resources.gres) {
+            let total = totals.entry(name.clone()).or_default();
+            *total = total.saturating_add(*count);
+        }
+        totals
     }
 
     /// `None` for a reservation.

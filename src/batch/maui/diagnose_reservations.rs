@@ -1,14 +1,16 @@
 //! Every reservation with its rules, those of jobs too.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use enumset::EnumSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::claim::Claim;
 use super::{Asked, Question};
 use crate::model::{
-    Credentials, HostName, Interval, Job, JobFlag, JobId, PartitionName, ReservationName,
+    Credentials, GresName, HostName, Interval, Job, JobFlag, JobId, PartitionName, ReservationName,
     ReservationOrigin, ReservationRules, Seconds, Timestamp,
 };
 use crate::policy::{AdminLevel, Period};
@@ -36,6 +38,8 @@ pub struct Extent {
     pub partition: Option<PartitionName>,
     pub tasks: u64,
     pub cores: u64,
+    /// In all, the floating ones too.
+    pub gres: BTreeMap<GresName, u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -99,6 +103,7 @@ impl Question for DiagnoseReservations {
                 nodes,
                 tasks: job.request.tasks(),
                 cores: job.request.cores(),
+                gres: Claim::of_job(job, &pass).map(|claim| claim.gres()).unwrap_or_default(),
             },
             credentials: job.credentials.clone(),
             flags: view.terms(job).flags,
@@ -152,7 +157,8 @@ fn diagnosed(reservation: &Reservation, uses: &ReservedUses, view: &View) -> Dia
             interval: reservation.interval,
             partition: partition_of(&nodes, view),
             nodes,
-            tasks: shares().map(|share| share.tasks).sum(),
+            tasks: reservation.tasks,
+            gres: Claim::of_reservation(reservation, &view.inventory).gres(),
             cores: amounts.filter(|(it, _)| *it == Resource::Cores).map(|(_, count)| count).sum(),
         },
         rules: (*reservation.rules).clone(),

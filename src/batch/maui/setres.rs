@@ -1,15 +1,18 @@
 //! Making an administrative reservation.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::claim::Resources;
 use super::{Instruction, check_partition};
 use crate::batch::access::refused;
 use crate::batch::{Batch, Caller};
 use crate::model::{
-    AclTest, Administrative, Credential, CredentialKind, Feature, HostName, Interval,
+    AclTest, Administrative, Credential, CredentialKind, Feature, GresName, HostName, Interval,
     PartitionName, ReservationFlag, ReservationName, ReservationRules, Timestamp,
 };
 use crate::policy::{AdminLevel, HostPattern, WhoReserves, reserving};
@@ -47,6 +50,8 @@ pub struct Created {
     pub nodes: Vec<ReservedNode>,
     pub cores: u64,
     pub whole_nodes: bool,
+    pub tasks: u64,
+    pub floating: BTreeMap<GresName, u64>,
     pub warnings: Vec<String>,
 }
 
@@ -81,7 +86,13 @@ impl Instruction for Box<SetReservation> {
 
         let mut warnings = Vec::new();
         let wish = self.read(view, now, &mut warnings).map_err(|it| bad(in_words(&it)))?;
-        let tasks = wish.find_tasks(view, partition, now)?;
+        let (tasks, hostless_tasks) = match view.inventory.needs_no_node(&wish.rules.task) {
+            true => (Tasks::new(), wish.hostless_tasks(&mut warnings)),
+            false => (wish.find_tasks(view, partition, now)?, 0),
+        };
+        let in_all = tasks.iter().map(|(_, tasks)| tasks).sum::<u64>() + hostless_tasks;
+        wish.check_pool(in_all, view, now)?;
+        let floating = view.inventory.floating_in(&wish.rules.task, in_all);
         let taken = view.cluster.reservations.administrative.iter();
         let last = taken.filter(|it| it.base == wish.base).map(|it| it.serial).max();
         let cores = |(host, tasks): &(HostIndex, u64)| {
@@ -100,6 +111,7 @@ impl Instruction for Box<SetReservation> {
             tasks: (tasks.into_iter())
                 .map(|(host, tasks)| (view.inventory.host(host).name.clone(), tasks))
                 .collect(),
+            hostless_tasks,
         };
         let nodes = reservation.tasks.iter().cloned();
         let created = Created {
@@ -108,6 +120,8 @@ impl Instruction for Box<SetReservation> {
             nodes: nodes.map(|(name, tasks)| ReservedNode { name, tasks }).collect(),
             cores,
             whole_nodes: reservation.rules.task.cores.is_none(),
+            tasks: in_all,
+            floating: Resources::of(&floating, &view.inventory).gres,
             warnings: warnings.iter().map(in_words).collect(),
         };
         batch.reserve(reservation);
@@ -269,11 +283,10 @@ impl SetReservation {
             if rules.task.is_empty() {
                 return Err(word.span.error("it reserves nothing").help("give PROCS, MEM or GRES"));
             }
-            let inventory = &view.inventory;
-            let known = inventory.gres_names();
-            let is_on_nodes = |name| known.contains(name) && !inventory.is_floating(name);
-            if let Some(name) = rules.task.gres.keys().find(|name| !is_on_nodes(name)) {
-                return Err(word.span.error(format!("no node has the resource {name}")));
+            let known = view.inventory.gres_names();
+            if let Some(name) = rules.task.gres.keys().find(|name| !known.contains(name)) {
+                let error = word.span.error(format!("no node has the resource {name}"));
+                return Err(error.help("no floating pool has it either; lanai check lists them"));
             }
         }
         if let Some(list) = &self.charge {
@@ -310,6 +323,43 @@ fn node_sets(text: &str) -> Result<Vec<Features>, Diagnostic> {
 type Tasks = Vec<(HostIndex, u64)>;
 
 impl Wish {
+    /// For floating resources alone. Any expression but `TASKS` stands for one task.
+    fn hostless_tasks(&self, warnings: &mut Vec<Diagnostic>) -> u64 {
+        match &self.extent {
+            Extent::Tasks(count) => self.most_tasks.unwrap_or(*count).min(*count),
+            Extent::Hosts(patterns) => {
+                let named = patterns.iter().find(|(word, _)| !word.is("GLOBAL") && !word.is("ALL"));
+                warnings.extend(named.map(|(word, _)| {
+                    let warning = word.span.warning("floating resources lie on no node");
+                    warning.help("write GLOBAL, or add PROCS to -r")
+                }));
+                1
+            }
+        }
+    }
+
+    /// As with nodes, `TASKS` takes only what is free, and an expression whatever is there.
+    fn check_pool(&self, tasks: u64, view: &View, now: Timestamp) -> Result<(), Rejection> {
+        let mut floating =
+            self.rules.task.gres.iter().filter(|(name, _)| view.inventory.is_floating(name));
+        let is_choosy = matches!(self.extent, Extent::Tasks(_))
+            && !self.rules.flags.contains(ReservationFlag::Force);
+        floating.try_for_each(|(name, each)| {
+            let (wanted, size) = (each.saturating_mul(tasks), view.inventory.pool_size(name));
+            let free = || Pass::survey(view, now).unclaimed_floating(name, self.interval);
+            match is_choosy.then(free) {
+                _ if wanted > size => Err(bad(format!(
+                    "its tasks take {wanted} {name} in all, and the floating pool has {size}"
+                ))),
+                Some(free) if wanted > free => Err(bad(format!(
+                    "cannot select requested tasks: only {free} of {wanted} {name} are free for \
+                     all of that time; -x FORCE takes those in use too"
+                ))),
+                _ => Ok(()),
+            }
+        })
+    }
+
     fn find_tasks(
         &self,
         view: &View,
@@ -373,9 +423,10 @@ impl Wish {
         let mut most = 0;
         for mut hosts in sets {
             hosts.retain(|host| view.cluster.nodes[host.0].is_usable());
-            hosts.sort_by_cached_key(|host| (free(*host) > 0, *host));
+            hosts.sort_by_cached_key(|host| Reverse((free(*host) > 0, *host)));
+            view.inventory.gather(&mut hosts, count, free);
             let (mut tasks, mut wanted) = (Tasks::new(), count);
-            for host in hosts.into_iter().rev() {
+            for host in hosts {
                 let here = room(host).min(wanted);
                 tasks.extend((here > 0).then_some((host, here)));
                 wanted -= here;

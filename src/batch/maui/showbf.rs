@@ -1,8 +1,11 @@
 //! What could start at once, and for how long.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::setres::{Features, in_words};
 use super::{Asked, Question, check_partition};
@@ -30,12 +33,21 @@ pub struct Windows {
     /// From the most cores to the longest time.
     pub windows: Vec<Window>,
     pub partitions: Vec<PartitionWindows>,
+    pub groups: Vec<GroupWindows>,
     pub nodes: Vec<NodeWindows>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PartitionWindows {
     pub name: PartitionName,
+    pub windows: Vec<Window>,
+}
+
+/// One group of a `TOPOLOGYCFG` level.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GroupWindows {
+    pub level: SmolStr,
+    pub name: SmolStr,
     pub windows: Vec<Window>,
 }
 
@@ -78,17 +90,44 @@ impl Question for FindWindows {
             .map_err(|problem| Code::BAD_VALUE.because(in_words(&problem)))?;
         let pass = Pass::run(view, now);
         let hosts = view.inventory.hosts().filter(|(host, _)| view.host_is_in(*host, partition));
-        let nodes = hosts.map(|(host, _)| self.on_node(&pass, host, &features));
-        let nodes: Vec<_> = nodes.collect();
+        let nodes = hosts.map(|(host, _)| (host, self.on_node(&pass, host, &features)));
+        let nodes: BTreeMap<_, _> = nodes.collect();
+        let islands = view.inventory.islands();
+        let among = |is_chosen: &dyn Fn(HostIndex, &NodeWindows) -> bool| {
+            let on_island = |hosts: &Vec<HostIndex>| {
+                let here = hosts.iter().filter_map(|host| nodes.get_key_value(host));
+                self.windows(here.filter(|(at, it)| is_chosen(**at, it)).map(|(_, it)| it))
+            };
+            best_of(islands.iter().flat_map(on_island))
+        };
         let names = view.inventory.partitions.iter();
         let partitions = names.filter(|it| partition.is_none_or(|only| only == *it)).map(|name| {
-            let windows = self.windows(nodes.iter().filter(|node| node.partition == *name));
+            let windows = among(&|_, node| node.partition == *name);
             PartitionWindows { name: name.clone(), windows }
         });
         let partitions = partitions.collect();
-        let shown_unit = view.policy.operation.shown_unit;
-        Ok(Windows { now, shown_unit, windows: self.windows(nodes.iter()), partitions, nodes })
+        let groups = view.policy.placement.topology.iter().flat_map(|level| {
+            view.inventory.groups(level).named.into_iter().map(|(name, hosts)| GroupWindows {
+                level: level.boundary.level.clone(),
+                name,
+                windows: among(&|host, _| hosts.binary_search(&host).is_ok()),
+            })
+        });
+        let (windows, groups) = (among(&|_, _| true), groups.collect());
+        let (shown_unit, nodes) = (view.policy.operation.shown_unit, nodes.into_values().collect());
+        Ok(Windows { now, shown_unit, windows, partitions, groups, nodes })
     }
+}
+
+/// The windows that no other beats in both size and length, from the most cores on.
+fn best_of(windows: impl Iterator<Item = Window>) -> Vec<Window> {
+    let sorted = windows.sorted_by_key(|it| Reverse((it.cores, length(it.duration), it.nodes)));
+    let keep_longer =
+        |best: Window, next: Window| match length(next.duration) > length(best.duration) {
+            true => Err((best, next)),
+            false => Ok(best),
+        };
+    sorted.coalesce(keep_longer).collect()
 }
 
 fn length(duration: Option<Seconds>) -> Seconds {

@@ -62,7 +62,9 @@ impl Question for ListReservations {
             .map(|it| Claim::of_reservation(it, &view.inventory));
 
         let is_inside = |claim: &Claim| {
-            partition.is_none() || claim.nodes.iter().any(|it| view.node_is_in(&it.node, partition))
+            partition.is_none()
+                || claim.nodes.is_empty()
+                || claim.nodes.iter().any(|it| view.node_is_in(&it.node, partition))
         };
         Ok(ReservationList {
             now,

@@ -5,13 +5,13 @@ use crate::batch::testing::Bench;
 use crate::model::{ExitStatus, JobId};
 
 /// alice preempts, bob may be preempted, and carol is neither.
-const ROLES: &str = "QOSWEIGHT 1
+pub const ROLES: &str = "QOSWEIGHT 1
     QOSCFG[urgent] PRIORITY=1000 QFLAGS=PREEMPTOR
     QOSCFG[scavenger] PRIORITY=10 QFLAGS=PREEMPTEE
     USERCFG[alice] QDEF=urgent
     USERCFG[bob] QDEF=scavenger\n";
 
-fn doomed(bench: &Bench) -> Vec<JobId> {
+pub fn doomed(bench: &Bench) -> Vec<JobId> {
     let running = bench.view().cluster.running();
     running.filter(|(_, run)| run.is_doomed()).map(|(job, _)| job.id).collect()
 }

@@ -158,7 +158,7 @@ fn a_setting_that_is_not_in_force_says_so() {
     let cases = [
         ("resources_max.walltime = 10", None),
         ("checkpoint_dir = /tmp", Some("checkpoint_dir")),
-        ("resources_max.gres = gpu:2", Some("a limit on generic resources")),
+        ("resources_max.gres = gpu:2", None),
         ("resources_max.nodes = 2:ppn=8", Some("a limit that is not a number")),
     ];
     for (setting, idle) in cases {

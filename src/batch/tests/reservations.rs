@@ -15,7 +15,7 @@ const NODES: &str = "n1 np=4 a\nn2 np=4 a\nn3 np=4 gpus=2 b";
 const HOUR: u64 = 3600;
 
 /// The new reservation's name, or the refusal.
-fn setres_as(bench: &mut Bench, user: &str, line: &str) -> Result<String, String> {
+pub fn setres_as(bench: &mut Bench, user: &str, line: &str) -> Result<String, String> {
     let (options, expression) = line.rsplit_once(' ').unwrap_or(("", line));
     let mut wish = SetReservation { expression: expression.into(), ..SetReservation::default() };
     for (option, value) in options.split_whitespace().tuples() {
@@ -41,7 +41,7 @@ fn setres_as(bench: &mut Bench, user: &str, line: &str) -> Result<String, String
 }
 
 #[track_caller]
-fn setres(bench: &mut Bench, line: &str) -> String {
+pub fn setres(bench: &mut Bench, line: &str) -> String {
     setres_as(bench, "root", line).unwrap()
 }
 
@@ -53,7 +53,7 @@ fn release(bench: &mut Bench, user: &str, name: &str) -> Result<(), String> {
 }
 
 /// `a.0.0 n1:2 n2:2, b.0 n3:1`: each reservation with its tasks.
-fn layout(bench: &Bench) -> String {
+pub fn layout(bench: &Bench) -> String {
     let name = |host| &bench.view().inventory.host(host).name;
     let all = lay_reservations(bench.view(), bench.now).into_iter().map(|it| {
         let shares = it.shares.iter().map(|share| format!("{}:{}", name(share.host), share.tasks));
@@ -73,7 +73,7 @@ fn runs(bench: &Bench, job: JobId) -> bool {
 }
 
 #[track_caller]
-fn assert_waits(bench: &Bench, job: JobId, words: &str) {
+pub fn assert_waits(bench: &Bench, job: JobId, words: &str) {
     assert!(bench.why(job).contains(words), "{}", bench.why(job));
 }
 

@@ -12,8 +12,8 @@ use crate::model::{
     AclEntry, AclMark, AclTest, Affinity, Comparison, Feature, Gpu, GresName, HostName, Node,
     ReservedTask, Seconds,
 };
-use crate::policy::{Admins, Period, Policy, Standing};
-use crate::sched::{HostIndex, Inventory, View};
+use crate::policy::{Admins, Boundary, Period, Policy, Standing};
+use crate::sched::{Groups, HostIndex, Inventory, View};
 use crate::site::Site;
 use crate::syntax::Severity;
 
@@ -54,6 +54,7 @@ pub fn render(site: &Site, view: &View, verbose: bool) -> String {
         ("Nodes", summary.nodes()),
         ("GPUs", summary.gpus()),
         ("Generic resources", summary.resources()),
+        ("Topology", summary.topology()),
         ("Queues", summary.queues()),
         (
             "Standing reservations",
@@ -189,6 +190,37 @@ impl Summary<'_> {
         local.chain(floating).chain(ignored).collect()
     }
 
+    fn topology(&self) -> Vec<String> {
+        let nodes =
+            |hosts: &[HostIndex]| match hosts.iter().map(|it| &self.nodes[it.0]).collect_vec() {
+                none if none.is_empty() => "no node".into(),
+                some => format!("{}: {}", plural(some.len() as u64, "node"), self.names(&some)),
+            };
+        let mut lines = Vec::new();
+        for level in &self.policy.placement.topology {
+            let Boundary { level: name, wait, origin } = &level.boundary;
+            let Groups { named, outside } = self.view.inventory.groups(level);
+            let is_idle = self.has_nodes && outside.len() == self.nodes.len();
+            let rule = match wait {
+                _ if is_idle => "not in force, since no node has any of its features".into(),
+                None => "a job stays inside one group".into(),
+                Some(Seconds(0)) => "a job takes one group if one has room".into(),
+                Some(wait) => format!("a job waits up to {wait} for one group"),
+            };
+            lines.push(format!("{name} ({origin}): {rule}"));
+            if !self.has_nodes {
+                lines.push(format!("  groups: {}", level.features.iter().join(" ")));
+            } else if !is_idle {
+                lines
+                    .extend(named.iter().map(|(it, hosts)| format!("  {it} has {}", nodes(hosts))));
+                let only = if wait.is_none() { ", so only for jobs of one node" } else { "" };
+                let outside = Some(outside).filter(|hosts| !hosts.is_empty());
+                lines.extend(outside.map(|it| format!("  in no group{only}: {}", nodes(&it))));
+            }
+        }
+        lines
+    }
+
     fn queues(&self) -> Vec<String> {
         let mut names = self.view.cluster.queues.iter().map(|queue| &queue.name);
         Vec::from_iter(self.site.qmgr.as_ref().map(|_| names.join(" ")).filter(|it| !it.is_empty()))
@@ -203,7 +235,9 @@ impl Summary<'_> {
                 && standing.features.iter().all(has)
         };
         let nodes = self.nodes.iter().filter(chosen).collect_vec();
+        let is_hostless = self.view.inventory.needs_no_node(&standing.rules.task);
         let hosts = match (self.has_nodes, nodes.is_empty()) {
+            _ if is_hostless => "nodes: none, since all of that is floating".into(),
             (true, true) => "no node matches".into(),
             (true, false) => format!("nodes: {}", self.names(&nodes)),
             (false, false) if standing.features.is_empty() => {
@@ -213,6 +247,7 @@ impl Summary<'_> {
         };
         let task = task(&standing.rules.task);
         let holds = match standing.task_count {
+            count if is_hostless => format!("{} of {task}", plural(count.unwrap_or(1), "task")),
             Some(count) if !standing.hosts.is_empty() && nodes.len() != 1 => {
                 format!("up to {} of {task}, on each of its nodes", plural(count, "task"))
             }

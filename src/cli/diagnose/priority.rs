@@ -129,6 +129,7 @@ fn term_heading(term: Term) -> &'static str {
         Term::UserCores => "UProc",
         Term::UserJobs => "UJob",
         Term::Walltime => "WTime",
+        Term::Gres => "GRes",
         Term::Consumed => "Cons",
         Term::Remaining => "Rem",
         Term::PercentConsumed => "PerC",

@@ -8,7 +8,7 @@ use super::Args;
 use crate::batch::maui::diagnose_reservations::{
     DiagnoseReservations, Diagnosed, Diagnosis, Extent, JobReservation,
 };
-use crate::cli::maui::format::{duration, offset, percent, size};
+use crate::cli::maui::format::{duration, gres_line, offset, percent, size};
 use crate::cli::maui::{Page, put};
 use crate::model::{
     AclEntry, AclMark, AclTest, Affinity, Credential, CredentialKind, Interval, JobFlag,
@@ -56,8 +56,9 @@ fn render(Diagnosis { now, reservations, jobs }: &Diagnosis, verbose: bool, zone
 }
 
 fn row(name: &str, kind: &str, extent: &Extent, now: Timestamp) -> String {
-    let Extent { interval: Interval { start, end }, ref nodes, ref partition, tasks, cores } =
-        *extent;
+    let Extent {
+        interval: Interval { start, end }, ref nodes, ref partition, tasks, cores, ..
+    } = *extent;
     let partition = partition.as_ref().map_or("ALL", |name| name.as_str());
     format!(
         "{name:<20} {kind:>10} {partition:>3.3} {:>11} {:>11}  {:>11} {:>4} {tasks:>4} {cores:>4}",
@@ -88,6 +89,7 @@ fn put_reservation(page: &mut Page, it: &Diagnosed) {
         put!(page, "    Accounting Creds:  Account:{account}");
     }
     put!(page, "    Task Resources: {}", task(&rules.task));
+    gres_line(&it.extent.gres).into_iter().for_each(|line| page.line(line));
     let hosts = match it.expression.starts_with("TASKS") {
         true => it.extent.nodes.iter().join(" "),
         false => it.expression.clone(),
@@ -135,6 +137,7 @@ fn put_job(page: &mut Page, job: &JobReservation, now: Timestamp) {
         duration(job.walltime),
         job.extent.cores
     );
+    gres_line(&job.extent.gres).into_iter().for_each(|line| page.line(line));
     if let Some(priority) = job.priority {
         put!(page, "    Attributes (Priority={priority})");
     }

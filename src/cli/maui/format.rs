@@ -117,6 +117,14 @@ impl Span {
     }
 }
 
+/// The line under a reservation that holds generic resources: `    GRES: abaqus:4 gpu:2`.
+pub fn gres_line(
+    totals: &std::collections::BTreeMap<crate::model::GresName, u64>,
+) -> Option<String> {
+    let counts = totals.iter().map(|(name, count)| format!(" {name}:{count}"));
+    (!totals.is_empty()).then(|| format!("    GRES:{}", counts.collect::<String>()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -31,6 +31,15 @@ pub const NODECFG: &[Row] = &[
 
 pub const GRESCFG: &[Row] = &[
     Row::new(
+        "CHARGE",
+        ["decimal", "`0`", "How many processors each one counts as, in fairshare and PE."],
+        |draft, entry| {
+            let charge = super::placement::positive(entry.value, 1e6)?.unwrap_or(0.0);
+            draft.policy.fairshare.charges.insert(entry.index.text.as_str().into(), charge);
+            Ok(())
+        },
+    ),
+    Row::new(
         "IGNORE",
         ["boolean", "`FALSE`", "Jobs may ask for this resource, and the request is dropped."],
         |draft, entry| {

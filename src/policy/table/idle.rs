@@ -11,7 +11,6 @@ pub const PLAIN: &[Idle] = &[
         "BANKAPPENDMACHINENAME BANKCHARGEPOLICY BANKDEFERONJOBFAILURE BANKFALLBACKACCOUNT \
          BANKFLUSHINTERVAL BANKHOST/BANKSERVER BANKPORT BANKPROTOCOL BANKTIMEOUT BANKTYPE",
     ),
-    Idle::new(NotYet, "GRESWEIGHT"),
     Idle::new(
         NoEffectInMaui,
         "APIFAILURETHRESHHOLD ATTRATTRCAP ATTRATTRWEIGHT ATTRCAP ATTRSTATECAP ATTRSTATEWEIGHT \
@@ -92,10 +91,6 @@ pub const AMCFG: &[Idle] = &[Idle::new(
          FALLBACKACCOUNT FLUSHINTERVAL HOST JFACTION PORT SERVER SOCKETPROTOCOL TIMEOUT \
          WIREPROTOCOL",
 )];
-
-pub const GRESCFG: &[Idle] = &[Idle::new(NotYet, "CHARGE")];
-
-pub const TOPOLOGYCFG: &[Idle] = &[Idle::new(NotYet, "FEATURES WAIT")];
 
 /// Of users, groups, accounts, classes and QOS levels alike.
 pub const CREDENTIAL: &[Idle] =

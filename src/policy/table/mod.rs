@@ -18,6 +18,7 @@ mod plain;
 mod priority;
 mod records;
 mod standing;
+mod topology;
 
 pub use credentials::{CredentialDraft, Mention};
 pub use document::manual;
@@ -238,7 +239,7 @@ pub static SECTIONS: [Section; 14] = {
                 "GRESCFG",
                 Some("resource"),
                 &[gres::GRESCFG, gpu_placement::GRESCFG],
-                &[idle::GRESCFG],
+                &[],
             )
         },
         Section {
@@ -285,7 +286,10 @@ pub static SECTIONS: [Section; 14] = {
             ..Section::new("QOSCFG", Some("qos"), credentials::QOSCFG, &[idle::QOSCFG, SHARED, ANY])
         },
         Section::new("SYSCFG", None, &[credentials::SYSCFG], &[ANY]),
-        Section::new("TOPOLOGYCFG", Some("name"), &[], &[idle::TOPOLOGYCFG]),
+        Section {
+            open: Draft::open_level,
+            ..Section::new("TOPOLOGYCFG", Some("name"), &[topology::TOPOLOGYCFG], &[])
+        },
         Section::new("CLIENTCFG", None, &[operation::CLIENTCFG], &[idle::CLIENTCFG]),
     ]
 };

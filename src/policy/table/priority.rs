@@ -113,6 +113,8 @@ pub const PLAIN: &[Row] = &[
     cap!("PSCAP", term_mut(Term::CoreSeconds), "cores times walltime"),
     weight!("PEWEIGHT", Equivalents, "`0`", "the job's processor equivalents"),
     cap!("PECAP", term_mut(Term::Equivalents), "the job's processor equivalents"),
+    weight!("GRESWEIGHT", Gres, "`0`", "the job's GPUs and other generic resources"),
+    cap!("GRESCAP", term_mut(Term::Gres), "the job's GPUs and other generic resources"),
     weight!("WALLTIMEWEIGHT", Walltime, "`0`", "the walltime in seconds"),
     cap!("WALLTIMECAP", term_mut(Term::Walltime), "the walltime in seconds"),
     weight!("UPROCWEIGHT", UserCores, "`0`", "the cores of the user's running jobs", IGNORED),

@@ -3,6 +3,7 @@
 mod control;
 mod credentials;
 mod standing;
+mod topology;
 
 use itertools::Itertools;
 use proptest::prelude::*;
@@ -99,7 +100,6 @@ fn what_served_a_separate_scheduler_is_quiet() {
 #[test]
 fn each_skipped_name_gets_its_reason() {
     for (line, reason) in [
-        ("GRESWEIGHT 7", "warning: GRESWEIGHT is not in force yet"),
         ("BACKFILLPOLICY SOME", "write one of FIRSTFIT, BESTFIT"),
         ("RESERVATIONDEPTH deep", "error: `deep` is not a number"),
         ("SERVERMODE TEST", "starts paused"),
