@@ -19,7 +19,7 @@ pub struct Draft {
     pub node_places: BTreeMap<String, Word>,
     /// Where a resource is declared, by its name and line.
     pub gres_places: HashMap<(GresName, String), Span>,
-    /// The first GRESCFG of each resource.
+    /// The first GRESCFG or MAXGRES of each resource.
     pub rule_places: BTreeMap<GresName, Span>,
     pub standing: Vec<StandingDraft>,
     pub topology: Vec<super::LevelDraft>,

@@ -13,7 +13,7 @@ pub struct Totals {
     swap: f64,
     disk: f64,
     /// Those of the largest node.
-    pub most_cores: u64,
+    most_cores: u64,
     /// `GRESCFG CHARGE`.
     charges: Vec<(GresName, f64)>,
 }

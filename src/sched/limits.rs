@@ -20,7 +20,9 @@ use strum::{EnumCount, VariantArray};
 pub use ticket::{Denial, Ticket};
 
 use super::{Pass, Slot, View, equivalents};
-use crate::model::{Allocation, Credential, HostName, HostShare, Job, NodeAccess, Timestamp};
+use crate::model::{
+    Allocation, Credential, GresName, HostName, HostShare, Job, NodeAccess, Timestamp,
+};
 use crate::policy::{Measure, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -49,6 +51,15 @@ impl Tallies {
         }
         for (total, amount) in self.0[tally].iter_mut().zip(by) {
             *total = operation(*total, *amount);
+        }
+    }
+
+    /// `amounts` has one for each of the profile's tallies of generic resources.
+    fn change_gres(&mut self, profile: &Profile, amounts: &[u64], operation: fn(u64, u64) -> u64) {
+        for ((tally, _), amount) in profile.gres_tallies.iter().zip(amounts) {
+            let mut usage = Usage::default();
+            usage[Measure::Gres as usize] = *amount;
+            self.change(*tally, &usage, operation);
         }
     }
 }
@@ -90,6 +101,19 @@ impl<'a> Throttle<'a> {
         self.count(job, allocation, end, u64::saturating_sub);
     }
 
+    /// Counts what a suspended job keeps.
+    pub fn add_suspended(&mut self, job: &Job, allocation: &Allocation) {
+        let profile = self.profile(job);
+        self.running.change_gres(&profile, &profile.gres_held(allocation), u64::saturating_add);
+    }
+
+    /// Counts the rest of it.
+    pub fn resume(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
+        let profile = self.profile(job);
+        self.running.change_gres(&profile, &profile.gres_held(allocation), u64::saturating_sub);
+        self.add(job, allocation, end);
+    }
+
     pub fn profile(&self, job: &Job) -> Rc<Profile> {
         self.directory.borrow_mut().profile(&job.credentials)
     }
@@ -107,10 +131,7 @@ impl<'a> Throttle<'a> {
         match measure {
             Measure::Jobs => 1,
             Measure::Cores => cores(),
-            Measure::Nodes => {
-                let widest = self.view.inventory.totals.most_cores.max(1);
-                request.hosts().max(request.cores().div_ceil(widest))
-            }
+            Measure::Nodes => self.view.inventory.fewest_hosts(request),
             Measure::CoreSeconds => {
                 self.width(access, cores(), request.hosts()).saturating_mul(request.walltime.0)
             }
@@ -119,6 +140,8 @@ impl<'a> Throttle<'a> {
             Measure::Memory => (request.parts.iter())
                 .map(|part| part.memory_per_task.0.saturating_mul(part.layout.tasks()))
                 .fold(0, u64::saturating_add),
+            // Each resource has tallies of its own.
+            Measure::Gres => 0,
         }
     }
 
@@ -151,7 +174,7 @@ impl<'a> Throttle<'a> {
         let cores = shares.iter().map(held).sum();
         let mut usage: Usage = std::array::from_fn(|at| match Measure::VARIANTS[at] {
             Measure::Cores => cores,
-            Measure::Nodes => 0,
+            Measure::Nodes | Measure::Gres => 0,
             Measure::CoreSeconds => {
                 self.width(access, cores, shares.len() as u64).saturating_mul(left)
             }
@@ -171,14 +194,24 @@ impl<'a> Throttle<'a> {
             usage[Measure::Nodes as usize] = hosts.iter().filter(turns).count() as u64;
             self.running.change(tally, &usage, operation);
         }
+        self.running.change_gres(&profile, &profile.gres_held(allocation), operation);
     }
 }
 
 impl Pass<'_> {
     /// What counts against a hard limit that the credential has.
-    pub fn usage_of(&self, credential: &Credential, reach: Reach, measure: Measure) -> u64 {
+    pub fn usage_of(
+        &self,
+        credential: &Credential,
+        reach: Reach,
+        measure: Measure,
+        resource: Option<&GresName>,
+    ) -> u64 {
         let Throttle { directory, running, idle, .. } = &self.throttle;
         let tallies = if reach == Reach::Idle { &idle[Level::Hard as usize] } else { running };
-        directory.borrow().tally(credential).map_or(0, |tally| tallies.get(tally, measure))
+        directory
+            .borrow()
+            .tally(credential, resource)
+            .map_or(0, |tally| tallies.get(tally, measure))
     }
 }

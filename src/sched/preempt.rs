@@ -212,7 +212,7 @@ impl<'a> Pass<'a> {
             if run.allocation.hosts.iter().all(is_free) {
                 self.edit_bookings(job, |booking| booking.amounts = Amounts::default());
                 self.hold(job, held, &run.allocation);
-                self.throttle.add(job, &run.allocation, held.end);
+                self.throttle.resume(job, &run.allocation, held.end);
                 self.count_idle_cores();
                 self.plan.resumptions.push(job.id);
             }

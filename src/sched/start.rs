@@ -149,6 +149,7 @@ impl<'a> Pass<'a> {
             self.hold(job, interval, &run.allocation);
             return self.throttle.add(job, &run.allocation, interval.end);
         }
+        self.throttle.add_suspended(job, &run.allocation);
         let mut without_cores = run.allocation.clone();
         without_cores.hosts.iter_mut().for_each(|share| share.cores = Numbers::default());
         self.hold(job, interval, &without_cores);

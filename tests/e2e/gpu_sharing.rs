@@ -30,3 +30,33 @@ fn reserved_gpus_and_licences_wait_for_the_debug_queue() {
         assert_contains(&cluster.ok(command), &lines);
     }
 }
+
+#[test]
+fn gpu_jobs_are_routed_limited_and_charged_by_their_total() {
+    let cluster = site("gpu-fairness");
+    assert_eq!(cluster.job(&cluster.submit("-l nodes=1:ppn=2", "true"))["queue"], "cpu");
+    let too_many = cluster.qsub("-l nodes=2:ppn=2:gpus=3", "true");
+    assert_contains(&too_many.stderr, &["6 gpu in all, and queue gpu takes at most 4"]);
+
+    let within =
+        ["-l nodes=2 -W x=GRES:gpu@2", "-l gpus=2"].map(|it| cluster.submit(it, "sleep 600"));
+    for id in &within {
+        assert_eq!(cluster.wait_for(id, "R")["queue"], "gpu");
+    }
+    assert_contains(&cluster.ok(&format!("checkjob {}", within[0])), &["PE:  34.00"]);
+    let beyond = cluster.submit("-l gpus=1", "sleep 600");
+    assert_waits(&cluster, &beyond, "has 6 gpu running, it needs 1 gpu, and the limit is 6 gpu");
+    assert_contains(&cluster.ok("diagnose -u"), &["MAXGRES[gpu]=4,6 MAXIGRES[gpu]=8"]);
+    cluster.ok(&format!("qdel {}", within[1]));
+    cluster.wait_for(&beyond, "R");
+}
+
+#[test]
+fn a_scavenger_gives_up_the_gpus_that_the_gpu_queue_needs() {
+    let cluster = site("gpu-fairness");
+    let scavenger = cluster.submit("-q scavenger -l nodes=gpu1:gpus=2", "sleep 600");
+    cluster.wait_for(&scavenger, "R");
+    let urgent = cluster.submit("-l nodes=gpu1:gpus=3", "sleep 600");
+    cluster.wait_for(&urgent, "R");
+    cluster.wait_for(&scavenger, "Q");
+}

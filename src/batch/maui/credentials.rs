@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Asked, Question};
 use crate::model::{
-    AccountName, Credential, CredentialKind, Feature, HostName, JobFlag, Key, PartitionName,
-    QosName, Seconds, Subject,
+    AccountName, Credential, CredentialKind, Feature, GresName, HostName, JobFlag, Key,
+    PartitionName, QosName, Seconds, Subject,
 };
 use crate::policy::{
     AccessList, AccessMode, AdminLevel, CredentialSettings, Limit, Measure, Per, Reach,
@@ -57,6 +57,8 @@ pub struct Granted<T> {
 pub struct DescribedLimit {
     pub reach: Reach,
     pub measure: Measure,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<GresName>,
     pub per: Option<Per>,
     /// `None` for no limit.
     pub soft: Option<u64>,
@@ -170,7 +172,8 @@ fn describe(credential: &Credential, pass: &Pass) -> DescribedCredential {
     let limits = of_queue.chain(settings.limits.iter().map(|limit| DescribedLimit::of(limit)));
     let mut limits = in_order(limits);
     for limit in limits.iter_mut().filter(|it| it.per.is_none() && it.reach != Reach::EachJob) {
-        limit.used = Some(pass.usage_of(credential, limit.reach, limit.measure));
+        limit.used =
+            Some(pass.usage_of(credential, limit.reach, limit.measure, limit.resource.as_ref()));
     }
     DescribedCredential {
         name: credential.name().into(),
@@ -226,18 +229,20 @@ fn qos_details(qos: &QosName, settings: &CredentialSettings, view: &View) -> Qos
 
 /// In Maui's order. Of two that count the same, the first holds.
 fn in_order(limits: impl Iterator<Item = DescribedLimit>) -> Vec<DescribedLimit> {
-    let key = |it: &DescribedLimit| (it.reach, it.measure, it.per.clone());
+    let key = |it: &DescribedLimit| (it.reach, it.measure, it.resource.clone(), it.per.clone());
     limits.sorted_by_key(key).dedup_by(|a, b| key(a) == key(b)).collect()
 }
 
 impl DescribedLimit {
     fn new(reach: Reach, measure: Measure, per: Option<Per>, values: [u64; 2]) -> Self {
         let [soft, hard] = values.map(|value| Some(value).filter(|value| *value != Limit::NONE));
-        Self { reach, measure, per, soft, hard, used: None }
+        Self { reach, measure, resource: None, per, soft, hard, used: None }
     }
 
     fn of(limit: &Limit) -> Self {
-        Self::new(limit.reach, limit.measure, limit.per.clone(), [limit.soft, limit.hard])
+        let plain =
+            Self::new(limit.reach, limit.measure, limit.per.clone(), [limit.soft, limit.hard]);
+        Self { resource: limit.resource.clone(), ..plain }
     }
 }
 

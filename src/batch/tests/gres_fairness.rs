@@ -1,6 +1,7 @@
-//! Sharing GPUs out: the limits of queues, what they count for, and who gives way.
+//! Sharing GPUs out: the limits of queues and credentials, what they count for, and who gives way.
 
 use super::preemption::{ROLES, doomed};
+use super::reservations::assert_waits;
 use crate::batch::testing::{Bench, START};
 use crate::model::CredentialKind;
 use crate::sched::{Ranking, equivalents};
@@ -72,6 +73,103 @@ fn routing_goes_by_the_gpus_that_the_job_brings() {
     }
     bench.qmgr("set queue entry resources_max.gpus = 3").unwrap();
     assert!(bench.refusal("-q entry -l gpus=4").contains("queue entry takes at most 3"));
+}
+
+/// qstat's letters for jobs of these users and options, which come in this order.
+fn states(bench: &mut Bench, jobs: &[(&str, &str)]) -> String {
+    let jobs: Vec<_> = jobs.iter().map(|(user, it)| bench.qsub(user, it).unwrap()).collect();
+    jobs.into_iter().map(|job| bench.state(job)).collect()
+}
+
+#[test]
+fn maxgres_holds_on_every_credential_and_for_every_spelling() {
+    let holders = [
+        "USERCFG[DEFAULT]",
+        "GROUPCFG[alice]",
+        "ACCOUNTCFG[a]",
+        "CLASSCFG[batch]",
+        "QOSCFG[DEFAULT]",
+    ];
+    for (holder, options) in holders.into_iter().cycle().zip(FOUR_GPUS) {
+        let mut bench = Bench::new(NODES, &format!("{holder} MAXGRES[GPUS]=4"));
+        let [first, second] = [options, "-l gpus=1"].map(|it| bench.submit(&format!("-A a {it}")));
+        let reason =
+            "has 4 gpu running, it needs 1 gpu, and the limit is 4 gpu (MAXGRES[GPUS], maui.cfg:1)";
+        assert_waits(&bench, second, reason);
+        bench.finish(first);
+        assert_eq!(bench.state(second), 'R', "{holder}");
+    }
+}
+
+#[test]
+fn each_resource_has_its_own_limit_and_spare_gpus_count_in_none() {
+    let config = "NODECFG[GLOBAL] GRES=lic:9\nUSERCFG[DEFAULT] MAXGRES[gpu]=1 MAXGRES[lic]=2\n\
+                  USERCFG[bob] MAXGRES[gpu]=0";
+    let jobs = [
+        ("alice", "-l nodes=g1:ppn=8,software=lic:2"),
+        ("alice", "-l gpus=1"),
+        ("alice", "-l gpus=1"),
+        ("alice", "-l software=lic"),
+        ("bob", "-l gpus=1"),
+        ("bob", "-l software=lic:2"),
+        ("bob", "-l software=lic"),
+    ];
+    assert_eq!(states(&mut Bench::new(NODES, config), &jobs), "RRQQQRQ");
+}
+
+#[test]
+fn past_the_soft_limit_gpus_go_to_others_first_and_cores_are_still_to_be_had() {
+    let mut bench = Bench::new(NODES, "USERCFG[DEFAULT] MAXGRES[gpu]=4,6");
+    let [_, bobs] = ["alice", "bob"].map(|user| bench.qsub(user, "-l gpus=4").unwrap());
+    let greedy = bench.submit("-l gpus=2");
+    let modest = bench.qsub("carol", "-l gpus=4").unwrap();
+    bench.finish(bobs);
+    assert_eq!([greedy, modest].map(|job| bench.state(job)), ['Q', 'R']);
+    bench.finish(modest);
+    assert_eq!(bench.state(greedy), 'R');
+    assert_eq!(states(&mut bench, &[("alice", "-l gpus=1"), ("alice", "")]), "QR");
+}
+
+#[test]
+fn maxigres_bounds_the_gpus_that_eligible_jobs_wait_for() {
+    let mut bench = Bench::new(NODES, "USERCFG[alice] MAXIGRES[gpu]=3");
+    bench.qsub("bob", "-l nodes=2:gpus=4").unwrap();
+    let [_, blocked, last] = [2, 2, 1].map(|gpus| bench.submit(&format!("-l gpus={gpus}")));
+    assert_waits(&bench, blocked, "has 2 gpu waiting ahead of it, it needs 2 gpu");
+    assert_waits(&bench, last, "in use by job 0");
+}
+
+#[test]
+fn a_gres_limit_takes_a_second_dimension_and_an_override() {
+    let config =
+        "CLASSCFG[batch] MAXGRES[gpu:USER]=1\nQOSCFG[big] OMAXGRES[gpu]=2\nUSERCFG[bob] QDEF=big";
+    let jobs = ["alice", "alice", "carol", "bob", "bob", "bob"].map(|user| (user, "-l gpus=1"));
+    assert_eq!(states(&mut Bench::new(NODES, config), &jobs), "RQRRRQ");
+}
+
+#[test]
+fn scattered_tasks_do_not_take_a_count_per_node_past_the_limit() {
+    let mut bench = Bench::new(NODES, "USERCFG[alice] MAXGRES[gpu]=2");
+    let [first, _] =
+        ["g1", "g2"].map(|it| bench.qsub("bob", &format!("-l nodes={it}:ppn=4")).unwrap());
+    let job = bench.submit("-l procs=8,nallocpolicy=firstavailable -W x=GRES:gpu@2/node");
+    assert_eq!(bench.state(job), 'Q');
+    assert_waits(&bench, job, "it alone needs 4 gpu");
+    bench.finish(first);
+    assert_eq!(bench.holding(job), "g1:8 gpu 0,1");
+}
+
+#[test]
+fn the_gpus_of_a_suspended_job_count_once() {
+    let config = format!("{ROLES}PREEMPTPOLICY SUSPEND\nUSERCFG[bob] MAXGRES[gpu]=3");
+    let mut bench = Bench::new(NODES, &config);
+    let victim = bench.qsub("bob", "-l nodes=g1:ppn=8:gpus=2").unwrap();
+    let urgent = bench.submit("-l nodes=g1");
+    let waiting = bench.qsub("bob", "-l gpus=2").unwrap();
+    assert_eq!([victim, waiting].map(|job| bench.state(job)), ['S', 'Q']);
+    bench.advance(60);
+    bench.finish(urgent);
+    assert_eq!(states(&mut bench, &[("bob", "-l gpus=1")]), "R");
 }
 
 #[test]

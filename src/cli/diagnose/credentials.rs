@@ -170,7 +170,7 @@ fn special_limit(limit: &DescribedLimit) -> Option<String> {
         (_, _, Some(per)) => {
             let kind = per.kind.to_string().to_uppercase();
             let whom = per.name.iter().map(|name| format!(":{name}")).join("");
-            format!("{}[{kind}{whom}]={soft},{hard}", attribute(limit))
+            format!("{}={soft},{hard}", attribute(limit, Some(kind + &whom)))
         }
     };
     Some(format!("  {setting}"))
@@ -191,18 +191,20 @@ fn totals(limits: &[DescribedLimit], prefix: &str, usage: Usage) -> String {
         let used = limit.used.filter(|_| usage == Usage::Shown);
         let used = used.map(|used| format!("{}:", limit.measure.in_maui_units(used)));
         let values = values(limit).iter().dedup().join(",");
-        format!(" {prefix}{}={}{values}", attribute(limit), used.unwrap_or_default())
+        format!(" {prefix}{}={}{values}", attribute(limit, None), used.unwrap_or_default())
     };
     limits.iter().filter(is_total).map(written).join("")
 }
 
-fn attribute(limit: &DescribedLimit) -> String {
+fn attribute(limit: &DescribedLimit, per: Option<String>) -> String {
     let reach = match limit.reach {
         Reach::Running => "",
         Reach::Idle => "I",
         Reach::EachJob => "J",
     };
-    format!("MAX{reach}{}", limit.measure.maui_name())
+    let name = format!("MAX{reach}{}", limit.measure.maui_name());
+    let qualifier = limit.resource.iter().map(ToString::to_string).chain(per).join(":");
+    if qualifier.is_empty() { name } else { format!("{name}[{qualifier}]") }
 }
 
 fn values(limit: &DescribedLimit) -> [String; 2] {

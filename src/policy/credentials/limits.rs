@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::model::{Bytes, ConfigLine, CredentialKind, Credentials};
+use crate::model::{Bytes, ConfigLine, CredentialKind, Credentials, GresName};
 
 /// What a limit counts.
 #[derive(
@@ -32,6 +32,8 @@ pub enum Measure {
     Walltime,
     /// In bytes.
     Memory,
+    /// The units of one generic resource, which the limit names.
+    Gres,
 }
 
 impl Measure {
@@ -50,6 +52,7 @@ impl Measure {
             Self::Equivalents => "PE",
             Self::Walltime => "WC",
             Self::Memory => "MEM",
+            Self::Gres => "GRES",
         }
     }
 }
@@ -74,6 +77,7 @@ pub struct Per {
 pub struct Limit {
     pub reach: Reach,
     pub measure: Measure,
+    pub resource: Option<GresName>,
     pub per: Option<Per>,
     pub soft: u64,
     pub hard: u64,
@@ -91,7 +95,7 @@ impl Limit {
     }
 }
 
-/// At most one for each reach, measure and second dimension.
+/// At most one for each reach, measure, resource and second dimension.
 #[derive(Clone, Debug, Default)]
 pub struct Limits(Vec<Arc<Limit>>);
 
@@ -114,10 +118,11 @@ impl Limits {
         self.iter().find(|limit| limit.bounds(reach, measure) && limit.per.is_none())
     }
 
-    /// A hard value of 0 only takes the earlier limit away.
+    /// As in Maui, a hard value of 0 only takes the earlier limit away. Maui had no `MAXGRES`.
     pub fn set(&mut self, limit: Limit) {
-        self.0.retain(|it| !(it.bounds(limit.reach, limit.measure) && it.per == limit.per));
-        if limit.hard > 0 {
+        let is_same = |it: &Limit| (&it.per, &it.resource) == (&limit.per, &limit.resource);
+        self.0.retain(|it| !(it.bounds(limit.reach, limit.measure) && is_same(it)));
+        if limit.hard > 0 || limit.measure == Measure::Gres {
             let is_named = limit.per.as_ref().is_some_and(|per| per.name.is_some());
             self.0.insert(if is_named { 0 } else { self.0.len() }, Arc::new(limit));
         }

@@ -55,7 +55,6 @@ fn decided_by(section: &Section, idle: &Idle) -> impl Iterator<Item = &'static s
 
 fn heading(status: Status) -> &'static str {
     match status {
-        Status::NotYet => "Not in force yet",
         Status::NoEffectInMaui => "Had no effect in Maui",
         Status::NoEffectWithTorque => "Had no effect in Maui with Torque",
         Status::OnlyInManual => "Only in Maui's manual",
@@ -77,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn a_name_in_force_is_in_no_other_row_and_not_among_those_to_build() {
+    fn a_name_in_force_is_in_no_other_row() {
         for section in [&PLAIN].into_iter().chain(&SECTIONS) {
             let live = section.entries().filter(|(_, known)| known.is_heeded());
             let twice = live.map(|(name, _)| name).duplicates().collect_vec();

@@ -1,4 +1,4 @@
-//! The names that Lanai knows but does not act on. A name moves to a row when it is built.
+//! The names that Lanai knows but does not act on.
 //!
 //! `A/B` gives an alias, and `A[]` stands for `A` with any qualifier.
 
@@ -93,8 +93,7 @@ pub const AMCFG: &[Idle] = &[Idle::new(
 )];
 
 /// Of users, groups, accounts, classes and QOS levels alike.
-pub const CREDENTIAL: &[Idle] =
-    &[Idle::new(NotYet, "MAXGRES[] MAXIGRES[]"), Idle::new(NoEffectWithTorque, "MAXINODE MAXNODE")];
+pub const CREDENTIAL: &[Idle] = &[Idle::new(NoEffectWithTorque, "MAXINODE MAXNODE")];
 
 pub const GROUPCFG: &[Idle] = &[Idle::new(NoEffectInMaui, "CLASSWEIGHT")];
 

@@ -78,7 +78,6 @@ pub struct Idle {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
-    NotYet,
     NoEffectInMaui,
     NoEffectWithTorque,
     OnlyInManual,
@@ -91,7 +90,6 @@ impl Status {
     fn words(self) -> (&'static str, &'static str) {
         let as_before = "it is skipped, as in Maui";
         match self {
-            Self::NotYet => ("is not in force yet", "Lanai runs as if it were not written"),
             Self::NoEffectInMaui => ("is not in force, and had no effect in Maui", as_before),
             Self::NoEffectWithTorque => {
                 ("is not in force, and had no effect in Maui with Torque", as_before)
@@ -149,7 +147,7 @@ pub enum Known {
 
 impl Known {
     fn is_heeded(&self) -> bool {
-        matches!(self, Self::InForce(_) | Self::Idle(Idle { status: Status::NotYet, .. }))
+        matches!(self, Self::InForce(_))
     }
 }
 
@@ -182,7 +180,7 @@ impl Section {
         self.entries().filter_map(|(name, _)| name.split('[').next())
     }
 
-    /// Whether `name` is in force here, or is to be.
+    /// Whether `name` is in force here.
     pub fn heeds(&self, name: &str) -> bool {
         self.find(name, None).is_some_and(|known| known.is_heeded())
     }

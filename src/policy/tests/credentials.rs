@@ -56,3 +56,15 @@ fn only_the_lines_that_maui_botched_are_listed_as_changed() {
         ["USERCFG[DEFAULT] MAXIJOB=1 MAXWC=600", "CLASSCFG[x] MAXJOB[USER]=1 MAXPROCPERUSER=2"];
     assert_eq!(sound.map(changes), [0; 2]);
 }
+
+#[test]
+fn a_limit_on_a_generic_resource_names_one_that_exists() {
+    for (limit, said) in [
+        ("MAXGRES=2", "MAXGRES needs a resource; write MAXGRES[gpu]=4"),
+        ("MAXGRES[gpuu]=2", "no node or pool has the resource gpuu; did you mean gpu?"),
+        ("MAXIGRES[gpu:a100]=2", "`a100` is not one of USER"),
+        ("MAXGRES[gpu]=many", "`many` is not a number"),
+    ] {
+        super::complains(&format!("USERCFG[u] {limit}"), None, &[said]);
+    }
+}

@@ -107,7 +107,6 @@ fn each_skipped_name_gets_its_reason() {
         ("SCHEDCFG[s] FBSERVER=b", "NOT SUPPORTED"),
         ("USECPUTIME TRUE", "had no effect in Maui"),
         ("USERCFG[u] OMAXJOB=1", "had no effect in Maui"),
-        ("USERCFG[u] MAXGRES[gpu]=1", "is not in force yet"),
         ("AMCFG[b] TYPE=GOLD", "NOT SUPPORTED"),
         ("RMCFG[b] TYPE=LL", "NOT SUPPORTED"),
         ("FSDEPHT 7", "unknown parameter FSDEPHT; did you mean FSDEPTH?"),

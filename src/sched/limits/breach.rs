@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::Level;
-use crate::model::{ConfigLine, Credential, CredentialKind, Seconds};
+use crate::model::{ConfigLine, Credential, CredentialKind, GresName, Seconds};
 use crate::policy::{Measure, Reach};
 use crate::sched::Resource;
 
@@ -16,6 +16,8 @@ use crate::sched::Resource;
 pub struct Breach {
     pub reach: Reach,
     pub measure: Measure,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<GresName>,
     /// The higher of the levels that it breaks.
     pub level: Level,
     pub soft: u64,
@@ -53,6 +55,7 @@ impl Breach {
             Measure::Equivalents => counted("processor equivalent"),
             Measure::Walltime => format!("{} of walltime", Seconds(amount)),
             Measure::Memory => Resource::Memory.quantity(amount),
+            Measure::Gres => format!("{amount} {}", self.resource.iter().format("")),
         }
     }
 
@@ -73,8 +76,9 @@ impl Breach {
         let [limit, asked, used] =
             [self.limit(level), self.asked, self.used].map(|it| self.measure.in_maui_units(it));
         let name = self.measure.maui_name();
+        let resource = self.resource.iter().map(|it| format!("[{it}]")).join("");
         format!(
-            "violates {reach} {level} MAX{name} limit of {limit} for {holder} {per} (R: {asked}, U: {used})"
+            "violates {reach} {level} MAX{name}{resource} limit of {limit} for {holder} {per} (R: {asked}, U: {used})"
         )
     }
 }

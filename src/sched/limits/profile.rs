@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::{Breach, Level, Origin};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
 use crate::model::{
-    Credential, Credentials, Job, JobFlag, Key, NodeAccess, Options, QueueName, Settings,
+    Allocation, Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options,
+    QueueName, Settings,
 };
 use crate::policy::{Layers, Limit, Measure, Policy, Reach};
 use crate::sched::{Inventory, View, Wait};
@@ -20,6 +21,7 @@ use crate::sched::{Inventory, View, Wait};
 pub struct Bound {
     pub reach: Reach,
     pub measure: Measure,
+    pub resource: Option<GresName>,
     pub per: Option<CredentialKind>,
     pub soft: u64,
     pub hard: u64,
@@ -37,7 +39,8 @@ impl Bound {
     fn written(limit: &Arc<Limit>) -> Self {
         let Limit { reach, measure, soft, hard, .. } = **limit;
         let per = limit.per.as_ref().map(|per| per.kind);
-        Self { reach, measure, per, soft, hard, source: Source::Written(limit.clone()) }
+        let (resource, source) = (limit.resource.clone(), Source::Written(limit.clone()));
+        Self { reach, measure, resource, per, soft, hard, source }
     }
 
     pub fn attribute(&self) -> &str {
@@ -48,7 +51,11 @@ impl Bound {
     }
 
     fn counts_as(&self, other: &Self) -> bool {
-        (self.reach, self.measure, self.per) == (other.reach, other.measure, other.per)
+        self.measures_as(other) && self.per == other.per
+    }
+
+    fn measures_as(&self, other: &Self) -> bool {
+        (self.reach, self.measure, &self.resource) == (other.reach, other.measure, &other.resource)
     }
 }
 
@@ -62,7 +69,15 @@ fn job_counts(
     keys.into_iter().filter_map(move |(key, per)| {
         let hard = settings.count(key).filter(|count| *count > 0)?;
         let (reach, measure) = (Reach::Running, Measure::Jobs);
-        Some(Bound { reach, measure, per, soft: hard, hard, source: source(key.into()) })
+        Some(Bound {
+            reach,
+            measure,
+            resource: None,
+            per,
+            soft: hard,
+            hard,
+            source: source(key.into()),
+        })
     })
 }
 
@@ -73,7 +88,7 @@ pub fn queue_limits(settings: &Settings) -> Vec<Bound> {
         ncpus.and_then(|(_, most)| most.parse().ok()).filter(|most| *most > 0).map(|hard| {
             let (reach, measure) = (Reach::EachJob, Measure::Cores);
             let source = Source::Queue("resources_max.ncpus");
-            Bound { reach, measure, per: None, soft: hard, hard, source }
+            Bound { reach, measure, resource: None, per: None, soft: hard, hard, source }
         });
     job_counts(settings, Source::Queue).chain(cores).collect()
 }
@@ -88,10 +103,11 @@ pub struct Rule {
 
 impl Rule {
     pub fn breach(&self, credentials: &Credentials, used: u64, asked: u64) -> Breach {
-        let Bound { reach, measure, per, soft, hard, ref source } = self.bound;
+        let Bound { reach, measure, ref resource, per, soft, hard, ref source } = self.bound;
         Breach {
             reach,
             measure,
+            resource: resource.clone(),
             level: if used.saturating_add(asked) > hard { Level::Hard } else { Level::Soft },
             soft,
             hard,
@@ -117,9 +133,14 @@ pub struct Profile {
     pub starting: Vec<Rule>,
     pub idle: Vec<Rule>,
     pub tallies: SmallVec<[usize; 8]>,
+    /// Those that count one generic resource, and nothing else.
+    pub gres_tallies: Vec<(usize, GresName)>,
     /// The tallies that somebody's limit on nodes may read.
     pub counts_hosts: SmallVec<[usize; 4]>,
 }
+
+/// An amount for each of a profile's `gres_tallies`.
+pub type GresAmounts = SmallVec<[u64; 2]>;
 
 impl Profile {
     /// As [`View::access`], without a look at the job's terms.
@@ -128,10 +149,15 @@ impl Profile {
         let flagged = if is_dedicated { NodeAccess::SingleJob } else { NodeAccess::Shared };
         self.least_access.max(job.request.access).max(flagged)
     }
+
+    pub fn gres_held(&self, allocation: &Allocation) -> GresAmounts {
+        self.gres_tallies.iter().map(|(_, name)| allocation.gres_total(name)).collect()
+    }
 }
 
-/// Whose jobs a tally adds up: those of a credential, or all, and among them those of another.
-type Dimensions = (Option<CredentialKind>, Option<CredentialKind>);
+/// Whose jobs a tally adds up: those of a credential, or all, and among them those of another. Each
+/// generic resource has tallies of its own.
+type Dimensions<Whose = CredentialKind> = (Option<Whose>, Option<Whose>, Option<GresName>);
 
 pub struct Directory {
     policy: Arc<Policy>,
@@ -143,7 +169,7 @@ pub struct Directory {
     host_dimensions: Vec<Dimensions>,
     of_queues: HashMap<QueueName, Vec<Bound>>,
     of_server: Vec<Bound>,
-    tallies: HashMap<(Option<Credential>, Option<Credential>), usize>,
+    tallies: HashMap<Dimensions<Credential>, usize>,
     profiles: HashMap<Credentials, Rc<Profile>>,
     /// A pass asks several times in a row about one job.
     latest: Option<Rc<Profile>>,
@@ -168,9 +194,10 @@ impl Directory {
         let (mut dimensions, mut host_dimensions) = (Vec::new(), Vec::new());
         let (mut limits_running_jobs, mut limits_idle_jobs) = (false, false);
         for (holder, bound) in bounds.filter(|(_, bound)| bound.reach != Reach::EachJob) {
+            let own = (holder, bound.per, bound.resource.clone());
             let note = |list: &mut Vec<Dimensions>| {
-                if !list.contains(&(holder, bound.per)) {
-                    list.push((holder, bound.per));
+                if !list.contains(&own) {
+                    list.push(own.clone());
                 }
             };
             note(&mut dimensions);
@@ -208,25 +235,26 @@ impl Directory {
     }
 
     /// That of all jobs of a credential, once one of them has been seen.
-    pub fn tally(&self, credential: &Credential) -> Option<usize> {
-        self.tallies.get(&(Some(credential.clone()), None)).copied()
+    pub fn tally(&self, credential: &Credential, resource: Option<&GresName>) -> Option<usize> {
+        self.tallies.get(&(Some(credential.clone()), None, resource.cloned())).copied()
     }
 
     fn work_out(&mut self, credentials: &Credentials) -> Profile {
         let layers = self.policy.credentials.layers(credentials);
-        let mut tallies = SmallVec::<[(Dimensions, usize); 8]>::new();
-        for &(holder, per) in &self.dimensions {
+        let mut tallies = SmallVec::<[(&Dimensions, usize); 8]>::new();
+        for dimensions @ (holder, per, resource) in &self.dimensions {
             let [first, second] = [holder, per].map(|kind| kind.map(|kind| credentials.get(kind)));
             // A job without an account is in no tally of accounts.
             if first != Some(None) && second != Some(None) {
                 let next = self.tallies.len();
-                let tally = self.tallies.entry((first.flatten(), second.flatten())).or_insert(next);
-                tallies.push(((holder, per), *tally));
+                let key = (first.flatten(), second.flatten(), resource.clone());
+                tallies.push((dimensions, *self.tallies.entry(key).or_insert(next)));
             }
         }
         let (mut starting, mut idle) = (Vec::new(), Vec::new());
         self.each_bound(credentials, layers, |holder, bound| {
-            let found = tallies.iter().find(|(dimensions, _)| *dimensions == (holder, bound.per));
+            let own = (holder, bound.per, bound.resource.clone());
+            let found = tallies.iter().find(|(dimensions, _)| **dimensions == own);
             match (bound.reach, found) {
                 _ if bound.hard == Limit::NONE && bound.soft == Limit::NONE => {}
                 (Reach::EachJob, _) => starting.insert(0, Rule { bound, tally: 0, holder }),
@@ -244,7 +272,11 @@ impl Directory {
             starting,
             idle,
             counts_hosts: on_hosts.map(|(_, tally)| *tally).collect(),
-            tallies: tallies.iter().map(|(_, tally)| *tally).collect(),
+            tallies: tallies.iter().filter(|(it, _)| it.2.is_none()).map(|(_, at)| *at).collect(),
+            gres_tallies: tallies
+                .iter()
+                .filter_map(|(it, at)| Some((*at, it.2.clone()?)))
+                .collect(),
         }
     }
 
@@ -274,8 +306,7 @@ impl Directory {
             for bound in
                 bounds.into_iter().filter(|it| it.reach == Reach::EachJob || !is_lifted(it))
             {
-                let replacement = overrides(false)
-                    .find(|it| (it.reach, it.measure) == (bound.reach, bound.measure));
+                let replacement = overrides(false).find(|it| it.measures_as(&bound));
                 each(
                     Some(holder),
                     replacement.map(|it| Bound { per: bound.per, ..it }).unwrap_or(bound),

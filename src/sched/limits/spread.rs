@@ -1,9 +1,9 @@
-//! Limits on nodes, for a job whose placement decides how many it takes.
+//! Limits on nodes and on counts per node, for a job whose placement decides how many it takes.
 
 use std::cmp::Reverse;
 
 use super::{Level, Throttle};
-use crate::model::{Allocation, Job};
+use crate::model::{Allocation, GresName, Job, Scope};
 use crate::policy::{Measure, Reach};
 use crate::sched::board::Candidate;
 use crate::sched::timeline::Layer;
@@ -18,16 +18,24 @@ impl Throttle<'_> {
         level: Level,
     ) -> Option<(u64, Wait)> {
         let profile = self.profile(job);
-        let on_nodes = profile.starting.iter().filter(|rule| rule.bound.measure == Measure::Nodes);
-        let rooms = on_nodes.map(|rule| {
+        let per_node = |name: &GresName| {
+            let need = job.request.gres.iter().find(|need| need.name == *name)?;
+            (need.scope == Scope::Node).then_some(need.count)
+        };
+        let rooms = profile.starting.iter().filter_map(|rule| {
             let bound = &rule.bound;
+            let each = match &bound.resource {
+                Some(name) => per_node(name)?,
+                None => (bound.measure == Measure::Nodes).then_some(1)?,
+            };
             let is_total = bound.reach != Reach::EachJob;
-            let used = if is_total { self.running.get(rule.tally, Measure::Nodes) } else { 0 };
+            let used = if is_total { self.running.get(rule.tally, bound.measure) } else { 0 };
             let most = if level == Level::Soft { bound.soft } else { bound.hard };
-            (most.saturating_sub(used), used, rule)
+            Some((most.saturating_sub(used).checked_div(each)?, used, each, rule))
         });
-        let (room, used, rule) = rooms.min_by_key(|it| it.0).filter(|it| it.0 < hosts)?;
-        Some((room, Wait::Limit(Box::new(rule.breach(&job.credentials, used, hosts)))))
+        let (room, used, each, rule) = rooms.min_by_key(|it| it.0).filter(|it| it.0 < hosts)?;
+        let breach = rule.breach(&job.credentials, used, each.saturating_mul(hosts));
+        Some((room, Wait::Limit(Box::new(breach))))
     }
 }
 

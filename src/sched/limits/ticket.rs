@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use strum::VariantArray;
 
-use super::profile::{Profile, Rule};
+use super::profile::{GresAmounts, Profile, Rule};
 use super::{Level, Tallies, Throttle, Usage};
 use crate::model::Job;
 use crate::policy::{Measure, Reach};
@@ -14,6 +14,7 @@ use crate::sched::Wait;
 pub struct Ticket {
     profile: Rc<Profile>,
     asked: Usage,
+    gres: GresAmounts,
 }
 
 /// Becomes a [`Wait`] only when somebody asks.
@@ -33,6 +34,11 @@ pub struct Excess {
 }
 
 impl Ticket {
+    fn gres_in(&self, tally: usize) -> Option<u64> {
+        let at = self.profile.gres_tallies.iter().position(|(own, _)| *own == tally)?;
+        Some(self.gres[at])
+    }
+
     fn excess(&self, rules: &[Rule], tallies: &Tallies, level: Level) -> Option<Excess> {
         rules.iter().enumerate().find_map(|(at, rule)| {
             let bound = &rule.bound;
@@ -40,7 +46,11 @@ impl Ticket {
                 Reach::EachJob => 0,
                 Reach::Running | Reach::Idle => tallies.get(rule.tally, bound.measure),
             };
-            let asked = self.asked[bound.measure as usize];
+            let asked = match bound.measure {
+                // Holding too many GPUs bars nobody from cores.
+                Measure::Gres => self.gres_in(rule.tally).filter(|asked| *asked > 0)?,
+                measure => self.asked[measure as usize],
+            };
             let most = if level == Level::Soft { bound.soft } else { bound.hard };
             (used.saturating_add(asked) > most).then_some(Excess { rule: at, used, asked })
         })
@@ -52,7 +62,9 @@ impl Throttle<'_> {
     pub fn ticket(&self, job: &Job, profile: Rc<Profile>) -> Ticket {
         let access = profile.access(job);
         let asked = std::array::from_fn(|at| self.asked(job, access, Measure::VARIANTS[at]));
-        Ticket { profile, asked }
+        let names = profile.gres_tallies.iter().map(|(_, name)| name);
+        let gres = names.map(|name| self.view.inventory.gres_total(&job.request, name)).collect();
+        Ticket { profile, asked, gres }
     }
 
     /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
@@ -81,6 +93,7 @@ impl Throttle<'_> {
         for tally in &ticket.profile.tallies {
             tallies.change(*tally, &ticket.asked, u64::saturating_add);
         }
+        tallies.change_gres(&ticket.profile, &ticket.gres, u64::saturating_add);
         Ok(())
     }
 

@@ -3,10 +3,10 @@
 use super::{DEFAULT, Outcome, Row};
 use crate::model::CredentialKind::{self, Account, Class, Group, Qos, User};
 use crate::policy::Measure::{
-    self, CoreSeconds, Cores, Equivalents, Jobs, Memory, Nodes, Walltime,
+    self, CoreSeconds, Cores, Equivalents, Gres, Jobs, Memory, Nodes, Walltime,
 };
 use crate::policy::Reach::{self, EachJob, Idle, Running};
-use crate::policy::draft::Draft;
+use crate::policy::draft::{Draft, gres_name};
 use crate::policy::reader::Entry;
 use crate::policy::reserving::credential_kind;
 use crate::policy::{Limit, Per};
@@ -29,6 +29,16 @@ macro_rules! rows {
                 [PAIR, "none", concat!("The most ", $what, " that it has eligible and waiting.")],
                 |draft, entry| total(draft, entry, Idle, $measure),
             ).indexed(),)*
+            Row::new(
+                "MAXGRES[]",
+                [PAIR, "none", "`MAXGRES[gpu]`: the most of that resource that its jobs hold."],
+                |draft, entry| gres_total(draft, entry, Running),
+            ).indexed(),
+            Row::new(
+                "MAXIGRES[]",
+                [PAIR, "none", "The most of that resource that its eligible jobs wait for."],
+                |draft, entry| gres_total(draft, entry, Idle),
+            ).indexed(),
         ];
 
         pub const OVERRIDES: &[Row] = &[
@@ -42,6 +52,16 @@ macro_rules! rows {
                 [PAIR, "none", concat!("Replaces `MAXI", $end, "` for its jobs.")],
                 |draft, entry| replacing(draft, entry, Idle, $measure),
             ),)*
+            Row::new(
+                "OMAXGRES[]",
+                [PAIR, "none", "Replaces `MAXGRES` for its jobs."],
+                |draft, entry| gres_override(draft, entry, Running),
+            ).indexed(),
+            Row::new(
+                "OMAXIGRES[]",
+                [PAIR, "none", "Replaces `MAXIGRES` for its jobs."],
+                |draft, entry| gres_override(draft, entry, Idle),
+            ).indexed(),
             rows!(@each_job "PROC" Cores "cores"),
             rows!(@each_job "NODE" Nodes "nodes"),
             rows!(@each_job "PE" Equivalents "processor equivalents"),
@@ -146,6 +166,44 @@ fn total(draft: &mut Draft, entry: &mut Entry, reach: Reach, measure: Measure) -
     Ok(())
 }
 
+/// `MAXGRES[gpu]`, and what follows the resource in `MAXGRES[gpu:USER]`.
+fn on_gres(
+    draft: &mut Draft,
+    entry: &mut Entry,
+    reach: Reach,
+) -> Result<(Limit, Option<Word>), Diagnostic> {
+    let name = entry.name.text.to_uppercase();
+    let qualifier = entry.qualifier.ok_or_else(|| {
+        let error = entry.name.span.error(format!("{name} needs a resource"));
+        error.help(format!("write {name}[gpu]=4"))
+    })?;
+    let text = qualifier.text.as_str();
+    let (resource, rest) = text.split_once(':').map_or((text, None), |(it, rest)| (it, Some(rest)));
+    let resource = gres_name(&qualifier.part(resource))?;
+    draft.rule_places.entry(resource.clone()).or_insert_with(|| qualifier.span.clone());
+    let limit = Limit { resource: Some(resource), ..limit(entry, reach, Gres)? };
+    Ok((limit, rest.map(|rest| qualifier.part(rest))))
+}
+
+fn gres_total(draft: &mut Draft, entry: &mut Entry, reach: Reach) -> Outcome {
+    let (limit, rest) = on_gres(draft, entry, reach)?;
+    let per = rest.map(|rest| per(&rest, draft.current().kind())).transpose()?;
+    draft.credential().limits.set(Limit { per, ..limit });
+    Ok(())
+}
+
+fn gres_override(draft: &mut Draft, entry: &mut Entry, reach: Reach) -> Outcome {
+    let (limit, rest) = on_gres(draft, entry, reach)?;
+    if let Some(rest) = rest {
+        return Err(rest
+            .span
+            .error("an override has one dimension")
+            .help("name only the resource"));
+    }
+    draft.credential().overrides.set(limit);
+    Ok(())
+}
+
 fn per(qualifier: &Word, holder: CredentialKind) -> Result<Per, Diagnostic> {
     let text = qualifier.text.as_str();
     let (kind, name) = text.split_once(':').map_or((text, None), |(kind, it)| (kind, Some(it)));
@@ -185,7 +243,7 @@ pub(super) fn limit(
         Memory => entry.changed("memory is limited; Maui never checked it"),
         _ => {}
     }
-    let soft = soft.filter(|soft| *soft > 0).unwrap_or(hard);
+    let soft = soft.filter(|soft| *soft > 0 || measure == Gres).unwrap_or(hard);
     if soft > hard && soft != Limit::NONE {
         let warning = value.span.warning("the soft limit is above the hard one");
         entry.warn(warning.help("write the lower one first"));
@@ -193,7 +251,16 @@ pub(super) fn limit(
     let qualifier = entry.qualifier.map(|it| format!("[{}]", it.text)).unwrap_or_default();
     let name = (entry.name.text.to_uppercase() + &qualifier).into();
     let origin = entry.name.span.line();
-    Ok(Limit { reach, measure, per: None, soft: soft.min(hard), hard, name, origin })
+    Ok(Limit {
+        reach,
+        measure,
+        resource: None,
+        per: None,
+        soft: soft.min(hard),
+        hard,
+        name,
+        origin,
+    })
 }
 
 fn amount(word: &Word, measure: Measure, entry: &mut Entry) -> Result<u64, Diagnostic> {
