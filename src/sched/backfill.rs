@@ -7,7 +7,6 @@ use foldhash::HashSet;
 
 use super::board::Candidate;
 use super::entrant::Entrant;
-use super::order::shape;
 use super::sieve::Sieve;
 use super::timeline::Layer;
 use super::{Level, Pass};
@@ -75,11 +74,11 @@ impl<'a> Pass<'a> {
                 && (is_large(entrant) || !only_large)
                 && !sieve.rules_out(entrant)
                 && self.throttle.denies(&entrant.ticket, level).is_none()
-                && !failed.contains(&shape(job));
+                && !failed.contains(&self.shape(job));
             let candidate = worth_trying.then(|| self.candidate(job)).flatten();
             let started = candidate.is_some_and(|it| self.try_start(&it, level, true));
             if worth_trying && !started {
-                failed.insert(shape(job));
+                failed.insert(self.shape(job));
                 sieve.learn_from(entrant, self);
             }
             only_large |= chunking && !started && is_large(entrant);
@@ -146,7 +145,7 @@ impl<'a> Pass<'a> {
             }
             within_reach -= self.worth(it.job);
             let Some(left) = idle_cores.checked_sub(it.job.request.cores()) else { continue };
-            if !tried.insert(shape(it.job)) {
+            if !tried.insert(self.shape(it.job)) {
                 continue;
             }
             search.tries -= 1;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::amounts::{Amounts, Slot};
 use super::demand::Demand;
-use super::groups::{Tally, place_inside, shortage_inside};
+use super::groups::{Choice, Tally, place_inside, shortage_inside};
 use super::matcher::{Placement, Share};
 use super::objection::Objection;
 use super::offer::Offer;
@@ -144,7 +144,7 @@ impl<'a> Board<'a> {
         };
         let unkept =
             || timeline.unkept(&self.view.inventory.policy.gpus, interval, layer, keeps_out);
-        Offer { host, free, ties: it.demand.ties(host, unkept, idle) }
+        Offer { ties: it.demand.ties(host, unkept, idle), ..Offer::untied(host, free) }
     }
 
     pub fn pool_offer(&self, it: &Candidate, start: Timestamp, layer: Layer) -> Amounts {
@@ -199,6 +199,12 @@ impl<'a> Board<'a> {
             return None;
         }
         offers.sort_by_cached_key(|offer| self.preference(it, offer, start));
+        if it.demand.fences.iter().any(|fence| fence.division.choice == Choice::Snuggest) {
+            let standing = |offer: &Offer| self.preference(it, offer, start).0;
+            let best = standing(offers.first()?);
+            let ties = offers.partition_point(|offer| standing(offer) == best);
+            offers[ties..].iter_mut().for_each(|offer| offer.is_first_choice = false);
+        }
         let pool = self.pool_offer(it, start, layer);
         place_inside(&it.demand.fences, &it.demand, &offers, &pool, self.waited(it, start))
     }

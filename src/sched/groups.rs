@@ -47,6 +47,8 @@ pub enum Choice {
     FewestFreeCores,
     MostFreeCores,
     OfBestHost,
+    /// That with the least room to spare, if the job loses no better host by it; else `OfBestHost`.
+    Snuggest,
 }
 
 /// A division as it applies to one job.
@@ -59,6 +61,7 @@ pub struct Fence {
 #[derive(Clone, Copy, Default)]
 struct Room {
     tasks: u64,
+    tasks_on_first_choices: u64,
     cores: u64,
     best_offer: Option<usize>,
 }
@@ -143,6 +146,8 @@ impl Division {
             for group in self.groups_of(offer.host) {
                 let room = &mut rooms[*group];
                 room.tasks = room.tasks.saturating_add(tasks);
+                let preferred = if offer.is_first_choice { tasks } else { 0 };
+                room.tasks_on_first_choices = room.tasks_on_first_choices.saturating_add(preferred);
                 room.cores += offer.free.get(Slot::CORES);
                 room.best_offer.get_or_insert(at);
             }
@@ -193,9 +198,11 @@ impl Fence {
                 Choice::Listed => 0,
                 Choice::FewestFreeCores => room.cores,
                 Choice::MostFreeCores => u64::MAX - room.cores,
-                Choice::OfBestHost => room.best_offer.unwrap_or(0) as u64,
+                Choice::Snuggest if room.tasks_on_first_choices >= needed => room.tasks,
+                Choice::Snuggest | Choice::OfBestHost => u64::MAX,
             };
-            (Some(*group) != self.home, rank)
+            let by_host = matches!(self.division.choice, Choice::Snuggest | Choice::OfBestHost);
+            (Some(*group) != self.home, rank, room.best_offer.filter(|_| by_host))
         })
     }
 }

@@ -13,12 +13,8 @@ use crate::model::{Credentials, Job, JobFlag, JobId, Request};
 use crate::policy::{Backfill, Keeping, Threshold};
 
 /// Jobs of one shape fare alike. What is free only shrinks during a pass, so a shape that has
-/// failed once is not tried again.
-pub(super) type Shape<'a> = (&'a Arc<Request>, &'a Credentials);
-
-pub(super) fn shape(job: &Job) -> Shape<'_> {
-    (&job.request, &job.credentials)
-}
+/// failed once is not tried again. The count is that of the network levels that it has given up.
+pub(super) type Shape<'a> = (&'a Arc<Request>, &'a Credentials, usize);
 
 #[derive(Default)]
 struct Progress<'a> {
@@ -35,6 +31,11 @@ struct Progress<'a> {
 }
 
 impl<'a> Pass<'a> {
+    pub(super) fn shape<'j>(&self, job: &'j Job) -> Shape<'j> {
+        let given_up = self.view.ends_of_patience(job, self.now).filter(|end| *end <= self.now);
+        (&job.request, &job.credentials, given_up.count())
+    }
+
     /// Gives those of `eligible` that it has neither started nor reserved for.
     pub(super) fn go_through_queue<'q>(
         &mut self,
@@ -93,14 +94,14 @@ impl<'a> Pass<'a> {
         let may_preempt = (flags.contains(JobFlag::Preemptor)
             || !progress.closed && policy.method == Backfill::Preempt
             || progress.has_owners && self.owned_by(job).next().is_some())
-            && !progress.powerless.contains(&shape(job));
+            && !progress.powerless.contains(&self.shape(job));
         let confined = flags.contains(JobFlag::AdvRes);
         let in_turn = !progress.closed || may_reserve || may_preempt;
         if !in_turn || self.throttle.denies(&entrant.ticket, Level::Soft).is_some() {
             return false;
         }
         let Some(candidate) = self.candidate(job) else { return false };
-        let hopeless = progress.hopeless.contains(&shape(job));
+        let hopeless = progress.hopeless.contains(&self.shape(job));
         if !hopeless && self.try_start(&candidate, Level::Soft, false) {
             return true;
         }
@@ -108,7 +109,7 @@ impl<'a> Pass<'a> {
             if self.make_room(&candidate, flags) {
                 return true;
             }
-            progress.powerless.insert(shape(job));
+            progress.powerless.insert(self.shape(job));
         }
         if hopeless || progress.closed && !may_reserve {
             return false;
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
         // Where backfill goes by rank anyway, finding that out is not worth the search.
         let in_order = policy.method == Backfill::FirstFit;
         if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
-            progress.hopeless.insert(shape(job));
+            progress.hopeless.insert(self.shape(job));
         } else {
             progress.closed |= !confined;
         }

@@ -58,8 +58,7 @@ impl<'a> Pass<'a> {
             } else if self.plan_of(job.id).is_some() || preempting.contains(&job.id) {
                 self.explain(job)
             } else {
-                let shape = (&job.request, &job.credentials);
-                by_shape.entry(shape).or_insert_with(|| self.explain(job)).clone()
+                by_shape.entry(self.shape(job)).or_insert_with(|| self.explain(job)).clone()
             }
         }
     }

@@ -9,13 +9,13 @@ use crate::model::{Affinity, Bytes, JobFlag, Load, NodeAllocation, Timestamp};
 use crate::policy::NodeFigure;
 
 impl Board<'_> {
-    /// Lower is better.
+    /// Lower is better. The number only breaks ties.
     pub(super) fn preference(
         &self,
         it: &Candidate,
         offer: &Offer,
         start: Timestamp,
-    ) -> impl Ord + use<> {
+    ) -> (impl Ord + use<>, i64) {
         use NodeAllocation::*;
         let (index, inventory) = (offer.host, &self.view.inventory);
         let (host, options) = (inventory.host(index), &it.job.request.options);
@@ -51,7 +51,7 @@ impl Board<'_> {
         let gap = (policy == LastAvailable).then(|| self.next_claim(index, it.interval(start).end));
         let from_the_end = matches!(policy, LastAvailable | MinResource | CpuLoad);
         let tie = if from_the_end { -position } else { position };
-        (it.demand.place_in_host_list(index), affinity, rank, gpus, gap, tie)
+        ((it.demand.place_in_host_list(index), affinity, rank, gpus, gap), tie)
     }
 
     /// When a reservation or a planned job next wants the host, from `moment` on.

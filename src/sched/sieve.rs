@@ -44,12 +44,9 @@ impl Sieve {
             let timeline = &pass.board.hosts[host.0];
             timeline.free_outside(interval, Layer::PlannedJobs, keeps_out).get(Slot::CORES)
         };
-        let useful = pass.open.iter().map(free).filter(|it| *it >= entrant.width.least_on_a_host);
-        let mut totals = useful.scan(0, |total, cores| {
-            *total += cores;
-            Some(*total)
-        });
-        if !totals.any(|total| total >= entrant.width.cores) {
+        let rooms = pass.open.iter().map(|host| (*host, free(host)));
+        let useful = rooms.filter(|(_, cores)| *cores >= entrant.width.least_on_a_host);
+        if !pass.view.inventory.divisions.topology.may_hold(useful, entrant.width.cores) {
             self.too_long.insert(entrant.width, entrant.walltime);
         }
     }

@@ -75,7 +75,7 @@ impl Demand<'_> {
         let host = self.inventory.host(index);
         let unkept = || self.inventory.policy.gpus.unkept(&host.capacity, &Amounts::default());
         let ties = self.ties(index, unkept, || Idle::all_of(host, self.gpu_type()));
-        Offer { host: index, free: self.usable(index, host.capacity.clone()), ties }
+        Offer { ties, ..Offer::untied(index, self.usable(index, host.capacity.clone())) }
     }
 
     pub(super) fn ties<'h>(

@@ -7,7 +7,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::groups::{Choice, Division, Rule};
 use super::{HostIndex, Inventory, Pass, View};
-use crate::model::{Job, Request, Seconds, Timestamp};
+use crate::model::{Feature, Job, Request, Seconds, Timestamp};
 use crate::policy::{Boundary, TopologyLevel};
 
 /// The levels that confine anybody, those of the smallest groups first.
@@ -37,10 +37,42 @@ impl Topology {
         }
     }
 
+    /// Whether `amounts` add up to `needed` in all, and inside some group of each hard level.
+    pub(super) fn may_hold(
+        &self,
+        amounts: impl Iterator<Item = (HostIndex, u64)> + Clone,
+        needed: u64,
+    ) -> bool {
+        let mut totals = amounts.clone().scan(0, |total, (_, amount)| {
+            *total += amount;
+            Some(*total)
+        });
+        let mut hard = self.levels.iter().filter(|level| level.is_hard());
+        totals.any(|total| total >= needed)
+            && hard.all(|level| level.first_to_reach(amounts.clone(), needed).is_some())
+    }
+
     /// The levels that a job gives up in time, and those that it never does.
     pub(super) fn levels_for(&self, request: &Request) -> [impl Iterator<Item = Arc<Division>>; 2] {
         let levels = if request.may_span_hosts() { &self.levels[..] } else { &[] };
         [false, true].map(|hard| levels.iter().filter(move |it| it.is_hard() == hard).cloned())
+    }
+}
+
+impl Division {
+    /// The group whose `amounts` first add up to `needed`.
+    fn first_to_reach(
+        &self,
+        mut amounts: impl Iterator<Item = (HostIndex, u64)>,
+        needed: u64,
+    ) -> Option<usize> {
+        let mut sums = vec![0_u64; self.names.len()];
+        amounts.find_map(|(host, amount)| {
+            self.groups_of(host).iter().copied().find(|group| {
+                sums[*group] = sums[*group].saturating_add(amount);
+                sums[*group] >= needed
+            })
+        })
     }
 }
 
@@ -63,14 +95,14 @@ impl Inventory {
         let alone = |at| (format_smolstr!("{} (no group)", self.host(at).name), vec![at]);
         let groups = named.into_iter().chain(outside.into_iter().map(alone));
         let rule = Rule::Topology(level.boundary.clone());
-        Division::new(Some(rule), Choice::OfBestHost, self.hosts().count(), groups).if_it_divides()
+        Division::new(Some(rule), Choice::Snuggest, self.hosts().count(), groups).if_it_divides()
     }
 
     /// A job's own list of features binds it as the strictest level that has one of them does. A
     /// list that no node matches is a slip, and binds so that admission reports it.
     pub(super) fn boundary_narrowed_by(&self, listed: &[SmolStr]) -> Option<Boundary> {
         let levels = || self.policy.topology.iter();
-        let lists = |features: &[crate::model::Feature]| {
+        let lists = |features: &[Feature]| {
             features.iter().any(|feature| listed.iter().any(|it| it == feature.as_str()))
         };
         let named = levels().filter(|level| lists(&level.features)).map(|level| &level.boundary);
@@ -96,18 +128,10 @@ impl Inventory {
     /// For a reservation: moves to the front the first group to have room for all of its tasks.
     pub fn gather(&self, hosts: &mut [HostIndex], tasks: u64, room: impl Fn(HostIndex) -> u64) {
         let found = self.divisions.topology.levels.iter().find_map(|level| {
-            let mut sums = vec![0_u64; level.names.len()];
-            let group = hosts.iter().find_map(|host| {
-                let here = room(*host);
-                level.groups_of(*host).iter().find(|group| {
-                    sums[**group] = sums[**group].saturating_add(here);
-                    sums[**group] >= tasks
-                })
-            });
-            Some((level, group?))
+            Some((level, level.first_to_reach(hosts.iter().map(|it| (*it, room(*it))), tasks)?))
         });
         if let Some((level, group)) = found {
-            hosts.sort_by_key(|host| !level.groups_of(*host).contains(group));
+            hosts.sort_by_key(|host| !level.groups_of(*host).contains(&group));
         }
     }
 }
@@ -134,7 +158,7 @@ impl Pass<'_> {
     /// When a waiting job next gives up a level.
     pub(super) fn next_end_of_patience(&self) -> Option<Timestamp> {
         self.view.inventory.divisions.topology.waits.first()?;
-        let waiting = self.eligible.iter().chain(&self.over_soft_limit);
+        let waiting = self.queue.entrants.iter().map(|entrant| entrant.job);
         let ends = waiting.flat_map(|job| self.view.ends_of_patience(job, self.now));
         ends.filter(|end| *end > self.now).min()
     }

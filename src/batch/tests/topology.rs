@@ -118,6 +118,30 @@ fn a_job_too_large_for_any_switch_starts_at_once_on_few_of_them() {
 }
 
 #[test]
+fn a_job_that_has_waited_out_its_switch_is_not_held_up_by_a_younger_twin() {
+    let config = "QUEUETIMEWEIGHT -1\nENABLENEGJOBPRIORITY TRUE\nRESERVATIONPOLICY NEVER";
+    let mut bench = Bench::new(NODES, &format!("{SWITCH}{config}"));
+    occupy(&mut bench, [("a1", 9), ("a3", 9), ("b1", 9), ("b3", 9)]);
+    let older = bench.submit("-l nodes=2:ppn=4");
+    bench.advance(300);
+    let younger = bench.submit("-l nodes=2:ppn=4");
+    bench.advance(307);
+    assert_eq!([older, younger].map(|job| bench.state(job)), ['R', 'Q']);
+}
+
+#[test]
+fn a_job_takes_the_fullest_island_unless_the_site_prefers_other_nodes() {
+    let lands_under = |more| {
+        let mut bench = Bench::new(NODES, &format!("{FABRIC}{more}"));
+        occupy(&mut bench, [("a1", 9)]);
+        lands(&mut bench, "-l nodes=2:ppn=4")
+    };
+    assert_eq!(lands_under(""), "a3 a4");
+    assert_eq!(lands_under("SRCFG[own] PERIOD=INFINITY HOSTLIST=b1 USERLIST=alice"), "b1 b4");
+    assert_eq!(lands_under("NODEALLOCATIONPOLICY FASTEST\nNODECFG[b[1-4]] SPEED=2"), "b1 b2");
+}
+
+#[test]
 fn a_nodeset_narrows_the_groups_for_one_job() {
     let mut bench = Bench::new(NODES, FABRIC);
     let east = "-W x=NODESET:ONEOF:FEATURE:east";
