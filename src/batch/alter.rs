@@ -87,7 +87,7 @@ impl Changes {
             _ => earlier.unwrap_or_else(|| list::split(stored)),
         };
         all.retain(|old| given.iter().all(|new| list::variable(new).0 != list::variable(old).0));
-        all.extend(given);
+        all.extend(given.into_iter().filter(|_| change.operator != Operator::Subtract));
         self.variables = Some(all);
         Ok(())
     }

@@ -101,6 +101,9 @@ impl Batch {
         delay: Option<Seconds>,
         now: Timestamp,
     ) -> Result<(), Rejection> {
+        if !matches!(job.state, JobState::Complete(_)) {
+            self.delete_there(job.id, comment.clone(), now);
+        }
         let mut deleted = Job { comment, modified: now, ..job.clone() };
         match &mut deleted.state {
             JobState::Complete(_) => return Err(already_complete()),

@@ -15,7 +15,10 @@ const DOUBLINGS: u32 = 6;
 
 impl Batch {
     pub(super) fn defer(&mut self, mut job: Job, node: &HostName, why: String, now: Timestamp) {
-        self.blame(&mut job, node, &why, now);
+        // An attached scheduler has already settled whose fault it was.
+        if !self.view.duty.is_attached() {
+            self.blame(&mut job, node, &why, now);
+        }
         let deferral = self.view.policy.control.deferral;
         let failures = job.setbacks.failed_starts.saturating_add(1);
         job.setbacks.failed_starts = failures;

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{Attempt, Batch, Timer};
 use crate::model::{
-    Bytes, Credential, HostName, Job, JobId, JobState, Resumption, Run, Seconds, Timestamp, Usage,
+    Bytes, Credential, Duty, HostName, Job, JobId, JobState, Resumption, Run, Seconds, Timestamp,
+    Usage,
 };
 use crate::policy::{Metered, Preemption, Sanction, Trigger};
 use crate::syntax::quantity;
@@ -83,7 +84,9 @@ impl Batch {
         });
         let mut next = now + PERIOD;
         for (job, run) in cluster.running() {
-            if self.rescue(job, run, now) || run.is_ending() {
+            // Only the job's own server can give it up.
+            let is_rescued = !self.view.duty.is_attached() && self.rescue(job, run, now);
+            if is_rescued || run.is_ending() || !self.may_enforce() {
                 continue;
             }
             if let Some(why) = self.lost_node(run, now) {
@@ -100,6 +103,15 @@ impl Batch {
 
     pub(super) fn down_for(&self, node: &HostName, now: Timestamp) -> Option<Seconds> {
         self.vigil.down_since.get(node).map(|since| now.since(*since))
+    }
+
+    /// Not for another scheduler, nor on a copy that may be old.
+    fn may_enforce(&self) -> bool {
+        match self.view.duty {
+            Duty::Serve => true,
+            Duty::Attach => self.view.attachment.is_current,
+            Duty::ServeOnly | Duty::Watch => false,
+        }
     }
 
     fn lost_node(&self, run: &Run, now: Timestamp) -> Option<String> {
@@ -144,7 +156,7 @@ impl Batch {
 
     /// Holds what a mom has just reported of a job against `RESOURCELIMITPOLICY`.
     pub(super) fn check_usage(&mut self, id: JobId, now: Timestamp) {
-        if self.view.policy.control.usage_limits.is_empty() {
+        if self.view.policy.control.usage_limits.is_empty() || !self.may_enforce() {
             return;
         }
         let (cluster, limits) = (&self.view.cluster, &self.view.policy.control.usage_limits);

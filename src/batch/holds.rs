@@ -25,7 +25,7 @@ pub fn letters(holds: &BTreeSet<Hold>) -> String {
     let letter = |hold: &Hold| match hold {
         Hold::User => Some('u'),
         Hold::Operator => Some('o'),
-        Hold::System | Hold::Batch | Hold::Stranded | Hold::Dependency => Some('s'),
+        Hold::System | Hold::Batch | Hold::Server | Hold::Stranded | Hold::Dependency => Some('s'),
         Hold::SlotLimit => Some('l'),
         Hold::StartTime | Hold::Routing => None,
     };

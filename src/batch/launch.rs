@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::resources::{self, Reader};
 use super::stock_moms;
-use crate::model::{Allocation, Job, JobAttribute, JobId, MomKind, Run, Vendor};
+use crate::model::{Allocation, Duty, Job, JobAttribute, JobId, MomKind, Run, Vendor};
 use crate::sched::{View, has_prefix_clash};
 use crate::wire::{Attribute, hosts, list};
 
@@ -78,15 +78,17 @@ pub(super) fn with_index(id: JobId, variables: BString) -> BString {
 ///
 /// A mom that reads `exec_gpus` overrides this with its own host's share. One that does not gives
 /// all hosts this list, which is why it names no GPU that any of them lacks.
-fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> BString {
-    // A site that declares no GPUs shares them out in its own way.
-    if view.inventory.hosts().all(|(host, _)| view.inventory.gpus(host) == 0) {
+pub(super) fn with_gpu_selector(view: &View, allocation: &Allocation, variables: &[u8]) -> BString {
+    // A site that declares no GPUs shares them out in its own way, as does another scheduler.
+    if view.duty == Duty::ServeOnly
+        || view.inventory.hosts().all(|(host, _)| view.inventory.gpus(host) == 0)
+    {
         return variables.into();
     }
     let mut items = list::split(variables);
     items
         .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));
-    if stock_moms::confines_gpus(view, allocation) {
+    if stock_moms::confines_gpus(view, allocation) || view.attachment.moms_confine_gpus {
         return list::join(items);
     }
     let hosts = allocation.hosts.iter().filter_map(|share| {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
 use crate::model::{
-    Bytes, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key, Outcome, Run,
+    Bytes, Duty, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key, Outcome, Run,
     RunStage, Seconds, Timestamp, Usage,
 };
 use crate::sched::could_ever_run;
@@ -290,6 +290,11 @@ impl Batch {
 
     /// Holds the queued jobs that the configuration no longer lets run, and releases those it does.
     pub(super) fn hold_stranded_jobs(&mut self, now: Timestamp) {
+        match self.view.duty {
+            Duty::Serve => {}
+            Duty::ServeOnly => return,
+            Duty::Attach | Duty::Watch => return self.review_waiting_jobs(now),
+        }
         let view = self.view.clone();
         let mut verdicts = HashMap::new();
         for job in

@@ -10,6 +10,7 @@ mod admission;
 mod alter;
 mod amend;
 mod arrays;
+pub mod attach;
 mod attributes;
 mod conditions;
 mod control;
@@ -88,6 +89,7 @@ pub struct Batch {
     /// Where and when the start of a deferred job failed.
     deferred: HashMap<JobId, (HostName, Timestamp)>,
     agenda: conditions::Agenda,
+    mirror: attach::Mirror,
     vigil: enforce::Vigil,
     census: statistics::Census,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
@@ -106,6 +108,8 @@ pub enum Setup {
 pub struct Effects {
     pub changes: Vec<Change>,
     pub orders: Vec<Order>,
+    /// For a batch server or a scheduler apart from this daemon.
+    pub calls: Vec<attach::Call>,
     /// To be told of once the changes are durable.
     pub events: Vec<Event>,
     /// Something happened that may let a job start.
@@ -209,6 +213,8 @@ enum Timer {
     RefreshRanks,
     CheckNodes,
     Resume,
+    Reprieve,
+    Pass,
     ExpireReservations,
 }
 
@@ -231,6 +237,7 @@ impl Batch {
         self.charge_usage(now);
         self.note_reservations(now);
         self.keep_statistics(now);
+        self.delegate(now);
         std::mem::take(&mut self.effects)
     }
 
@@ -258,7 +265,11 @@ impl Batch {
                 Some(Timer::Amend(attempt)) => self.tell_of_amendment(attempt),
                 Some(Timer::RefreshRanks) => self.refresh_ranks(now),
                 Some(Timer::ExpireReservations) => self.expire_reservations(now),
+                Some(Timer::Reprieve) => self.reprieve_nodes(now),
+                Some(Timer::Pass) => self.effects.wants_pass = true,
                 Some(Timer::Resume) => self.set_paused(false),
+                // The server that Lanai is attached to tells which nodes are down.
+                Some(Timer::CheckNodes) if self.view.duty.is_attached() => {}
                 Some(Timer::CheckNodes) => self.check_nodes(now),
                 None => {}
             }

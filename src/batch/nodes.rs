@@ -93,6 +93,9 @@ impl Batch {
             self.order(name, Errand::AskUsage);
         }
         self.put_node(node);
+        if self.view.duty.is_attached() {
+            return Ok(());
+        }
         self.end_deferrals_on(name, now);
         if status.get("first_update").is_some() {
             self.order(name, Errand::Introduce);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Batch, Errand};
-use crate::model::{HostShare, Job, JobState, Key, Run, Timestamp};
+use crate::model::{Duty, HostShare, Job, JobState, Key, Run, Timestamp};
 use crate::sched::{Memory, Plan, Start};
 
 impl Batch {
@@ -12,6 +12,10 @@ impl Batch {
     pub fn carry_out(&mut self, plan: Plan, now: Timestamp) {
         if plan.generation != self.view.generation {
             return;
+        }
+        if self.view.duty == Duty::Watch {
+            self.note_intents(&plan, now);
+            return self.remember(plan.memory, now);
         }
         plan.resumptions.into_iter().for_each(|job| self.resume_suspended(job, now));
         plan.starts.into_iter().for_each(|start| self.start(start, now));
@@ -49,13 +53,19 @@ impl Batch {
         let still_holds = unchanged
             && queue.is_some_and(|queue| queue.settings.flag(Key::Started))
             && allocation.hosts.iter().all(usable);
-        let Some(first_host) = allocation.first_host().cloned().filter(|_| still_holds) else {
+        let first_host = allocation.first_host().cloned().filter(|_| still_holds);
+        let Some((first_host, (allocation, numbering))) =
+            first_host.zip(self.number_gpus(&job, allocation))
+        else {
             self.effects.wants_pass = true;
             return;
         };
         let stood_still = self.view.memory.not_accruing.contains(&job.id);
         let started = Job {
-            state: JobState::Running(Box::new(Run::new(allocation, now, manner))),
+            state: JobState::Running(Box::new(Run {
+                numbering,
+                ..Run::new(allocation, now, manner)
+            })),
             start_count: job.start_count + 1,
             eligible_since: if stood_still { now } else { job.eligible_since },
             modified: now,
@@ -64,6 +74,7 @@ impl Batch {
         };
         self.order(&first_host, Errand::Start(Arc::new(started.clone())));
         self.save(started);
+        self.claim_gpus(job.id, now);
     }
 
     /// A job's queue time starts anew when what blocked it ends. That can happen to thousands at

@@ -55,6 +55,10 @@ impl Batch {
         if run.suspended.is_some() || run.pending == Some(Intervention::Suspend) {
             return Err(Code::WRONG_STATE.because("it is already suspended"));
         }
+        if !self.view.can_suspend(&run) {
+            let detail = "pbs_server would give its GPUs to other jobs; requeue or cancel it";
+            return Err(Code::NOT_SUPPORTED.because(detail));
+        }
         // Two signals on their way could overtake each other, so this waits for the first's answer.
         let is_resuming = run.pending.replace(Intervention::Suspend).is_some();
         run.resumption = resumption;

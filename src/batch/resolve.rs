@@ -7,8 +7,8 @@ use super::options::Asked;
 use super::resources::{self, Reader, ResourceList, bad_resource};
 use super::tasks::Tasks;
 use crate::model::{
-    Credentials, Description, GresName, JobAttribute, Key, NodeAccess, Queue, Request, Seconds,
-    SpareGpus,
+    Credentials, Description, Duty, GresName, JobAttribute, Key, NodeAccess, Queue, Request,
+    Seconds, SpareGpus,
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
@@ -22,6 +22,9 @@ pub fn resolve(
     queue: &Queue,
     view: &View,
 ) -> Result<Request, Rejection> {
+    if view.duty == Duty::ServeOnly {
+        return Ok(unjudged(own, description, queue, view));
+    }
     let extensions = description.get(JobAttribute::Extensions);
     let mut asks = Asks::read(own, extensions)?;
     let mut resources = own.clone();
@@ -94,7 +97,24 @@ pub fn resolve(
     Ok(request)
 }
 
-fn walltime(resources: &ResourceList, tasks: u64) -> Result<Seconds, Rejection> {
+/// As Torque admits a job: what it asks for is its scheduler's business.
+fn unjudged(
+    own: &ResourceList,
+    description: &mut Description,
+    queue: &Queue,
+    view: &View,
+) -> Request {
+    let mut resources = own.clone();
+    for settings in [&queue.settings, &view.cluster.settings] {
+        resources.fill_in(settings.resources(Key::ResourcesDefault));
+    }
+    let request = super::attach::rough_request(&resources, view);
+    description.inherited = resources.0.len() - own.0.len();
+    description.resources = resources.0;
+    request
+}
+
+pub(super) fn walltime(resources: &ResourceList, tasks: u64) -> Result<Seconds, Rejection> {
     let from_cpu_time = resources.duration("cput").map(|cput| Seconds((cput.0 / tasks).max(1)));
     match resources.duration("walltime").or(from_cpu_time) {
         Some(Seconds(0)) => Err(bad_resource("walltime", "0", "a job needs at least a second")),

@@ -154,4 +154,4 @@ impl ResourceList {
     }
 }
 
-const TASK_COUNTS: [&str; 4] = ["nodes", "procs", "select", "host"];
+pub const TASK_COUNTS: [&str; 4] = ["nodes", "procs", "select", "host"];

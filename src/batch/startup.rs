@@ -34,6 +34,9 @@ pub struct AppliedFiles {
     qmgr: Option<String>,
     #[serde(default)]
     pub(super) amendments: Vec<super::reload::Amendment>,
+    /// When Maui wrote the maui.ck that was last taken over.
+    #[serde(default)]
+    pub(super) checkpoint: Option<Timestamp>,
 }
 
 /// What the site's files say now.
@@ -108,6 +111,7 @@ impl Batch {
             departed: BTreeSet::new(),
             deferred: HashMap::new(),
             agenda: <_>::default(),
+            mirror: <_>::default(),
             vigil: <_>::default(),
             census: <_>::default(),
             reconfigured: true,

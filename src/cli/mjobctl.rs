@@ -131,8 +131,8 @@ fn render(attribute: Fact, facts: &[JobFact]) -> String {
 fn bit(hold: &Hold) -> u8 {
     match hold {
         Hold::User => 2,
-        Hold::Operator | Hold::System | Hold::Dependency | Hold::SlotLimit => 4,
         Hold::StartTime | Hold::Routing => 0,
+        Hold::Operator | Hold::System | Hold::Server | Hold::Dependency | Hold::SlotLimit => 4,
         Hold::Batch | Hold::Stranded => 8,
     }
 }

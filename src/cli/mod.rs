@@ -1,5 +1,6 @@
 //! The commands, one file each. Each has an `Args` for clap and a `run`.
 
+mod attach;
 mod canceljob;
 mod changeparam;
 mod check;
@@ -60,6 +61,8 @@ use strum::VariantNames;
 enum Command {
     Sandbox(sandbox::Args),
     Serve(serve::Args),
+    Attach(attach::Args),
+    Report(attach::ReportArgs),
     Check(check::Args),
     Link(link::Args),
     Mom(mom::Args),
@@ -107,6 +110,8 @@ enum StockCommand {
     Diagnose(diagnose::Args),
     #[command(hide = true)]
     Mdiag(diagnose::Args),
+    #[command(hide = true)]
+    Maui(attach::Args),
     #[command(name = "pbs_mom", hide = true)]
     PbsMom(mom::Args),
 }
@@ -150,6 +155,9 @@ impl Command {
         match self {
             Self::Sandbox(args) => sandbox::run(args),
             Self::Serve(args) => serve::run(args),
+            Self::Attach(args) => attach::run(args),
+            Self::Stock(Stock::Maui(args)) => attach::run_as_maui(args),
+            Self::Report(args) => attach::report(args),
             Self::Check(args) => check::run(args),
             Self::Link(args) => link::run(args),
             Self::Mom(args) | Self::Stock(Stock::PbsMom(args)) => mom::run(args),

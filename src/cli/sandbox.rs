@@ -16,6 +16,9 @@ pub struct Args {
     /// Keep the state in this folder for next time
     #[arg(long, value_name = "DIR")]
     home: Option<PathBuf>,
+    /// Leave the scheduling to a `lanai attach` that you start
+    #[arg(long)]
+    no_scheduler: bool,
     /// What to run once all nodes are up [default: a shell]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -23,10 +26,10 @@ pub struct Args {
     worker: bool,
 }
 
-pub fn run(Args { site, home, command, worker }: Args) -> anyhow::Result<ExitCode> {
+pub fn run(Args { site, home, no_scheduler, command, worker }: Args) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if worker {
-        return runtime.block_on(sandbox::run(Options { site, home, command }));
+        return runtime.block_on(sandbox::run(Options { site, home, no_scheduler, command }));
     }
     let mut worker = Command::new(env::current_exe()?);
     worker.args(["sandbox", "--worker"]).args(env::args_os().skip(2));

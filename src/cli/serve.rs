@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use crate::batch::Setup;
 use crate::daemon::{self, Options};
-use crate::model::HostName;
+use crate::model::{Duty, HostName};
 use crate::net::{self, SERVER_PORT};
 use crate::site::{Home, SiteFiles};
 use crate::syntax::values::host_name;
@@ -26,6 +26,9 @@ pub struct Args {
     /// The name that job ids end in [default: SERVERHOST if that is this host, else the host name]
     #[arg(long, value_name = "HOST", value_parser = host_name)]
     name: Option<HostName>,
+    /// Be a plain pbs_server: take any job, start none, and wake the scheduler on RMEPORT
+    #[arg(long)]
+    no_scheduler: bool,
     #[arg(long, hide = true)]
     sandbox: bool,
 }
@@ -44,6 +47,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: net::hostname(),
         listen: args.listen,
         setup,
+        duty: if args.no_scheduler { Duty::ServeOnly } else { Duty::Serve },
+        attached_to: None,
         site_folder,
         files,
     };
@@ -53,9 +58,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let configured =
         declared.policy.server_host.clone().filter(|host| host.is_same_host(&options.name));
     options.name = args.name.or(configured).unwrap_or(options.name);
-
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let result = runtime.block_on(daemon::serve(options, declared));
-    runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    daemon::run(options, declared)
 }

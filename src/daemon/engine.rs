@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::recorder::Recorder;
+use crate::batch::attach::Call;
 use crate::batch::{self, Batch, Change, Order};
 use crate::model::Timestamp;
 use crate::sched::{Pass, Plan, View};
@@ -36,22 +37,32 @@ struct Group {
     view: View,
     replies: Vec<Reply>,
     orders: Vec<Order>,
+    calls: Vec<Call>,
     events: Vec<batch::Event>,
 }
 
+/// What is to be done now that it is durable.
+pub struct Outbox {
+    pub orders: mpsc::UnboundedReceiver<Order>,
+    pub calls: mpsc::UnboundedReceiver<Call>,
+}
+
 impl Engine {
-    /// Also gives the orders for moms, and the work itself, which ends only if it fails.
+    /// Also gives the work itself, which ends only if it fails.
     pub fn start(
         batch: Batch,
         store: Store,
         recorder: Recorder,
-    ) -> (Self, mpsc::UnboundedReceiver<Order>, impl Future<Output = anyhow::Error>) {
+    ) -> (Self, Outbox, impl Future<Output = anyhow::Error>) {
         let (events, inbox) = mpsc::unbounded_channel();
-        let (orders, outbox) = mpsc::unbounded_channel();
+        let (orders, for_moms) = mpsc::unbounded_channel();
+        let (calls, for_other_half) = mpsc::unbounded_channel();
+        let outbox = Outbox { orders: for_moms, calls: for_other_half };
         let (publisher, view) = watch::channel(batch.view().clone());
         let (groups, to_commit) = blocking::channel();
-        let committing =
-            spawn_blocking(move || commit_all(store, &to_commit, &publisher, &orders, recorder));
+        let committing = spawn_blocking(move || {
+            commit_all(store, &to_commit, &publisher, (&orders, &calls), recorder)
+        });
         let owning = tokio::spawn(own(batch, inbox, groups));
         let running = async {
             let ended =
@@ -129,6 +140,7 @@ async fn own(
             view,
             replies,
             orders: effects.orders,
+            calls: effects.calls,
             events: effects.events,
         });
 
@@ -152,7 +164,7 @@ fn commit_all(
     mut store: Store,
     groups: &blocking::Receiver<Group>,
     publisher: &watch::Sender<View>,
-    orders: &mpsc::UnboundedSender<Order>,
+    (orders, calls): (&mpsc::UnboundedSender<Order>, &mpsc::UnboundedSender<Call>),
     mut recorder: Recorder,
 ) -> anyhow::Result<()> {
     while let Ok(first) = groups.recv() {
@@ -164,6 +176,7 @@ fn commit_all(
             publisher.send_replace(group.view);
             group.replies.into_iter().for_each(|reply| reply());
             group.orders.into_iter().try_for_each(|order| orders.send(order))?;
+            group.calls.into_iter().try_for_each(|call| calls.send(call))?;
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::{Options, Server};
 use crate::batch::{Batch, Setup};
-use crate::model::{Seconds, Timestamp, UsageWindow};
+use crate::model::{Duty, Seconds, Timestamp, UsageWindow};
 use crate::policy::{FairsharePolicy, Policy};
 use crate::syntax::{Source, fairshare_file};
 use crate::sys::clock;
@@ -32,7 +32,7 @@ impl UsageFiles {
         let (policy, now) = (batch.view().policy.clone(), clock::now());
         let folder = match (options.setup, &options.site_folder) {
             (Setup::Sandbox, Some(site)) => site.join("stats"),
-            _ => output_folder(&options, &policy),
+            _ => output_folder(&Options { duty: Duty::Serve, ..options.clone() }, &policy),
         };
         let mut known = BTreeMap::new();
         for age in 0..FairsharePolicy::MAX_DEPTH {

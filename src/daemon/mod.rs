@@ -4,6 +4,7 @@
 //! requests into work for the engine, or answers them from the published view. The `Courier`
 //! carries the engine's orders to moms.
 
+pub mod attach;
 mod changes;
 mod courier;
 mod engine;
@@ -21,17 +22,19 @@ mod trust;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use anyhow::Context;
-use engine::Engine;
+use engine::{Engine, Outbox};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use trust::Trust;
 
 use crate::batch::{Batch, Declared, Setup};
-use crate::model::HostName;
-use crate::net::{Listener, SERVER_PORT};
+use crate::model::{Duty, HostName};
+use crate::net::{Endpoint, Listener, SERVER_PORT};
+use crate::policy::Policy;
 use crate::site::{Home, Site, SiteFiles, claim_pid_file};
 use crate::store::{Reader, Store};
 use crate::sys::{clock, process};
@@ -42,6 +45,9 @@ pub struct Options {
     pub name: HostName,
     pub listen: SocketAddr,
     pub setup: Setup,
+    pub duty: Duty,
+    /// The batch server of an attached scheduler.
+    pub attached_to: Option<Endpoint>,
     /// The folder of maui.cfg, where its relative paths start.
     pub site_folder: Option<PathBuf>,
     /// `None` for a sandbox without a site.
@@ -54,13 +60,23 @@ impl Options {
         if self.setup == Setup::Sandbox {
             crate::sandbox::supply_nodes(&mut site);
         }
+        match self.duty {
+            Duty::Serve => {}
+            Duty::ServeOnly => {
+                site.policy = Policy { attach: site.policy.attach, ..Policy::default() };
+            }
+            // The server knows its nodes and queues better than any file.
+            Duty::Attach | Duty::Watch => (site.nodes, site.qmgr) = (None, None),
+        }
         Ok(site.into_declared())
     }
 
-    /// Where to write what maui.cfg puts at `configured`. A sandbox writes only to its home.
+    /// Where to write what maui.cfg puts at `configured`. Only a real scheduler leaves its home.
     pub fn output_path(&self, configured: Option<&Path>, default: &str) -> PathBuf {
-        match (self.setup, &self.site_folder) {
-            (Setup::Cluster, Some(folder)) => folder.join(configured.unwrap_or(Path::new(default))),
+        match (self.setup, self.duty, &self.site_folder) {
+            (Setup::Cluster, Duty::Serve | Duty::Attach, Some(folder)) => {
+                folder.join(configured.unwrap_or(Path::new(default)))
+            }
             _ => self.home.path().join(default),
         }
     }
@@ -75,6 +91,7 @@ struct Server {
     /// `host`, or `host:port` off the usual port.
     address: String,
     shutdown: Notify,
+    doorbell: attach::Doorbell,
 }
 
 /// No lock here guards anything that a failed holder could leave half done.
@@ -83,24 +100,42 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Serves until it is told to stop, or can no longer store what it does.
-pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
-    let Options { home, name, listen, setup, .. } = options.clone();
+pub fn run(options: Options, declared: Declared) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(serve(options, declared));
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+/// A watching scheduler takes no port, since Maui has them.
+async fn listen(options: &Options) -> anyhow::Result<Option<Listener>> {
+    let way_out = match options.duty {
+        Duty::Watch => return Ok(None),
+        Duty::Attach => "stop Maui first, or only watch it with --watch",
+        Duty::Serve | Duty::ServeOnly => "stop the pbs_server there, or give another --listen",
+    };
+    let listener = Listener::tcp(options.listen).await.map(Some);
+    listener.with_context(|| format!("cannot listen on {}; {way_out}", options.listen))
+}
+
+async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
+    let Options { home, name, setup, duty, .. } = options.clone();
     let folder = home.path().display();
     fs::create_dir_all(home.path()).with_context(|| {
         format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")
     })?;
     let _pid_file = claim_pid_file(&home.server_pid(), "server")?;
     process::raise_file_limit();
-    let tcp = Listener::tcp(listen).await.with_context(|| {
-        format!("cannot listen on {listen}; stop the pbs_server there, or give another --listen")
-    })?;
+    let tcp = listen(&options).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
 
     let unreadable =
         || format!("cannot use the store {}, which is left as it is", home.store().display());
-    let store = Store::open(&home.store()).with_context(unreadable)?;
+    // Each watch starts from what Maui knows.
+    let open = if duty == Duty::Watch { Store::open_empty } else { Store::open };
+    let store = open(&home.store()).with_context(unreadable)?;
     let mut stored = store.load(&name).with_context(unreadable)?;
     // Moms know running jobs by ids that end in the old name.
     if stored.cluster.running().next().is_none() {
@@ -109,6 +144,7 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let mut problems = declared.problems.clone();
     let mut batch =
         Batch::resume(stored, declared, setup, clock::local_zone(), clock::now(), &mut problems);
+    batch.take_duty(duty);
     log::follow(&batch.view().policy.records.log, &options);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
     if batch.view().paused {
@@ -117,7 +153,7 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let usage_files = fairshare::UsageFiles::read(options.clone(), &mut batch);
 
     let name = batch.view().cluster.server.clone();
-    let address = match tcp.port().unwrap_or(SERVER_PORT) {
+    let address = match tcp.as_ref().and_then(Listener::port).unwrap_or(SERVER_PORT) {
         SERVER_PORT => name.to_string(),
         port => format!("{name}:{port}"),
     };
@@ -126,13 +162,15 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}", home.server_socket().display()))?;
     let reader = Mutex::new(Reader::open(&home.store())?);
     let recorder = recorder::Recorder::start(options.clone());
-    let (engine, orders, running) = Engine::start(batch, store, recorder.clone());
+    let (engine, Outbox { orders, calls }, running) = Engine::start(batch, store, recorder.clone());
     tracing::info!("serving as {address}, with the state in {folder}");
     let (trust, shutdown) = (Trust::default(), Notify::new());
-    let server = Arc::new(Server { engine, trust, reader, options, address, shutdown });
+    let (doorbell, rings) = mpsc::channel();
+    let server = Arc::new(Server { engine, trust, reader, options, address, doorbell, shutdown });
     tokio::spawn(courier::run(server.clone(), orders));
     tokio::spawn(usage_files.clone().keep_current(server.clone()));
-    for listener in [tcp, unix] {
+    attach::start(&server, calls, rings).await?;
+    for listener in tcp.into_iter().chain([unix]) {
         tokio::spawn(session::accept_all(server.clone(), listener));
     }
     let reloading = server.clone();
@@ -151,5 +189,5 @@ pub async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     // Whatever has been acknowledged is in the store, so only Maui's files need finishing.
     usage_files.write(&server).await;
     recorder.finish().await;
-    Ok(())
+    if duty == Duty::Watch { server.leave_findings() } else { Ok(()) }
 }

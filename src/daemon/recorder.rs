@@ -12,7 +12,7 @@ use super::program::Program;
 use super::{Options, log};
 use crate::batch::mail::{self, Mail};
 use crate::batch::{Event, Setup, Step, accounting, workload};
-use crate::model::{Finished, Key};
+use crate::model::{Duty, Finished, Key};
 use crate::policy::{Policy, Programs};
 use crate::sched::View;
 use crate::sys::clock;
@@ -90,10 +90,14 @@ struct Scribe {
 impl Scribe {
     fn tell(&mut self, view: &View, events: &[Event]) {
         self.follow(&view.policy);
-        self.account(view, events);
+        // A server that Lanai is attached to keeps the accounting log and sends mail itself.
+        let is_server = !view.duty.is_attached();
+        if is_server {
+            self.account(view, events);
+        }
         for event in events {
             tracing::info!("{event}");
-            if let Event::Job(step, job) = event {
+            if let (true, Event::Job(step, job)) = (is_server, event) {
                 mail::compose(step, job, view).into_iter().for_each(|mail| self.send(mail, view));
             }
             match event {
@@ -113,7 +117,8 @@ impl Scribe {
 
     fn follow(&mut self, policy: &Policy) {
         log::follow(&policy.records.log, &self.options);
-        if self.programs != policy.records.programs {
+        // Beside Maui they would run twice.
+        if self.programs != policy.records.programs && self.options.duty != Duty::Watch {
             self.programs = policy.records.programs.clone();
             let Programs { folder, feedback, notification } = &self.programs;
             self.feedback.locate(feedback.as_deref(), folder.as_deref(), &self.options);

@@ -118,13 +118,19 @@ impl Session {
                 self.take_credential(&user, port, &credential).await?;
                 Answer::Done
             }
+            _ if server.options.duty.is_attached() && !matches!(body, Body::Scheduler { .. }) => {
+                let detail = "this is a scheduler, which takes only Maui's commands";
+                return Err(Code::NOT_SUPPORTED.because(detail));
+            }
             Body::Obituary { job, exit_status, attributes } => {
                 self.take_obituary(job, Obituary::read(exit_status, &attributes)).await?;
                 Answer::Done
             }
             Body::Scheduler { json } => {
                 let caller = self.identify(&user).await?;
-                Answer::Text(match maui::Message::read(&json)? {
+                let message = maui::Message::read(&json)?;
+                server.expect(&message).await?;
+                Answer::Text(match message {
                     maui::Message::Question(question) => {
                         let (view, now) = (server.engine.view(), clock::now());
                         block_in_place(|| {
@@ -326,7 +332,9 @@ impl Session {
         let node = node.ok_or_else(|| {
             Code::UNKNOWN_NODE.because(format!("{:?} is not in the nodes file", claimed.as_str()))
         })?;
-        if !self.server.trust.is_mom_of(self.peer, &node).await {
+        if self.server.options.duty.is_attached()
+            || !self.server.trust.is_mom_of(self.peer, &node).await
+        {
             return Err(not_the_mom(&node));
         }
         self.server.engine.run(move |batch, now| batch.report(&node, &status, now)).await

@@ -167,6 +167,8 @@ pub enum Hold {
     System,
     /// Set by the scheduler or by `sethold -b`. Torque's commands take it for a system hold.
     Batch,
+    /// Whatever keeps the job back in the server that Lanai is attached to.
+    Server,
     /// The configuration no longer lets the job run. It ends by itself when that changes.
     Stranded,
     /// Torque's commands take it for a system hold.
@@ -221,6 +223,8 @@ pub struct Run {
     /// What its mom has yet to do.
     #[serde(default)]
     pub pending: Option<Intervention>,
+    #[serde(default)]
+    pub numbering: super::Numbering,
     /// Its mom has yet to hear what qalter has changed.
     #[serde(default)]
     pub is_amended: bool,
@@ -268,6 +272,7 @@ impl Run {
             paused: Seconds(0),
             resumption: Resumption::WhenFree,
             pending: None,
+            numbering: <_>::default(),
             is_amended: false,
         }
     }

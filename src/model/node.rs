@@ -87,6 +87,9 @@ pub struct Node {
     /// What went wrong, until a job has run there again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_start: Option<String>,
+    /// Why an attached scheduler starts no job on it for now, after "node NAME".
+    #[serde(skip)]
+    pub shunned: Option<String>,
     /// `None` while the node is down.
     #[serde(skip)]
     pub contact: Option<Contact>,
@@ -179,6 +182,7 @@ impl Node {
             unfit_gpus: BTreeMap::new(),
             abandoned: BTreeSet::new(),
             failed_start: None,
+            shunned: None,
             contact: None,
         }
     }
@@ -210,6 +214,9 @@ impl Node {
 
     /// Whether jobs may start on it.
     pub fn is_usable(&self) -> bool {
-        !self.offline && !self.is_down() && self.contact.iter().all(|it| it.strays.is_empty())
+        !self.offline
+            && self.shunned.is_none()
+            && !self.is_down()
+            && self.contact.iter().all(|it| it.strays.is_empty())
     }
 }

@@ -11,7 +11,7 @@ use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use super::{Endpoint, Peer, SocketPath};
-use crate::wire::{Answer, Message, Rejection, Reply, Request, WireError};
+use crate::wire::{Answer, CallError, Message, Reply, Request, WireError};
 
 /// The most that one message may take in all.
 const MAX_MESSAGE: usize = 8 << 20;
@@ -29,22 +29,6 @@ pub struct Connection {
     peer: Peer,
     /// This end, over TCP.
     pub address: Option<SocketAddr>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    /// The peer answered, and did nothing.
-    #[error(transparent)]
-    Rejected(#[from] Rejection),
-    /// No answer came, so the peer may or may not have acted.
-    #[error(transparent)]
-    Unanswered(#[from] WireError),
-}
-
-impl From<io::Error> for CallError {
-    fn from(error: io::Error) -> Self {
-        Self::Unanswered(error.into())
-    }
 }
 
 impl Connection {

@@ -4,6 +4,7 @@
 //! Either way the [`Peer`] comes from the kernel, never from a message.
 
 mod connection;
+pub mod dial;
 mod listener;
 mod munge;
 #[cfg(test)]
@@ -14,13 +15,13 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
-pub use connection::{CallError, Connection};
+pub use connection::Connection;
 pub use listener::Listener;
 pub use munge::Munged;
 use nix::unistd::Uid;
 
 use crate::model::HostName;
-pub use crate::wire::SERVER_PORT;
+pub use crate::wire::{CallError, SERVER_PORT};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {

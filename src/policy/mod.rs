@@ -3,6 +3,7 @@
 //! [`read`] looks each line up in the [`table`], whose rows write into a draft. The finished
 //! draft, checked against the nodes file, is the [`Policy`].
 
+mod attach;
 mod backfill;
 mod control;
 mod credentials;
@@ -27,6 +28,7 @@ mod tests;
 mod topology;
 mod undefined;
 
+pub use attach::*;
 pub use backfill::*;
 pub use control::*;
 pub use credentials::*;

@@ -17,6 +17,7 @@ pub struct Policy {
     /// `SERVERHOST`.
     pub server_host: Option<HostName>,
     pub operation: super::OperationPolicy,
+    pub attach: super::AttachPolicy,
     pub admins: BTreeMap<AdminLevel, Admins>,
     /// `NODECFG[name]`, in the order of first mention, with ranges written out.
     pub nodes: ByHost<NodeSettings>,

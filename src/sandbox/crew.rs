@@ -49,6 +49,7 @@ pub enum Event {
 pub struct Crew<'a> {
     folder: &'a Folder,
     site: Option<PathBuf>,
+    no_scheduler: bool,
     daemons: HashMap<i32, Daemon>,
     last_start: Instant,
     child_ended: unix::Signal,
@@ -56,10 +57,15 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(folder: &'a Folder, site: Option<PathBuf>) -> std::io::Result<Self> {
+    pub fn new(
+        folder: &'a Folder,
+        site: Option<PathBuf>,
+        no_scheduler: bool,
+    ) -> std::io::Result<Self> {
         Ok(Self {
             folder,
             site,
+            no_scheduler,
             daemons: HashMap::new(),
             last_start: Instant::now(),
             child_ended: signal(SignalKind::child())?,
@@ -87,7 +93,8 @@ impl<'a> Crew<'a> {
             Daemon::Server => {
                 let listen =
                     format!("--listen=127.0.0.1:{}", self.folder.reusable_port().unwrap_or(0));
-                command.args(["serve", "--sandbox", "--name=localhost", &listen]).args(&self.site)
+                command.args(["serve", "--sandbox", "--name=localhost", &listen]);
+                command.args(self.no_scheduler.then_some("--no-scheduler")).args(&self.site)
             }
             Daemon::Mom { name, cores, memory } => command
                 .args(["mom", "--sandbox", "-A", name.as_str()])

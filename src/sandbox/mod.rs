@@ -41,6 +41,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Options {
     pub site: Option<PathBuf>,
     pub home: Option<PathBuf>,
+    pub no_scheduler: bool,
     pub command: Vec<OsString>,
 }
 
@@ -69,7 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let policy = read_site(site_folder.as_ref())?;
     let folder = Folder::prepare(options.home, site_folder.as_deref())?;
     process::become_subreaper()?;
-    let mut crew = Crew::new(&folder, site_folder)?;
+    let mut crew = Crew::new(&folder, site_folder, options.no_scheduler)?;
     let ended = match bring_up(&mut crew, &folder.home, &policy).await {
         Ok(None) => attend(&mut crew, &folder, &options.command).await,
         Ok(Some(signal)) => Ok(killed_by(signal as i32)),

@@ -28,7 +28,8 @@ impl<'a> Pass<'a> {
             return Some(wait);
         }
         if !self.view.is_scheduling() {
-            return Some(Wait::SchedulingOff);
+            let is_away = self.view.duty.is_attached() && !self.view.attachment.is_current;
+            return Some(if is_away { Wait::ServerAway } else { Wait::SchedulingOff });
         }
         let victims = self
             .plan

@@ -7,6 +7,7 @@
 
 mod affinity;
 mod amounts;
+mod attached;
 mod backfill;
 mod board;
 mod calendar;
@@ -74,7 +75,7 @@ pub use topology::Groups;
 pub use wait::Wait;
 pub use windows::{Blocker, Opening, Seeker};
 
-use crate::model::{Cluster, HostName, Job, JobId, Key, Node, Timestamp, Zone};
+use crate::model::{Attachment, Cluster, Duty, HostName, Job, JobId, Key, Node, Timestamp, Zone};
 use crate::policy::Policy;
 
 /// Everything that a pass or a query reads. Cheap to clone.
@@ -97,6 +98,8 @@ pub struct View {
     pub paused: bool,
     /// Rises with each change that a pass under way must not be blind to.
     pub generation: u64,
+    pub duty: Duty,
+    pub attachment: Attachment,
 }
 
 impl View {
@@ -114,12 +117,20 @@ impl View {
             reserved_uses: Arc::default(),
             paused: false,
             generation: 0,
+            duty: Duty::Serve,
+            attachment: Attachment::default(),
         }
     }
 
     /// Whether passes may start jobs.
     pub fn is_scheduling(&self) -> bool {
-        !self.paused && self.cluster.settings.flag(Key::Scheduling)
+        let is_asked_to = match self.duty {
+            Duty::Serve => self.cluster.settings.flag(Key::Scheduling),
+            Duty::ServeOnly => false,
+            // As under Maui, the server's `scheduling` only turns its wake-up calls on.
+            Duty::Attach | Duty::Watch => self.attachment.is_current,
+        };
+        is_asked_to && !self.paused
     }
 
     pub fn dependents_of(&self, subject: JobId) -> impl Iterator<Item = JobId> {

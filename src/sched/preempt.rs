@@ -89,7 +89,7 @@ impl<'a> Pass<'a> {
             let gave_way = policy.backfill.method == Backfill::Preempt && run.manner.backfilled;
             let outranked = || self.ranking.place(candidate.job) < self.ranking.place(job);
             let possible = match policy.control.preemption {
-                Preemption::Suspend => true,
+                Preemption::Suspend => self.view.can_suspend(run),
                 Preemption::Checkpoint => false,
                 Preemption::Requeue | Preemption::Overcommit => job.is_rerunnable(),
             };

@@ -52,7 +52,9 @@ impl<'a> Pass<'a> {
     /// What keeps a job that has not started out of the pass.
     pub fn blocked(&self, job: &Job) -> Option<Wait> {
         if job.holds.iter().eq([&Hold::Stranded]) {
-            return self.impossible(job);
+            // A request that another server has taken may not even be readable.
+            let cause = job.comment.clone().filter(|_| self.view.duty.is_attached());
+            return cause.map(|cause| Wait::Refused { cause }).or_else(|| self.impossible(job));
         }
         self.set_aside(job).or_else(|| self.barred(job))
     }

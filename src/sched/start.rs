@@ -129,6 +129,9 @@ impl<'a> Pass<'a> {
     /// A host that stock moms would confuse with another, while the hosts' GPU numbers differ, so
     /// that no one list can serve them all either.
     fn misread_host(&self, allocation: &Allocation) -> Option<HostIndex> {
+        if let Some(odd) = self.view.host_with_odd_gpus(allocation) {
+            return self.view.inventory.find(odd);
+        }
         let stock = self.view.node(allocation.first_host()?)?.mom == MomKind::Stock;
         if !stock || allocation.hosts.iter().map(|share| &share.gpus).all_equal() {
             return None;

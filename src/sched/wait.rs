@@ -63,6 +63,12 @@ pub enum Wait {
         origins: Vec<ConfigLine>,
     },
     SchedulingOff,
+    /// The server that Lanai is attached to does not answer.
+    ServerAway,
+    /// That server has taken a job which Lanai's would have refused.
+    Refused {
+        cause: String,
+    },
     /// Nothing is in its way.
     Starting,
     /// It no longer fits even the empty cluster.
@@ -147,6 +153,9 @@ impl Wait {
         let because = |cause: &Option<String>| cause.iter().map(|it| format!(": {it}")).join("");
         match self {
             Self::Arriving => "its script is still arriving".into(),
+            Self::Held { holds, .. } if holds.contains(&Hold::Server) => {
+                "pbs_server keeps it back, by a hold, a dependency or a start time".into()
+            }
             Self::Held { holds, cause } => {
                 let holds = holds.iter().join(" and ");
                 format!("it has a {holds} hold, which qrls releases{}", because(cause))
@@ -188,6 +197,8 @@ impl Wait {
             Self::SchedulingOff => {
                 "scheduling is paused (schedctl -s, or the server's scheduling = False)".into()
             }
+            Self::ServerAway => "pbs_server does not answer".into(),
+            Self::Refused { cause } => format!("it is held, since it can never run: {cause}"),
             Self::Starting => "nothing is in its way, and it is about to start".into(),
             Self::Impossible { shortage } => format!("it {}", shortage.for_ever()),
             Self::NodesUnusable { nodes } => {

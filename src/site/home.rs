@@ -2,13 +2,14 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
 use anyhow::{Context, anyhow, bail};
 
-use crate::model::HostName;
-use crate::net::Endpoint;
+use crate::model::{Duty, HostName};
+use crate::net::{Endpoint, SocketPath};
 
 /// The folder of Lanai's own state and sockets.
 #[derive(Clone, Debug)]
@@ -50,6 +51,16 @@ impl Home {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// The home of `lanai attach`, which lies in `LANAI_HOME` or else beside maui.cfg.
+    pub fn of_scheduler(&self, duty: Duty) -> Self {
+        Self(self.0.join(if duty == Duty::Watch { "lanai-watch" } else { "lanai-attach" }))
+    }
+
+    /// Whether a daemon listens on its socket.
+    pub fn is_served(&self) -> bool {
+        SocketPath::new(&self.server_socket()).and_then(|path| UnixStream::connect(&path)).is_ok()
     }
 
     pub fn store(&self) -> PathBuf {

@@ -76,6 +76,15 @@ impl Store {
         Ok(Self(connection))
     }
 
+    /// Discards the store that is there.
+    pub fn open_empty(path: &Path) -> anyhow::Result<Self> {
+        for extension in ["db", "db-wal", "db-shm"] {
+            // If one stays, opening it tells why.
+            let _ = std::fs::remove_file(path.with_extension(extension));
+        }
+        Self::open(path)
+    }
+
     /// `server` names a store that has no name yet.
     pub fn load(&self, server: &HostName) -> anyhow::Result<Stored> {
         let mut cluster = Cluster::new(self.value(Key::Name)?.unwrap_or_else(|| server.clone()));

@@ -5,6 +5,7 @@
 
 pub mod array;
 pub mod assignments;
+pub mod checkpoint;
 pub mod date;
 pub mod depend;
 mod diagnostic;

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use bstr::{BString, ByteSlice};
 
 use super::WireError;
-use super::dis::{MAX_ITEMS, MAX_VALUE, Reader, Source, Writer};
+use super::dis::{MAX_ITEMS, MAX_NAME, MAX_VALUE, Reader, Source, Writer};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attribute {
@@ -84,7 +84,8 @@ impl<S: Source> Reader<S> {
             // Stock clients get the size wrong, so it cannot be checked.
             from.number::<u64>("attribute size")?;
             Ok(Attribute {
-                name: from.name("attribute name")?,
+                // A stock server lists any name that a user has made up.
+                name: from.bytes("attribute name", MAX_NAME)?.to_string(),
                 resource: from.optional("resource mark", |from| from.name("resource name"))?,
                 value: from.bytes("attribute value", MAX_VALUE)?,
                 operator: from.choice("attribute operator", Operator::from_repr)?,

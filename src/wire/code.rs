@@ -54,7 +54,10 @@ codes! {
     QUEUE_FULL = 15048 "Maximum number of jobs already in queue",
     BAD_DEPENDENCY = 15056 "Invalid Job Dependency",
     BAD_ENCODING = 15058 "Malformed message",
+    MUST_RUN_ELSEWHERE = 15059 "Job must run where its files are",
+    SHUTTING_DOWN = 15062 "Server shutting down",
     UNKNOWN_NODE = 15064 "Unknown node",
+    NO_NODES = 15066 "Server has no node list",
     NODE_EXISTS = 15068 "Node already exists",
     MOM_UNREACHABLE = 15072 "Server could not connect to MOM",
     ALREADY_IN_QUEUE = 15127 "Job is already in destination queue.",
@@ -64,6 +67,7 @@ codes! {
     NO_RERUNNABLE = 15080 "Queue does not allow rerunable jobs",
     NO_UNRERUNNABLE = 15081 "Queue does not allow nonrerunable jobs",
     BAD_ARRAY = 15083 "Bad Job Array Request",
+    JOB_NOT_FOUND = 15086 "Job not found",
     NO_FAULT_TOLERANT = 15087 "Queue does not allow fault tolerant jobs",
     NO_FAULT_INTOLERANT = 15088 "Queue does not allow fault intolerant jobs",
     NO_ARRAYS = 15089 "Queue does not allow job arrays",
@@ -95,5 +99,21 @@ impl Rejection {
     /// The text without the standard phrase, if it has more than that.
     pub fn detail(&self) -> &str {
         self.text.split_once(" MSG=").map_or(&self.text, |(_, detail)| detail)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The peer answered, and did nothing.
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    /// No answer came, so the peer may or may not have acted.
+    #[error(transparent)]
+    Unanswered(#[from] super::WireError),
+}
+
+impl From<std::io::Error> for CallError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unanswered(error.into())
     }
 }

@@ -55,7 +55,7 @@ pub trait Message: Sized {
 }
 
 /// Each method takes the name of the field, for its errors.
-pub struct Reader<S>(S);
+pub struct Reader<S>(pub(super) S);
 
 impl<S: Source> Reader<S> {
     fn byte(&mut self, field: &'static str) -> Result<u8, WireError> {

@@ -92,8 +92,19 @@ fn write_status(
     to
 }
 
-impl Message for Reply {
-    fn read(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
+impl Reply {
+    /// Hands each object of a status reply to `each` as it arrives, and leaves it out of the reply.
+    pub fn decode_each(
+        source: &mut impl Source,
+        each: &mut dyn FnMut(Object),
+    ) -> Result<Self, WireError> {
+        Self::read_each(&mut Reader(source), each)
+    }
+
+    fn read_each(
+        from: &mut Reader<impl Source>,
+        each: &mut dyn FnMut(Object),
+    ) -> Result<Self, WireError> {
         from.choice("protocol", |protocol| (u32::from(protocol) == BATCH_PROTOCOL).then_some(()))?;
         let version = Version::read(from)?;
         let code = Code(from.number("reply code")?);
@@ -104,15 +115,30 @@ impl Message for Reply {
             3 => Answer::ReadyToCommit(from.name("job id")?),
             4 => Answer::Committed(from.name("job id")?),
             5 => Answer::Selected(from.list("job list", MAX_OBJECTS, |from| from.name("job id"))?),
-            6 => Answer::Status(from.list("object list", MAX_OBJECTS, |from| {
-                let kind = from.choice("object kind", ObjectKind::from_repr)?;
-                Ok(Object { kind, name: from.name("object name")?, attributes: from.attributes()? })
-            })?),
+            6 => {
+                from.list("object list", MAX_OBJECTS, |from| {
+                    let kind = from.choice("object kind", ObjectKind::from_repr)?;
+                    let name = from.name("object name")?;
+                    from.attributes().map(|attributes| each(Object { kind, name, attributes }))
+                })?;
+                Answer::Status(Vec::new())
+            }
             7 => Answer::Text(from.bytes("reply text", MAX_TEXT)?.to_string()),
             8 => Answer::Located(from.name("server name")?),
             value => return Err(WireError::Unknown { field: "reply kind", value }),
         };
         Ok(Self { version, code, auxiliary, answer })
+    }
+}
+
+impl Message for Reply {
+    fn read(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
+        let mut objects = Vec::new();
+        let mut reply = Self::read_each(from, &mut |object| objects.push(object))?;
+        if let Answer::Status(list) = &mut reply.answer {
+            *list = objects;
+        }
+        Ok(reply)
     }
 
     fn write(&self, to: &mut Writer) {

@@ -61,6 +61,13 @@ Changed from Maui
   maui.cfg:2: jobs get a node's GRES; Maui never handed them out
   maui.cfg:5: the reservation ends in the next day or week; Maui never made it
 
+Under attach
+  The server knows no GPUs on g1 and 1 more. Lanai numbers them and sets CUDA_VISIBLE_DEVICES; jobs get no exec_gpus or $PBS_GPUFILE, and one on several nodes waits for the same numbers on all. Better, in the nodes file: g1 np=8 gpus=2
+  The server assigns the GPUs of g3, lowest numbers first, whatever their links and near cores.
+  A 2.5 mom never sets CUDA_VISIBLE_DEVICES, so a job on several nodes waits for the same numbers on all. Only a newer Torque lifts that.
+  A job on several nodes sees only the GPU numbers that it has on all of them, unless each mom sets its own. With 4.2 and later, in mom_priv/config: $cuda_visible_devices true
+  Only a mom that was built with cgroups keeps a job from other GPUs than its own.
+
 Advice
   Set GRESCFG[gpu] SCOPE=TASK, NODE or JOB in maui.cfg. With AUTO, what a job's gpu@N means depends on the hardware.
 

@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod arrays;
+mod attach;
 mod check;
 mod commands;
 mod control;

@@ -38,7 +38,7 @@ impl Instruction for AdjustHolds {
     ) -> Result<Vec<Verdict>, Rejection> {
         batch.wake_named(caller, &self.jobs);
         let view = batch.view().clone();
-        if self.holds.iter().any(|hold| *hold == Hold::Stranded || hold.is_condition()) {
+        if self.holds.iter().any(|hold| *hold > Hold::Batch) {
             return Err(Code::BAD_VALUE.because("only the server sets and ends that hold"));
         }
         let jobs = jobs_matching(&view, &self.jobs)?;

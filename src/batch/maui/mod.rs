@@ -186,6 +186,7 @@ messages! {
     DescribeCredentials(credentials::DescribeCredentials),
     ListHolds(holds::ListHolds),
     QueryJobs(mjobctl::QueryJobs),
+    ListFindings(super::attach::watch::ListFindings),
     DescribeSystem(system::DescribeSystem),
     DiagnoseJobs(diagnose_jobs::DiagnoseJobs),
     CheckJob(checkjob::CheckJob),

@@ -177,7 +177,10 @@ fn describe(pass: &Pass, index: HostIndex, tenants: &[Tenant]) -> ListedNode {
         name: host.name.clone(),
         state: state(node, tenants.iter().map(cores_in_use).sum(), cores.configured),
         heard: node.contact.as_ref().map(|contact| contact.heard),
-        closed_because: error.map(|text| format!("reports '{text}'")).or_else(overload),
+        closed_because: error
+            .map(|text| format!("reports '{text}'"))
+            .or(node.shunned.clone())
+            .or_else(overload),
         cores,
         gpus: stock(Slot::GPU, None).unwrap_or_default(),
         memory: stock(Slot::MEMORY, None),

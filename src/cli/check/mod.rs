@@ -2,6 +2,7 @@
 
 mod problems;
 mod summary;
+mod torque;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use itertools::Itertools;
 
 use super::output;
 use crate::batch::{self, Declared};
+use crate::net::Endpoint;
 use crate::policy;
 use crate::sched::View;
 use crate::site::{Site, SiteFiles};
@@ -28,6 +30,9 @@ pub struct Args {
     /// What kind of file it is [default: as its name or its first lines suggest]
     #[arg(long = "as", requires = "site_or_file")]
     kind: Option<Kind>,
+    /// Take the nodes and Torque's release from a running pbs_server [default: as `lanai attach`]
+    #[arg(long, value_name = "HOST[:PORT]", require_equals = true, value_parser = Endpoint::server)]
+    server: Option<Option<Endpoint>>,
     /// Name every node, however many there are
     #[arg(short, long)]
     verbose: bool,
@@ -54,10 +59,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(folder) if folder.is_dir() => Site::load(&SiteFiles::in_folder(folder))?,
         Some(file) => load_file(file, args.kind)?,
     };
+    let mut release = None;
+    if let Some(named) = args.server {
+        let server = named.map_or_else(|| super::attach::locate(&site.policy.attach), Ok)?;
+        (release, site.nodes) = Some(torque::ask(&server, &site.policy.attach)?).unzip();
+    }
     let view = try_out(&mut site);
     let colour = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none();
     io::stdout().write_all(problems::render(&site.problems, colour)?.as_bytes())?;
-    output::print(&summary::render(&site, &view, args.verbose))?;
+    output::print(&summary::render(&site, &view, release.as_deref(), args.verbose))?;
     let failed = site.problems.iter().any(|problem| problem.severity == Severity::Error);
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

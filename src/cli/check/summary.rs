@@ -38,7 +38,7 @@ struct Summary<'a> {
     verbose: bool,
 }
 
-pub fn render(site: &Site, view: &View, verbose: bool) -> String {
+pub fn render(site: &Site, view: &View, release: Option<&str>, verbose: bool) -> String {
     let has_nodes = site.nodes.is_some() || !view.cluster.nodes.is_empty();
     let summary = Summary {
         site,
@@ -61,6 +61,7 @@ pub fn render(site: &Site, view: &View, verbose: bool) -> String {
             site.policy.standing.iter().flat_map(|it| summary.standing(it)).collect(),
         ),
         ("Changed from Maui", summary.changes()),
+        ("Under attach", super::torque::advice(view, release)),
         ("Advice", summary.advice()),
     ];
     let part = |(title, lines): (_, Vec<String>)| format!("{title}\n  {}\n\n", lines.join("\n  "));

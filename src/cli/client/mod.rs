@@ -3,12 +3,13 @@
 //! The I/O blocks, since a command must start quickly and waits for one thing at a time. A request
 //! is sent once: without an answer, nobody knows whether it was carried out.
 
-mod connect;
+mod scheduler;
 
 use std::fs;
 use std::io::{self, BufReader, ErrorKind, Write};
 use std::time::Duration;
 
+pub use scheduler::attached_scheduler;
 use socket2::Socket;
 
 use crate::model::HostName;
@@ -16,7 +17,8 @@ use crate::net::{self, Endpoint};
 use crate::site::Home;
 use crate::sys::accounts;
 use crate::wire::{
-    Answer, Attribute, Body, Message, Object, ObjectKind, Rejection, Reply, Request, WireError,
+    Answer, Attribute, Body, Message, Object, ObjectKind, Rejection, Reply, Request, Version,
+    WireError,
 };
 
 /// How long the server may stay silent, or leave a request unread.
@@ -50,7 +52,7 @@ impl Client {
 
     pub fn connect_to(server: Endpoint) -> Result<Self, ClientError> {
         let user = accounts::own_name().to_string();
-        let socket = connect::open(&server, &user).and_then(|socket| {
+        let socket = net::dial::open(&server, &user, Version::Two).and_then(|socket| {
             socket.set_read_timeout(Some(PATIENCE))?;
             socket.set_write_timeout(Some(PATIENCE))?;
             Ok(socket)

@@ -16,12 +16,15 @@ pub(crate) use page::put;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::client::{Client, ClientError};
+use super::client::{Client, ClientError, attached_scheduler};
 use super::output;
 use crate::batch::maui::configuration::{Premises, Reconfigured};
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
 use crate::sched::Level;
-use crate::wire::{Answer, Body};
+use crate::wire::{Answer, Body, Code};
+
+/// What a stock server says to one of Maui's commands.
+const NOT_UNDERSTOOD: [Code; 2] = [Code::UNKNOWN_REQUEST, Code::BAD_ENCODING];
 
 #[derive(clap::Args)]
 #[command(version, disable_version_flag = true)]
@@ -72,7 +75,11 @@ impl Common {
     }
 
     fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {
-        let mut client = Client::connect(self.host.as_deref()).map_err(|error| match error {
+        let client = match self.host.is_none().then(attached_scheduler).flatten() {
+            Some(scheduler) => Client::connect_to(scheduler),
+            None => Client::connect(self.host.as_deref()),
+        };
+        let mut client = client.map_err(|error| match error {
             ClientError::Unreachable { server, cause } => NoServer { server, cause }.into(),
             other => anyhow::Error::from(other),
         })?;
@@ -81,6 +88,10 @@ impl Common {
                 serde_json::from_str(&json).context("cannot read the server's answer")
             }
             Ok(_) => Err(client.unexpected().into()),
+            Err(ClientError::Rejected(it)) if NOT_UNDERSTOOD.contains(&it.code) => anyhow::bail!(
+                "no scheduler answers, only a stock pbs_server; start `lanai attach`, or set \
+                 MAUIHOMEDIR to the folder of its maui.cfg"
+            ),
             Err(ClientError::Rejected(refusal)) => Err(Refusal(refusal).into()),
             Err(error) => Err(error.into()),
         }

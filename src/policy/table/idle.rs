@@ -73,7 +73,7 @@ pub const SRCFG: &[Idle] =
 pub const SCHEDCFG: &[Idle] = &[Idle::new(NoEffectInMaui, "CPVERSION HOMEDIR NAME")];
 
 pub const RMCFG: &[Idle] = &[
-    Idle::new(NoEffectInMaui, "CSALGO CSKEY EPORT NAME"),
+    Idle::new(NoEffectInMaui, "CSALGO CSKEY NAME"),
     Idle::new(
         NoEffectWithTorque,
         "AUTHTYPE CONFIGFILE LOCALDISKFS NMPORT NMSERVER SOCKETPROTOCOL VERSION WIREPROTOCOL",

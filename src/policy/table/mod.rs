@@ -3,6 +3,7 @@
 //! A [`Section`] has a [`Row`] for each name in force, and [`Idle`] lists of the others. To put a
 //! name in force, give [`Policy`](super::Policy) a field and move the name from `idle.rs` to a row.
 
+mod attach;
 mod backfill;
 mod control;
 mod credentials;
@@ -213,6 +214,7 @@ pub static PLAIN: Section = Section::new(
         control::PLAIN,
         records::PLAIN,
         operation::PLAIN,
+        attach::PLAIN,
         standing::PLAIN,
     ],
     &[idle::PLAIN],
@@ -249,7 +251,7 @@ pub static SECTIONS: [Section; 14] = {
         Section::new(
             "RMCFG",
             None,
-            &[plain::RMCFG, control::RMCFG, operation::RMCFG],
+            &[plain::RMCFG, control::RMCFG, attach::RMCFG, operation::RMCFG],
             &[idle::RMCFG],
         ),
         Section::new("AMCFG", None, &[plain::AMCFG], &[idle::AMCFG]),

@@ -1,4 +1,4 @@
-//! The daemon and its peers. Most of this served a scheduler apart from its batch server.
+//! The daemon and its peers.
 
 use itertools::Itertools;
 
@@ -9,23 +9,20 @@ use crate::policy::reader::Entry;
 use crate::policy::{Mode, ShownUnit};
 use crate::syntax::Diagnostic;
 use crate::syntax::values;
-use crate::wire::SERVER_PORT;
 
 /// A name with nothing left to decide, so that no value of it is wrong.
 const fn needless(names: &'static str, why: &'static str) -> Row {
     Row::new(names, ["any", "none", why], |_, _| Ok(()))
 }
 
-const ONE_PROGRAM: &str = "Not needed: the batch server and the scheduler are one program.";
 const NO_ITERATIONS: &str = "Not needed: Lanai schedules as soon as something changes.";
-const ONE_PORT: &str = "Not needed: Maui's commands use the batch server's port.";
+const ONE_PORT: &str = "Not needed: Maui's commands speak Torque's protocol.";
 const NO_KEYS: &str = "Not needed: the kernel, trqauthd or MUNGE says who calls.";
 const MODE: Manual = [
     "`NORMAL` or `TEST`",
     "`NORMAL`",
-    "Under `TEST`, `lanai serve` starts paused. `SERVERMODE` wins over `SCHEDCFG`.",
+    "Under `TEST`, `lanai attach` only watches, and `lanai serve` starts paused. `SERVERMODE` wins over `SCHEDCFG`.",
 ];
-const PORT: Manual = ["port", "none", "Only checked: `lanai serve --listen` sets the port."];
 
 pub const PLAIN: &[Row] = &[
     Row::new("ADMIN4", ["users, or `ALL`", "none", "Grants nothing, as in Maui."], |_, entry| {
@@ -53,7 +50,6 @@ pub const PLAIN: &[Row] = &[
         Ok(())
     }),
     needless("CHECKPOINTEXPIRATIONTIME", "Not needed: a record lasts as long as its subject."),
-    needless("CHECKPOINTFILE", "Not needed: the state is in `lanai.db` in the home."),
     needless("CLIENTTIMEOUT", "Not needed: commands do not wait for a pass, and allow 5 minutes."),
     needless("JOBAGGREGATIONTIME", NO_ITERATIONS),
     needless("JOBPURGETIME", "Not needed: Torque's `keep_completed` says how long a job is kept."),
@@ -61,11 +57,6 @@ pub const PLAIN: &[Row] = &[
     needless("MAXSLEEPITERATION", NO_ITERATIONS),
     needless("MCSOCKETPROTOCOL", ONE_PORT),
     needless("RESDEPTH", "Not needed: a node carries any number of reservations."),
-    needless("RMEPORT", ONE_PROGRAM).indexed(),
-    needless("RMHOST/RMSERVER", ONE_PROGRAM).indexed(),
-    Row::new("RMPORT", PORT, port).indexed(),
-    needless("RMTIMEOUT", ONE_PROGRAM).indexed(),
-    needless("SERVERPORT", ONE_PORT),
     needless("STEPCOUNT", "Not needed: `schedctl -S` runs a single pass."),
 ];
 
@@ -81,11 +72,11 @@ pub const SCHEDCFG: &[Row] = &[
 ];
 
 pub const RMCFG: &[Row] = &[
-    needless("ASYNCJOBSTART", "Not needed: no start waits for another."),
-    needless("HOST", ONE_PROGRAM),
+    needless(
+        "ASYNCJOBSTART",
+        "Not needed: a start is quick, and one that is not waited for may happen twice.",
+    ),
     needless("MINETIME", NO_ITERATIONS),
-    Row::new("PORT", PORT, port),
-    needless("TIMEOUT", ONE_PROGRAM),
 ];
 
 pub const CLIENTCFG: &[Row] = &[needless("CSALGO", NO_KEYS), needless("CSKEY", NO_KEYS)];
@@ -121,20 +112,13 @@ fn mode(entry: &mut Entry) -> Result<Mode, Diagnostic> {
     let modes = [("NORMAL", Mode::Normal)].into_iter().chain(others.map(|it| (it, Mode::Test)));
     let mode = values::keyword(entry.value, &modes.collect_vec())?;
     if mode == Mode::Test {
-        let message = format!("in the mode {}, `lanai serve` starts paused", entry.value.text);
-        let help = "it is a real server still, and `schedctl -r` starts jobs; `lanai sandbox` \
+        let message = format!(
+            "in the mode {}, `lanai attach` only watches and `lanai serve` starts paused",
+            entry.value.text
+        );
+        let help = "the latter is a real server still, and `schedctl -r` starts jobs; `lanai sandbox` \
                     ignores the mode, and is the way to try a site";
         entry.warn(entry.value.span.warning(message).help(help));
     }
     Ok(mode)
-}
-
-/// Moms and clients look for the server where Maui did.
-fn port(_: &mut Draft, entry: &mut Entry) -> Outcome {
-    let port = entry.integer(0..=u16::MAX.into())?;
-    if port != 0 && port != u64::from(SERVER_PORT) {
-        let warning = entry.value.span.warning("this does not set the server's port");
-        entry.warn(warning.help(format!("run `lanai serve --listen 0.0.0.0:{port}`")));
-    }
-    Ok(())
 }

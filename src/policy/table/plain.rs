@@ -36,11 +36,6 @@ pub const PLAIN: &[Row] = &[
         ],
         node_match,
     ),
-    Row::new(
-        "RMPOLLINTERVAL",
-        ["duration", "none", "Not needed: Lanai schedules as soon as something changes."],
-        |_, entry| entry.duration().map(drop),
-    ),
     Row::new("RMTYPE", RESOURCE_MANAGER, resource_manager).indexed(),
     Row::new("SERVERHOST", ["host", "this host", "The host of the server."], |draft, entry| {
         draft.policy.server_host = Some(host(entry.value)?);
@@ -50,7 +45,7 @@ pub const PLAIN: &[Row] = &[
 
 pub const SCHEDCFG: &[Row] = &[Row::new(
     "SERVER",
-    ["`host[:port]`", "this host", "As `SERVERHOST`, which wins. The port is not needed."],
+    ["`host[:port]`", "this host", "As `SERVERHOST`, which wins, and `SERVERPORT`."],
     server,
 )];
 
@@ -117,7 +112,10 @@ pub(super) fn host(word: &Word) -> Result<HostName, Diagnostic> {
 fn server(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     let value = entry.value;
     let address = value.text.split_once("://").map_or(&*value.text, |(_, address)| address);
-    let name = address.split_once(':').map_or(address, |(name, _port)| name);
-    draft.scheduler_host = Some(host(&value.part(name))?);
+    let (name, port) = address.trim_end_matches('/').split_once(':').unzip();
+    draft.scheduler_host = Some(host(&value.part(name.unwrap_or(address)))?);
+    if let Some(port) = port {
+        draft.policy.attach.command_port = super::attach::port(&value.part(port), entry)?;
+    }
     Ok(())
 }

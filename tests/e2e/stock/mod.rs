@@ -3,6 +3,7 @@
 //! A variable names the prefix of each [`Torque`], outside /tmp. It must have been built for the
 //! home /var/spool/torque, of which each host gets a fresh one.
 
+mod attach;
 mod load;
 mod other_builds;
 mod programs;

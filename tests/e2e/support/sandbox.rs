@@ -32,10 +32,14 @@ impl Sandbox {
     }
 
     pub fn on(site: impl AsRef<Path>) -> Self {
+        Self::with_options(site, &[])
+    }
+
+    pub fn with_options(site: impl AsRef<Path>, options: &[&str]) -> Self {
         let (state, work) = (folder_with(&[]), folder_with(&[]));
         let (home, shell) = (state.path().to_owned(), Shell::new(work.path()));
         let mut command = shell.command(LANAI);
-        command.arg("sandbox").arg(site.as_ref()).arg("--home").arg(&home);
+        command.arg("sandbox").arg(site.as_ref()).arg("--home").arg(&home).args(options);
         command.args(["--", "sh", "-c", "echo up; exec cat"]);
         command.stderr(fs::File::create(home.join("sandbox.log")).unwrap());
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

@@ -2,18 +2,21 @@
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{env, fs, process, thread};
 
 use anyhow::{Context, bail, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Uid;
 use socket2::{Domain, Socket, Type};
 
-use crate::net::{Endpoint, Munged, SocketPath};
+use super::{Endpoint, Munged, SocketPath};
 use crate::wire::trqauthd::{self, Vouch};
-use crate::wire::{Body, Message, Reply, Request, munge};
+use crate::wire::{Body, Message, Reply, Request, Version, munge};
 
 const TRQAUTHD_SOCKET: &str = "/tmp/trqauthd-unix";
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -21,7 +24,8 @@ const VOUCH_TIME: Duration = Duration::from_secs(30);
 const RESTART_TIME: Duration = Duration::from_secs(5);
 const MAX_VERDICT: u64 = 4096;
 
-pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
+/// It blocks. `version` is that of the batch protocol which the server speaks.
+pub fn open(server: &Endpoint, user: &str, version: Version) -> anyhow::Result<Socket> {
     let (host, port) = match server {
         Endpoint::Unix(path) => {
             let path = SocketPath::new(path)?;
@@ -38,15 +42,14 @@ pub fn open(server: &Endpoint, user: &str) -> anyhow::Result<Socket> {
         let stream = TcpStream::connect_timeout(&address, CONNECT_TIME)?;
         let (process, source_port) = (process::id(), stream.local_addr()?.port());
         let request = Vouch { server: host, server_port: port, user, process, source_port };
-        match UnixStream::connect(TRQAUTHD_SOCKET) {
-            Ok(trqauthd) => vouch(trqauthd, &request)?,
-            Err(error) => match Munged::find() {
-                Ok(munged) => show_credential(&munged, &stream, user)?,
-                Err(no_munged) => bail!(
-                    "no trqauthd runs on this host to vouch for you ({TRQAUTHD_SOCKET}: {error}), \
-                     and {no_munged}; have root start one, or run the command on the server's host"
-                ),
-            },
+        match (UnixStream::connect(TRQAUTHD_SOCKET), find_iff(), Munged::find()) {
+            (Ok(trqauthd), ..) => vouch(trqauthd, &request)?,
+            (_, Some(iff), _) => run_iff(&iff, &stream, host, port)?,
+            (_, _, Ok(munged)) => show_credential(&munged, &stream, user, version)?,
+            (Err(error), None, Err(no_munged)) => bail!(
+                "no trqauthd runs on this host to vouch for you ({TRQAUTHD_SOCKET}: {error}), \
+                 and {no_munged}; have root start one, or run the command on the server's host"
+            ),
         }
         stream
     };
@@ -99,12 +102,37 @@ fn from_privileged_port(address: SocketAddr) -> anyhow::Result<TcpStream> {
     bail!("every privileged port of this host is in use; try again in a minute")
 }
 
-fn show_credential(munged: &Munged, mut stream: &TcpStream, user: &str) -> anyhow::Result<()> {
+/// Torque 2.5's program that vouches for a connection. It is of use only as set-uid root.
+fn find_iff() -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(["/usr/local/sbin".into(), "/usr/sbin".into()]);
+    let is_set_uid = |file: fs::Metadata| file.uid() == 0 && file.mode() & 0o4000 != 0;
+    let mut files = folders.flat_map(|it| [it.join("pbs_iff"), it.with_file_name("sbin/pbs_iff")]);
+    files.find(|file| fs::metadata(file).is_ok_and(is_set_uid))
+}
+
+fn run_iff(program: &Path, stream: &TcpStream, host: &str, port: u16) -> anyhow::Result<()> {
+    // The last argument is the descriptor of the connection.
+    let mut iff = process::Command::new(program);
+    iff.args([host, &port.to_string(), "0"]).stdin(OwnedFd::from(stream.try_clone()?));
+    let output = iff.output().with_context(|| format!("cannot run {}", program.display()))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "pbs_iff did not vouch for you: {}", complaint.trim());
+    Ok(())
+}
+
+fn show_credential(
+    munged: &Munged,
+    mut stream: &TcpStream,
+    user: &str,
+    version: Version,
+) -> anyhow::Result<()> {
     let own = stream.local_addr()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let credential = runtime.block_on(munged.encode(&munge::binding(own, stream.peer_addr()?)))?;
     stream.set_read_timeout(Some(VOUCH_TIME))?;
-    stream.write_all(&Request::new(user, Body::Munge { port: own.port(), credential }).encode())?;
+    let request = Request::new(user, Body::Munge { port: own.port(), credential });
+    stream.write_all(&Request { version, ..request }.encode())?;
     // The server says nothing more until it is asked, so the buffer swallows nothing.
     let reply = Reply::decode(&mut BufReader::new(stream)).context("it did not answer")?;
     reply.into_result().map(drop).context("it did not take your MUNGE credential")
@@ -125,7 +153,6 @@ fn vouch(mut daemon: UnixStream, request: &Vouch) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
     use std::os::unix::net::UnixListener;
 
     use super::*;

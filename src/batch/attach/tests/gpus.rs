@@ -1,0 +1,151 @@
+use super::stock::{Stock, values};
+use super::{Site, assert_has};
+use crate::model::Duty;
+
+const ONE: &str = "-W x=GRES:gpu@1";
+const ONE_ON_EACH: &str = "-l nodes=2:ppn=1 -W x=GRES:gpu@1";
+const DECLARED: &str = "NODECFG[DEFAULT] GRES=gpu:2";
+
+impl Site {
+    fn told(&self, id: &str) -> &str {
+        let variables = self.server.get(id, "Variable_List");
+        variables.split_once("CUDA_VISIBLE_DEVICES=").map_or("unset", |(_, list)| list)
+    }
+
+    /// A job with `gpu@1` on that node.
+    fn submit_on(&mut self, node: &str) -> String {
+        self.submit(&format!("-l nodes={node} {ONE}"))
+    }
+}
+
+#[test]
+fn the_server_assigns_the_gpus_of_its_nodes_file() {
+    let mut site = Site::new("n1 np=8 gpus=2", "");
+    let jobs = [ONE, "-l gres=gpus:1", ONE, ""].map(|it| site.submit(it));
+    assert_eq!(site.sent("run"), ["0 n1:ppn=1:gpus=1", "1 n1:ppn=1:gpus=1", "3 n1:ppn=1"]);
+    assert_eq!([site.told(&jobs[0]), site.told(&jobs[1]), site.told(&jobs[3])], ["0", "1", ""]);
+    site.end(&jobs[0]);
+    assert_eq!([site.server.get(&jobs[2], "exec_gpus"), site.told(&jobs[2])], ["n1-gpu/0", "0"]);
+}
+
+#[test]
+fn lanai_numbers_the_gpus_of_maui_cfg_and_keeps_them_over_a_restart() {
+    let mut site = Site::new("n1 np=8", DECLARED);
+    let first = site.submit(ONE);
+    let second = site.submit(&format!(r"-v CUDA=/opt,CUDA_VISIBLE_DEVICES=0,B=x\,y {ONE}"));
+    assert_eq!(
+        site.server.get(&second, "Variable_List"),
+        r"CUDA=/opt,B=x\,y,CUDA_VISIBLE_DEVICES=1"
+    );
+    site.end(&first);
+    site = site.restart(DECLARED);
+    let (third, fourth) = (site.submit(ONE), site.submit(ONE));
+    assert_eq!((site.told(&third), site.states(&[&fourth]).as_str()), ("0", "Q"));
+    assert_eq!(site.sent("run"), ["0 n1:ppn=1", "1 n1:ppn=1", "2 n1:ppn=1"]);
+}
+
+#[test]
+fn a_job_that_its_mom_confines_is_told_no_numbers() {
+    let mut site = Site::new("n1 np=8 gpus=2", "");
+    site.server.node = values(&[("total_sockets", "2"), ("gpu_status", "gpu[0]=gpu_id=0")]);
+    let job = site.submit(&format!("-v A=1,CUDA_VISIBLE_DEVICES=1 {ONE}"));
+    assert_eq!([site.server.get(&job, "exec_gpus"), site.told(&job)], ["n1-gpu/0", "unset"]);
+}
+
+#[test]
+fn jobs_that_others_started_are_counted() {
+    let mut server = Stock::new("n1 np=8");
+    let (old, own_choice) =
+        (server.qsub("bob", ONE), server.qsub("bob", &format!("-v CUDA_VISIBLE_DEVICES=0 {ONE}")));
+    [&old, &own_choice].iter().for_each(|job| server.qrun(job, "n1").unwrap());
+    let mut site = Site::attach(server, "NODECFG[n1] GRES=gpu:3", Duty::Attach);
+    assert_eq!([site.gpus(&old), site.gpus(&own_choice)], ["n1:1", "n1:0"]);
+    let forced = site.submit(&format!("-h {ONE}"));
+    site.server.qrun(&forced, "n1").unwrap();
+    let new = site.submit(ONE);
+    assert_has(&site.why(&new), "in use by jobs 0, 1, 2");
+    site.end(&old);
+    assert_eq!(site.told(&new), "1");
+}
+
+#[test]
+fn a_job_from_before_gives_up_the_number_that_the_server_hands_out() {
+    let mut server = Stock::new("n1 np=8 gpus=2");
+    let old = server.qsub("bob", ONE);
+    server.qrun(&old, "n1").unwrap();
+    let mut site = Site::attach(server, "", Duty::Attach);
+    let (new, third) = (site.submit(ONE), site.submit(ONE));
+    assert_eq!([site.gpus(&old), site.gpus(&new), site.gpus(&third)], ["n1:1", "n1:0", ""]);
+    assert_eq!(site.view().attachment.findings.len(), 0);
+}
+
+#[test]
+fn a_task_of_several_cores_that_maui_gave_one_slot_holds_them_all() {
+    let mut server = Stock::new("n1 np=4");
+    let old = server.qsub("bob", "-l ncpus=4");
+    server.qrun(&old, "n1").unwrap();
+    let mut site = Site::attach(server, "", Duty::Attach);
+    let new = site.submit("");
+    assert_eq!(site.states(&[&new]), "Q");
+}
+
+#[test]
+fn node1_is_not_told_of_the_gpus_of_node10() {
+    let mut site = Site::new("node1 np=8 gpus=2\nnode10 np=8 gpus=2", "");
+    let first = site.submit_on("node1");
+    let both = site.submit(ONE_ON_EACH);
+    assert_eq!([site.server.get(&both, "exec_gpus"), site.told(&both)], ["", "1"]);
+    assert_eq!(site.gpus(&both), "node10:1+node1:1");
+    // The server thinks the second GPU free, and would give it next.
+    let third = site.submit_on("node10");
+    site.end(&first);
+    let fourth = site.submit_on("node10");
+    assert_eq!([site.told(&third), site.states(&[&fourth]).as_str()], ["0", "Q"]);
+}
+
+#[test]
+fn where_one_list_serves_all_hosts_a_job_waits_for_equal_numbers() {
+    let nodes = "a np=8 gpus=2\nb np=8 gpus=2";
+    let cases = [(nodes, "6.1.3", "R"), (nodes, "2.5.13", "Q"), ("a np=8\nb np=8", "6.1.3", "Q")];
+    for (nodes, release, state) in cases {
+        let mut server = Stock::new(nodes);
+        server.server.insert("pbs_version".into(), release.into());
+        let mut site = Site::attach(server, DECLARED, Duty::Attach);
+        let jobs = ["a", "b", "b"].map(|node| site.submit_on(node));
+        site.end(&jobs[1]);
+        let both = site.submit(ONE_ON_EACH);
+        assert_eq!(site.states(&[&both]), state, "{nodes} {release}");
+        if state == "R" {
+            assert_eq!([site.gpus(&both).as_str(), site.told(&both)], ["a:1+b:0", ""]);
+        } else {
+            site.end(&jobs[0]);
+            assert_eq!([site.gpus(&both).as_str(), site.told(&both)], ["a:0+b:0", "0"]);
+        }
+    }
+}
+
+#[test]
+fn an_end_just_before_a_start_does_not_change_the_numbers_unseen() {
+    let mut site = Site::new("n1 np=8 gpus=2", "");
+    let first = site.submit(ONE);
+    let second = site.server.qsub("alice", ONE);
+    site.survey();
+    site.decide();
+    site.server.end(&first);
+    site.make_calls();
+    site.settle();
+    assert_eq!([site.server.get(&second, "exec_gpus"), site.told(&second)], ["n1-gpu/0", "0"]);
+}
+
+#[test]
+fn a_job_also_holds_the_gpu_that_the_server_gave_unforeseen() {
+    let mut site = Site::new("n1 np=8 gpus=3", "");
+    let (forced, job) = (site.server.qsub("bob", "-h"), site.server.qsub("alice", ONE));
+    site.survey();
+    site.decide();
+    site.server.qrun(&forced, "n1:gpus=1").unwrap();
+    site.make_calls();
+    site.end(&forced);
+    let next = site.submit(ONE);
+    assert_eq!([site.gpus(&job), site.gpus(&next)], ["n1:0,1", "n1:2"]);
+}
