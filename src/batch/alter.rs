@@ -14,7 +14,9 @@ use super::submission::{Submitted, checked_text};
 use super::{
     Batch, Caller, Change, Role, Submitter, admission, arrays, credentials, depend, holds,
 };
-use crate::model::{Hold, Job, JobAttribute, JobState, QosName, Queue, Timestamp};
+use crate::model::{
+    Hold, Job, JobAttribute, JobState, Key, QosName, Queue, Setting, Timestamp, Value,
+};
 use crate::sched::View;
 use crate::wire::{Attribute, Code, Operator, Rejection, list};
 
@@ -23,6 +25,9 @@ const NAMED_HOLDS: [Hold; 3] = [Hold::User, Hold::Operator, Hold::System];
 /// What a job's request and credentials are worked out from, beside its resources.
 const SHAPING: [JobAttribute; 3] =
     [JobAttribute::Extensions, JobAttribute::NodeExclusive, JobAttribute::GroupList];
+
+/// A job has only one of these, so each replaces the other.
+const RIVALS: [&str; 2] = ["nodes", "select"];
 
 /// A ModifyJob request, with what the daemon has looked up for it.
 pub struct Alteration<'a> {
@@ -61,6 +66,11 @@ impl Changes {
                 ("Resource_List", Some("neednodes")) => changes.needed_nodes = of_scheduler()?,
                 ("Resource_List", Some(name)) if unsets => changes.unset.push(name.into()),
                 ("Variable_List", _) => changes.add_variables(change, &alteration.variables)?,
+                ("L_Request", _) => {
+                    return Err(
+                        Code::READ_ONLY.because("-L cannot be altered; change select= with -l")
+                    );
+                }
                 (name, _) => {
                     changes.sets_account |= name == "Account_Name";
                     changes.sets_holds |= name == "Hold_Types";
@@ -103,6 +113,9 @@ impl Changes {
 
     fn resources(&self, mut list: ResourceList) -> ResourceList {
         list.0.retain(|(name, _)| !self.unset.iter().any(|unset| unset == name));
+        if RIVALS.iter().any(|name| self.given.resources.get(name).is_some()) {
+            list.0.retain(|(name, _)| !RIVALS.contains(&name.as_str()));
+        }
         self.given.resources.0.iter().for_each(|(name, value)| list.set(name, value.clone()));
         list
     }
@@ -143,7 +156,7 @@ impl Changes {
         if !self.reshape() {
             return Ok(altered);
         }
-        let (resources, queue) = (self.resources(settled_resources(job)), queue_of(job, view)?);
+        let (resources, queue) = (self.resources(own_resources(job)), &queue_as_it_was(job, view)?);
         if self.touch_resources() && caller.role(view) == Role::User {
             admission::check_limits(view, queue, &resources)?;
         }
@@ -333,16 +346,27 @@ fn changed_holds(
     Ok((after - &before, &before - after))
 }
 
-/// Its own resources, and the limits that it has from defaults: those must not change in passing.
-fn settled_resources(job: &Job) -> ResourceList {
-    let (own, inherited) = job.description.own_and_inherited();
-    let limits = inherited.iter().filter(|(name, _)| resources::is_limit(name));
-    ResourceList(own.iter().chain(limits).cloned().collect())
+/// The job's queue with the limits that the job has from defaults: those must not change in passing.
+fn queue_as_it_was(job: &Job, view: &View) -> Result<Queue, Rejection> {
+    let mut queue = queue_of(job, view)?.clone();
+    let inherited = job.description.own_and_inherited().1.iter();
+    let limits =
+        inherited.filter(|(name, _)| resources::is_limit(name)).map(|(name, value)| Setting {
+            name: Key::ResourcesDefault.to_string().into(),
+            resource: Some(name.clone()),
+            value: Value::Text(value.clone()),
+        });
+    queue.settings.0.splice(..0, limits);
+    Ok(queue)
+}
+
+fn own_resources(job: &Job) -> ResourceList {
+    ResourceList(job.description.own_and_inherited().0.to_vec())
 }
 
 /// The defaults of the old queue stay behind.
 fn moved(job: &Job, queue: &str, owner: &Submitter, view: &View) -> Result<Job, Rejection> {
-    let own = ResourceList(job.description.own_and_inherited().0.to_vec());
+    let own = own_resources(job);
     let (queue, resources) = admission::route(view, owner, job, queue, own)?;
     let mut moved = readmitted(job, job.clone(), &resources, queue, owner, view)?;
     if moved.holds.remove(&Hold::Routing) {

@@ -10,7 +10,7 @@ use crate::model::{
     Timestamp,
 };
 use crate::sched::View;
-use crate::wire::{Code, Rejection};
+use crate::wire::{ARRAY_RANGE, Code, Rejection};
 
 pub(super) fn controlled<'a>(
     view: &'a View,
@@ -37,7 +37,7 @@ pub fn signal_target(
 }
 
 impl Batch {
-    /// `extension` may be `deldelay=SECONDS`, `delpurge=1` or a message for the owner.
+    /// `extension` may be `deldelay=SECONDS`, `delpurge=1`, `purgecomplete=TIME` or a message for the owner.
     pub fn delete(
         &mut self,
         caller: &Caller,
@@ -46,6 +46,13 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let view = self.view.clone();
+        if extension.is_some_and(|text| text.starts_with("purgecomplete=")) {
+            caller.require(Role::Operator, &view)?;
+            let ended =
+                view.cluster.jobs.values().filter(|it| matches!(it.state, JobState::Complete(_)));
+            ended.for_each(|job| self.forget(job.id, now));
+            return Ok(());
+        }
         if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
             let arrays = view.cluster.arrays.values().filter(|it| caller.controls(&it.job, &view));
             arrays.for_each(|array| self.drop_dormant(&Members::all(array.job.id)));
@@ -86,8 +93,14 @@ impl Batch {
             self.effects.wants_pass = true;
             return Ok(());
         }
-        let by_another =
-            (!caller.owns(job)).then(|| format!("deleted by {}@{}", caller.user, caller.host));
+        let is_message = |text: &&str| {
+            !["deldelay=", "delasync", ARRAY_RANGE].iter().any(|it| text.starts_with(it))
+        };
+        let message = extension.filter(is_message).map(|text| text.replace(char::is_control, " "));
+        let by_another = (message.is_some() || !caller.owns(job)).then(|| {
+            let why = message.map(|text| format!(": {text}")).unwrap_or_default();
+            format!("deleted by {}@{}{why}", caller.user, caller.host)
+        });
         let delay = option("deldelay=").and_then(|delay| delay.parse().ok()).map(Seconds);
         self.note_deletion(job, &caller.user, &caller.host);
         self.cancel(job, by_another, delay, now)

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
 use crate::model::{
-    Bytes, Duty, ExitStatus, Hold, HostName, Intervention, Job, JobId, JobState, Key, Outcome, Run,
-    RunStage, Seconds, Timestamp, Usage,
+    Bytes, Duty, ExitStatus, Hold, HostName, Intervention, Job, JobAttribute, JobId, JobState, Key,
+    Outcome, Run, RunStage, Seconds, Timestamp, Usage,
 };
 use crate::sched::could_ever_run;
 use crate::syntax::quantity;
@@ -191,7 +191,10 @@ impl Batch {
         let Some((job, run)) = self.current(attempt) else { return };
         let force = if run.pending == Some(Intervention::Requeue) { Force::Rerun } else { force };
         let delay = match force {
-            Force::Ask => self.queue_or_server(&job, Key::KillDelay).unwrap_or(DEFAULT_KILL_DELAY),
+            Force::Ask => (job.description.get(JobAttribute::UserKillDelay))
+                .and_then(|own| own.parse().ok().map(Seconds))
+                .or(self.queue_or_server(&job, Key::KillDelay))
+                .unwrap_or(DEFAULT_KILL_DELAY),
             Force::Kill | Force::Rerun => REPEAT,
         };
         self.stop_within(attempt, force, delay, now);

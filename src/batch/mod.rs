@@ -48,6 +48,7 @@ mod statistics;
 pub mod status;
 mod stock_moms;
 mod submission;
+mod task_request;
 mod tasks;
 #[cfg(test)]
 pub mod testing;

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::access::Caller;
-use super::{resources, status};
+use super::{holds, resources, status};
 use crate::model::{Job, Timestamp};
 use crate::sched::View;
+use crate::syntax::quantity;
 use crate::wire::{Attribute, Operator, Rejection};
 
 pub fn select<'a>(
@@ -20,6 +21,11 @@ pub fn select<'a>(
     let queue = criteria.iter().find(is_queue).map(Attribute::text).unwrap_or_default();
     let mut jobs = status::jobs_named(view, caller, &queue)?;
     for criterion in criteria.iter().filter(|criterion| !is_queue(criterion)) {
+        if let Some(resource) =
+            criterion.resource.as_deref().filter(|_| criterion.name == "Resource_List")
+        {
+            resources::normalize(&criterion.name, resource, &criterion.text())?;
+        }
         jobs.retain(|job| meets(view, job, criterion, now));
     }
     Ok(jobs)
@@ -33,6 +39,10 @@ fn meets(view: &View, job: &Job, criterion: &Attribute, now: Timestamp) -> bool 
             given.split(',').any(|it| it.split('@').next() == Some(job.credentials.user.as_str())),
         ),
         "job_state" => among(given.contains(status::state_letter(job))),
+        "Rerunable" => among(quantity::flag(&given) == Ok(job.is_rerunnable())),
+        "Hold_Types" => among(
+            holds::parse(&given).is_ok_and(|it| holds::letters(&it) == holds::letters(&job.holds)),
+        ),
         _ => {
             let object = status::job(view, job, std::slice::from_ref(criterion), now, || None);
             let number = |text: &str| match &criterion.resource {

@@ -203,6 +203,7 @@ pub fn job(
     list.described(job, &[Is::ProxyUser]);
     list.add("submit_host", &job.submit_host);
     list.described(job, &[Is::NodeExclusive, Is::InitWorkDir, Is::Arguments]);
+    list.described(job, &[Is::UserKillDelay, Is::TaskRequest]);
     list.maybe("gpu_flags", run.filter(|run| run.allocation.has_gpus()).map(|_| 1));
     list.add("request_version", 1);
     list.described(job, &[Is::Extensions]);

@@ -19,14 +19,12 @@ const MAX_TEXT: usize = 64 << 10;
 const LAST_TIME: i64 = 253_402_300_800;
 
 /// What changes the meaning of a job too much to be ignored, with the option that sends it.
-const UNSUPPORTED: &[(&str, &str)] = &[
-    ("interactive", "interactive jobs (-I)"),
-    ("req_information", "NUMA requests (-L)"),
-    ("job_id", "chosen job ids (-J)"),
-];
+const UNSUPPORTED: &[(&str, &str)] =
+    &[("interactive", "interactive jobs (-I)"), ("job_id", "chosen job ids (-J)")];
 
 /// Stock clients send these, and the server knows better or has no use for them.
-const DROPPED: [&str; 4] = ["submit_host", "request_version", "Job_Owner", "gpu_flags"];
+const DROPPED: [&str; 5] =
+    ["submit_host", "request_version", "Job_Owner", "gpu_flags", "idle_slot_limit"];
 
 #[derive(Debug, Default)]
 pub struct Submitted {
@@ -45,6 +43,8 @@ impl Submitted {
         for attribute in attributes {
             match attribute.name.as_str() {
                 "Variable_List" => submitted.variables.extend(list::split(&attribute.value)),
+                // It has several lines, and says no more than `L_Request`.
+                "req_information" => {}
                 "submit_args" => {
                     let text = attribute.text().replace(char::is_control, " ");
                     let kept: String = text.chars().take(MAX_TEXT).collect();
@@ -56,6 +56,11 @@ impl Submitted {
         if submitted.variables.iter().any(|item| item.contains(&0)) {
             return Err(Code::BAD_VALUE.because("a variable cannot hold a zero byte"));
         }
+        let has = |name| Attribute::find(attributes, name).is_some();
+        if has("req_information") && !has("L_Request") {
+            return Err(Code::NOT_SUPPORTED.because("-L needs Lanai's qsub, or that of Torque 6.1"));
+        }
+        submitted.add_task_requests()?;
         Ok(submitted)
     }
 
@@ -82,6 +87,10 @@ impl Submitted {
                 return Err(
                     Code::BAD_USER.because(format!("a job of {user} runs as {user}; drop -u"))
                 );
+            }
+            ("jobtype", ..) => self.description.ignored.push(format!("-T {text}").into()),
+            (_, _, Ok(JobAttribute::UserKillDelay)) if text.parse::<u32>().is_err() => {
+                return Err(bad_value(name, text, "expected a number of seconds"));
             }
             (_, _, Ok(JobAttribute::JoinPath)) if !matches!(text, "oe" | "eo" | "n") => {
                 return Err(bad_value(name, text, "expected oe, eo or n"));

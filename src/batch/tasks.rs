@@ -23,6 +23,9 @@ struct Group {
     counted: Counted,
     count: u64,
     ppn: Option<u64>,
+    /// The cores of each task, where `count` is of tasks that may share a host.
+    lprocs: Option<u64>,
+    tpn: Option<u64>,
     gpus: Option<u64>,
     /// `select=`'s `mem`, for each host.
     memory: Option<Bytes>,
@@ -146,10 +149,15 @@ impl Tasks {
             let is_gpu = GresName::from(word).is_gpu();
             match (word.to_lowercase().as_str(), value) {
                 ("ppn" | "ncpus", Some(n)) => set_once(&mut group.ppn, count(n)?, "cores")?,
+                ("lprocs", Some(n)) => {
+                    (group.counted, group.lprocs) = (Counted::Procs, Some(count(n)?))
+                }
+                ("tpn", Some(n)) => group.tpn = Some(count(n)?).filter(|tpn| *tpn > 0),
                 (_, Some(n)) if is_gpu => set_once(&mut group.gpus, count(n)?, "GPUs")?,
                 ("mem", Some(size)) => {
                     set_once(&mut group.memory, quantity::size(size).map_err(failed)?, "memory")?
                 }
+                ("gpu_type", Some(kind)) => group.features.push(kind.into()),
                 ("host", Some(name)) if group.count == 1 => group.counted = host(name),
                 ("host", Some(_)) => return Err("a part with host= has a count of 1".into()),
                 ("mpiprocs" | "ompthreads", Some(n)) => self.ignored.push(format!("{word}={n}")),
@@ -172,7 +180,10 @@ impl Tasks {
                 _ => group.features.push(word.into()),
             }
         }
-        if group.count == 0 || group.ppn == Some(0) {
+        if group.lprocs.is_some() && group.ppn.is_some() {
+            return Err("lprocs and ppn both count a part's cores; keep one of them".into());
+        }
+        if group.count == 0 || group.ppn.or(group.lprocs) == Some(0) {
             return Err("a part needs at least one node and one core".into());
         }
         Ok(group)
@@ -186,8 +197,10 @@ impl Tasks {
 
     /// Torque's `procct`.
     pub fn task_count(&self) -> u64 {
-        let counts =
-            self.groups.iter().map(|group| group.count.saturating_mul(group.ppn.unwrap_or(1)));
+        let counts = self
+            .groups
+            .iter()
+            .map(|group| group.count.saturating_mul(group.ppn.or(group.lprocs).unwrap_or(1)));
         counts.fold(0, u64::saturating_add)
     }
 
@@ -216,7 +229,7 @@ impl Tasks {
         let tpn = resources.number("tpn").filter(|tpn| *tpn > 0);
         let part = |group: &Group| {
             let ppn = group.ppn.unwrap_or(1);
-            let layout = match (&group.counted, tpn) {
+            let layout = match (&group.counted, group.tpn.or(tpn)) {
                 (Counted::Host(host), _) => Layout::Named { host: host.clone(), tasks: ppn },
                 (_, Some(tpn)) if ppn == 1 && !group.count.is_multiple_of(tpn) => {
                     let reason = format!("it must divide the {} tasks", group.count);
@@ -236,8 +249,13 @@ impl Tasks {
             };
             Ok(Part {
                 layout,
-                cores_per_task: if tasks == 1 { ncpus } else { 1 },
-                memory_per_task: Bytes(group.memory.map_or(0, |size| size.0 / ppn).max(memory)),
+                cores_per_task: group.lprocs.unwrap_or(if tasks == 1 { ncpus } else { 1 }),
+                memory_per_task: Bytes(
+                    group
+                        .memory
+                        .map_or(0, |size| size.0 / ppn)
+                        .max(memory.saturating_mul(group.lprocs.unwrap_or(1))),
+                ),
                 features: group.features.clone(),
                 gpus_per_host: group.gpus.unwrap_or(0),
                 host_cores: group.ppn.filter(|_| matching.exact_proc),

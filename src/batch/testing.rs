@@ -209,13 +209,22 @@ impl Bench {
                 other => panic!("the bench has no {other}"),
             }
         }
+        self.qsub_with(user, queue, &attributes)
+    }
+
+    pub fn qsub_with(
+        &mut self,
+        user: &str,
+        queue: &str,
+        attributes: &[Attribute],
+    ) -> Result<JobId, Rejection> {
         let submitter = Submitter {
             caller: caller(user),
             is_root: user == "root",
             group: user.into(),
             other_groups: vec![],
         };
-        let admitted = self.batch.admit(&submitter, queue, &attributes, self.now)?;
+        let admitted = self.batch.admit(&submitter, queue, attributes, self.now)?;
         let id = admitted.job.id;
         self.batch.receive(admitted)?;
         self.batch.finish_arrival(id)?;

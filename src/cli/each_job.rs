@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::client::{Client, ClientError};
 use super::output;
 use crate::wire::{
-    ARRAY_RANGE, Answer, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
+    ARRAY_RANGE, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
 };
 
 /// What a command asks of the server.
@@ -20,18 +20,27 @@ pub trait JobRequest {
         None
     }
 
+    /// The seconds to wait for a server that is down.
+    fn patience(&self) -> Option<u64> {
+        None
+    }
+
     fn accepts(job: &str) -> bool {
         is_job_id(job)
     }
 
-    fn refusal(job: &str, rejection: &Rejection) -> String {
+    fn refusal(&self, job: &str, rejection: &Rejection) -> String {
         format!("{rejection} {job}")
+    }
+
+    fn exit_code(code: Code) -> ExitCode {
+        output::exit_code(code)
     }
 }
 
 /// `12` or `12.head`. Whether there is such a job is for the server to say.
 pub fn is_job_id(text: &str) -> bool {
-    let number = text.split(['.', '[']).next().unwrap_or_default();
+    let number = text.split(['.', '[', '@']).next().unwrap_or_default();
     !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
 }
 
@@ -53,41 +62,37 @@ pub fn send<R: JobRequest>(request: &R, jobs: &[String]) -> ExitCode {
         // A server that cannot be reached is tried once, and reported for each of its jobs.
         let connected = match clients.entry(server) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Client::connect(server)),
+            Entry::Vacant(new) => new.insert(Client::connect_within(server, request.patience())),
         };
-        let result = match connected {
-            Ok(client) => ask(client, request, job),
+        let client = match connected {
+            Ok(client) => client,
             Err(outage) => {
                 fail(format!("{job}: {outage}"), ExitCode::FAILURE);
                 continue;
             }
         };
+        let mut job = job.to_owned();
+        let result = complete(&mut job, client)
+            .and_then(|()| client.call(request.body(&job), request.extension().as_deref()));
         match result {
-            Ok(_) => {}
+            Ok(_) => continue,
             Err(ClientError::Rejected(rejection)) => {
-                fail(R::refusal(job, &rejection), output::exit_code(rejection.code));
+                fail(request.refusal(&job, &rejection), R::exit_code(rejection.code));
             }
-            Err(error) => {
-                fail(format!("{job}: {error}"), ExitCode::FAILURE);
-                clients.remove(&server);
-            }
+            Err(error) => fail(format!("{job}: {error}"), ExitCode::FAILURE),
         }
+        // Torque's server hangs up after some refusals.
+        clients.remove(&server);
     }
     exit_code
 }
 
-/// Torque's own server knows a job only by its full id.
-fn ask(client: &mut Client, request: &impl JobRequest, job: &str) -> Result<Answer, ClientError> {
-    let extension = request.extension();
-    let result = client.call(request.body(job), extension.as_deref());
-    match (&result, client.server_host()) {
-        (Err(ClientError::Rejected(Rejection { code: Code::UNKNOWN_JOB, .. })), Some(server))
-            if is_job_id(job) && !job.contains('.') =>
-        {
-            client.call(request.body(&format!("{job}.{server}")), extension.as_deref())
-        }
-        _ => result,
+/// Torque's server knows a job only by its full id, and does not always say so.
+fn complete(job: &mut String, client: &mut Client) -> Result<(), ClientError> {
+    if is_job_id(job) && !job.contains('.') {
+        job.push_str(client.id_suffix()?);
     }
+    Ok(())
 }
 
 /// The arguments that qhold and qrls have in common.
@@ -108,7 +113,7 @@ pub struct Holds {
     pub jobs: Vec<String>,
 }
 
-fn hold_kinds(text: &str) -> Result<String, &'static str> {
+pub fn hold_kinds(text: &str) -> Result<String, &'static str> {
     let known = text == "n" || !text.is_empty() && text.chars().all(|kind| "uos".contains(kind));
     known.then(|| text.into()).ok_or("write any of u, o and s")
 }

@@ -13,12 +13,20 @@ pub mod link;
 mod maui;
 mod mjobctl;
 mod mom;
+mod momctl;
 pub mod output;
 mod pbsnodes;
+mod qalter;
 mod qdel;
 mod qhold;
 mod qmgr;
+mod qmove;
+mod qmsg;
+mod qorder;
+mod qrerun;
 mod qrls;
+mod qrun;
+mod qselect;
 mod qsig;
 mod qstat;
 mod qsub;
@@ -44,6 +52,9 @@ mod showstart;
 mod showstate;
 mod showstats;
 mod status;
+mod switches;
+mod tracejob;
+mod trqauthd;
 
 use std::ffi::OsString;
 use std::io;
@@ -82,6 +93,27 @@ enum StockCommand {
     Qhold(qhold::Args),
     Qrls(qrls::Args),
     Qsig(qsig::Args),
+    Qalter(qalter::Args),
+    Qmove(qmove::Args),
+    Qorder(qorder::Args),
+    Qselect(qselect::Args),
+    Qmsg(qmsg::Args),
+    Qrun(qrun::Args),
+    Qrerun(qrerun::Args),
+    /// Let the jobs of queues start (for operators)
+    Qstart(switches::Queues),
+    /// Keep the jobs of queues from starting (for operators)
+    Qstop(switches::Queues),
+    /// Let queues take jobs (for operators)
+    Qenable(switches::Queues),
+    /// Keep queues from taking jobs (for operators)
+    Qdisable(switches::Queues),
+    Qterm(switches::Qterm),
+    Tracejob(tracejob::Args),
+    Momctl(momctl::Args),
+    Trqauthd(trqauthd::Args),
+    #[command(hide = true)]
+    Qnodes(pbsnodes::Args),
     Qmgr(qmgr::Args),
     Pbsnodes(pbsnodes::Args),
     Showq(showq::Args),
@@ -127,6 +159,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
     let command = match Command::try_parse_from(&args) {
         Ok(command) => command,
+        Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
+            output::complain(error.to_string().trim_end());
+            return ExitCode::FAILURE;
+        }
         Err(error) => {
             let all = Command::command();
             return maui::misuse(&error, args.get(1).and_then(|name| all.find_subcommand(name)));
@@ -149,6 +185,12 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     })
 }
 
+/// Whether a wrong option makes Torque's command of this name exit with 1, not with 2.
+fn fails_with_one(command: &OsString) -> bool {
+    let names = "qrun qterm qstart qstop qenable qdisable pbsnodes qnodes tracejob momctl";
+    names.split(' ').any(|name| command == name)
+}
+
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         use StockCommand as Stock;
@@ -168,8 +210,23 @@ impl Command {
             Self::Stock(Stock::Qhold(args)) => qhold::run(args),
             Self::Stock(Stock::Qrls(args)) => qrls::run(args),
             Self::Stock(Stock::Qsig(args)) => qsig::run(args),
+            Self::Stock(Stock::Qalter(args)) => qalter::run(args),
+            Self::Stock(Stock::Qmove(args)) => qmove::run(args),
+            Self::Stock(Stock::Qorder(args)) => qorder::run(args),
+            Self::Stock(Stock::Qselect(args)) => qselect::run(args),
+            Self::Stock(Stock::Qmsg(args)) => qmsg::run(args),
+            Self::Stock(Stock::Qrun(args)) => qrun::run(args),
+            Self::Stock(Stock::Qrerun(args)) => qrerun::run(args),
+            Self::Stock(Stock::Tracejob(args)) => tracejob::run(args),
+            Self::Stock(Stock::Momctl(args)) => momctl::run(args),
+            Self::Stock(Stock::Trqauthd(args)) => trqauthd::run(args),
+            Self::Stock(Stock::Qstart(queues)) => Ok(queues.set("qstart", "started", true)),
+            Self::Stock(Stock::Qstop(queues)) => Ok(queues.set("qstop", "started", false)),
+            Self::Stock(Stock::Qenable(queues)) => Ok(queues.set("qenable", "enabled", true)),
+            Self::Stock(Stock::Qdisable(queues)) => Ok(queues.set("qdisable", "enabled", false)),
+            Self::Stock(Stock::Qterm(args)) => Ok(args.run()),
             Self::Stock(Stock::Qmgr(args)) => qmgr::run(args),
-            Self::Stock(Stock::Pbsnodes(args)) => pbsnodes::run(args),
+            Self::Stock(Stock::Pbsnodes(args) | Stock::Qnodes(args)) => pbsnodes::run(args),
             Self::Stock(Stock::Showq(args)) => showq::run(args),
             Self::Stock(Stock::Checkjob(args)) => checkjob::run(args),
             Self::Stock(Stock::Checknode(args)) => checknode::run(args),

@@ -43,6 +43,12 @@ pub struct Args {
     /// Set the nodes' note; "" or n removes it
     #[arg(short = 'N', group = "change", allow_hyphen_values = true)]
     note: Option<String>,
+    /// Add to the nodes' note
+    #[arg(short = 'A', group = "change", conflicts_with_all = ["note", "list", "xml"])]
+    addition: Option<String>,
+    /// Only see that the server answers
+    #[arg(short, short_alias = 'd', conflicts_with = "change", hide = true)]
+    ping: bool,
     /// Print no error messages
     #[arg(short)]
     quiet: bool,
@@ -100,6 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let changes = args.changes();
     match Client::connect(args.server.as_deref()) {
+        Ok(_) if args.ping => Ok(ExitCode::SUCCESS),
         Ok(mut client) if changes.is_empty() => args.show(&mut client),
         Ok(mut client) => Ok(args.change(&mut client, &changes)),
         Err(error) => Ok(args.fail(format_args!("pbsnodes: {error}"))),
@@ -112,6 +119,7 @@ impl Args {
         let note = self.note.as_deref().map(|note| if note == "n" { "" } else { note });
         let changes = [
             note.map(|note| Attribute::new("note", note)),
+            self.addition.as_ref().map(|text| Attribute::new("note", text).with(Operator::Add)),
             self.offline.then(|| state("offline", Operator::Add)),
             (self.clear || self.reset).then(|| state("offline", Operator::Subtract)),
             self.reset.then(|| state("down", Operator::Add)),

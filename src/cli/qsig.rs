@@ -11,6 +11,9 @@ pub struct Args {
     /// A name such as USR1 or SIGUSR1, or a number; for operators also suspend or resume
     #[arg(short, default_value = "SIGTERM")]
     signal: String,
+    /// Do not wait for Torque's server to pass it on
+    #[arg(short)]
+    asynchronous: bool,
     /// Job ids, such as 12 or 12.head
     #[arg(value_name = "JOB", required = true)]
     jobs: Vec<String>,
@@ -24,7 +27,12 @@ impl JobRequest for Args {
     const COMMAND: &str = "qsig";
 
     fn body(&self, job: &str) -> Body {
-        Body::SignalJob { job: job.into(), signal: self.signal.clone() }
+        let (job, signal) = (job.into(), self.signal.clone());
+        if self.asynchronous {
+            Body::AsyncSignalJob { job, signal }
+        } else {
+            Body::SignalJob { job, signal }
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Server, lock};
 use crate::batch::{self, Arrays, Caller, Shown, status};
-use crate::model::Job;
+use crate::model::{Hold, Job};
 use crate::sched::View;
 use crate::sys::clock;
 use crate::wire::{Answer, Attribute, Body, Code, Message, ObjectKind, Rejection, Reply, Version};
@@ -37,7 +37,11 @@ pub fn answer(
 ) -> Result<Vec<u8>, Rejection> {
     let shown = shown(&server.engine.view(), body, extension);
     let (view, now) = (shown.view.clone(), clock::now());
-    let list_jobs = |jobs: Vec<&Arc<Job>>, wanted: &[Attribute]| {
+    let is_wanted = |job: &&Arc<Job>| {
+        extension != Some("exec_queue_only") || !job.holds.contains(&Hold::Routing)
+    };
+    let list_jobs = |mut jobs: Vec<&Arc<Job>>, wanted: &[Attribute]| {
+        jobs.retain(is_wanted);
         let objects = shown.entries(jobs).map(|job| {
             let may_read = || caller.controls(&job, &view).then_some(job.id);
             let variables = || lock(&server.reader).variables(may_read()?).ok();
@@ -56,7 +60,8 @@ pub fn answer(
             return list_jobs(batch::select(&view, caller, criteria, now)?, wanted);
         }
         Body::SelectJobs { criteria } => {
-            let jobs = batch::select(&view, caller, criteria, now)?;
+            let mut jobs = batch::select(&view, caller, criteria, now)?;
+            jobs.retain(is_wanted);
             Answer::Selected(shown.entries(jobs).map(|job| view.cluster.full_id(job.id)).collect())
         }
         _ => return Err(Code::UNKNOWN_REQUEST.plain()),

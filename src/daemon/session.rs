@@ -98,6 +98,9 @@ impl Session {
                     let receipt = StatusReceipt(refusal.map_or(Code::OK, |refusal| refusal.code));
                     return Ok(connection.send(&receipt).await?);
                 }
+                Some(Incoming::Monitor(_)) => {
+                    return Err(WireError::Unknown { field: "protocol for a server", value: 1 });
+                }
                 Some(Incoming::Node(NodeMessage::Hierarchy(_))) => {
                     return Err(WireError::Unknown { field: "IS command for a server", value: 2 });
                 }

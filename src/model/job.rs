@@ -143,6 +143,10 @@ pub enum JobAttribute {
     ProxyUser,
     Stagein,
     Stageout,
+    UserKillDelay,
+    /// `-L`.
+    #[strum(serialize = "L_Request")]
+    TaskRequest,
     /// `-W x=`, the options meant for the scheduler.
     #[strum(serialize = "x")]
     Extensions,

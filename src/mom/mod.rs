@@ -10,6 +10,7 @@ mod control;
 mod gpus;
 mod job;
 mod launch;
+mod monitor;
 mod requests;
 pub mod shepherd;
 mod spool;

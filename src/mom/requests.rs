@@ -60,18 +60,16 @@ pub async fn serve(mom: Arc<Mom>, listener: Listener) {
 impl Mom {
     async fn trusts(&self, peer: Peer) -> bool {
         let Some(address) = peer.privileged_address() else { return peer.is_own_user() };
-        if lock(&self.door.server_addresses).contains(&address) {
+        // Root of this host may use momctl.
+        if address.is_loopback() || lock(&self.door.server_addresses).contains(&address) {
             return true;
         }
         let own = net::hostname();
-        let mut addresses = match &self.settings.server {
+        let addresses = match &self.settings.server {
             Endpoint::Tcp(host, _) if !host.is_same_host(&own) => net::addresses(host).await,
             // A server on this host calls from the address that it has for this node.
             _ => [net::addresses(&own).await, net::addresses(&self.settings.node).await].concat(),
         };
-        if addresses.iter().any(IpAddr::is_loopback) {
-            addresses.push([127, 0, 0, 1].into());
-        }
         let trusted = addresses.contains(&address);
         if trusted {
             *lock(&self.door.server_addresses) = addresses;
@@ -131,6 +129,7 @@ impl Conversation {
                     self.mom.greeted.send_replace(());
                     return Ok(());
                 }
+                Some(Incoming::Monitor(commands)) => self.mom.obey(commands, connection).await?,
                 _ => return Ok(()),
             }
         }

@@ -88,7 +88,7 @@ impl Mom {
         Ok(())
     }
 
-    fn describe(&self) -> anyhow::Result<Vec<(&'static str, String)>> {
+    pub(super) fn describe(&self) -> anyhow::Result<Vec<(&'static str, String)>> {
         let jobs = self.jobs.borrow();
         let running = jobs.values().filter(|job| !job.has_ended());
         let starts: Vec<_> = running.filter_map(|job| job.start.as_ref()).collect();

@@ -15,21 +15,27 @@ use nix::unistd::Uid;
 use socket2::{Domain, Socket, Type};
 
 use super::{Endpoint, Munged, SocketPath};
-use crate::wire::trqauthd::{self, Vouch};
+use crate::wire::trqauthd::{self, SOCKET as TRQAUTHD_SOCKET, Vouch};
 use crate::wire::{Body, Message, Reply, Request, Version, munge};
 
-const TRQAUTHD_SOCKET: &str = "/tmp/trqauthd-unix";
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const VOUCH_TIME: Duration = Duration::from_secs(30);
-const RESTART_TIME: Duration = Duration::from_secs(5);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_VERDICT: u64 = 4096;
 
-/// It blocks. `version` is that of the batch protocol which the server speaks.
-pub fn open(server: &Endpoint, user: &str, version: Version) -> anyhow::Result<Socket> {
+/// It blocks, and waits with `patience` for a server that is not there. `version` is that of the
+/// batch protocol which the server speaks.
+pub fn open(
+    server: &Endpoint,
+    user: &str,
+    version: Version,
+    patience: Duration,
+) -> anyhow::Result<Socket> {
     let (host, port) = match server {
         Endpoint::Unix(path) => {
             let path = SocketPath::new(path)?;
-            return Ok(retry(RESTART_TIME, || UnixStream::connect(&path))?.into());
+            return Ok(retry(patience, || UnixStream::connect(&path))?.into());
         }
         Endpoint::Tcp(host, port) => (host.as_str(), *port),
     };
@@ -37,9 +43,9 @@ pub fn open(server: &Endpoint, user: &str, version: Version) -> anyhow::Result<S
     let address = (host, port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
     let address = address.context("it has no address")?;
     let stream = if Uid::effective().is_root() {
-        from_privileged_port(address)?
+        retry(patience, || from_privileged_port(address))?
     } else {
-        let stream = TcpStream::connect_timeout(&address, CONNECT_TIME)?;
+        let stream = retry(patience, || TcpStream::connect_timeout(&address, CONNECT_TIME))?;
         let (process, source_port) = (process::id(), stream.local_addr()?.port());
         let request = Vouch { server: host, server_port: port, user, process, source_port };
         match (UnixStream::connect(TRQAUTHD_SOCKET), find_iff(), Munged::find()) {
@@ -59,10 +65,7 @@ pub fn open(server: &Endpoint, user: &str, version: Version) -> anyhow::Result<S
 
 /// A socket on which nobody listens was left by a server that is about to be started again. That
 /// one removes it just before it makes its own.
-fn retry(
-    limit: Duration,
-    mut connect: impl FnMut() -> io::Result<UnixStream>,
-) -> io::Result<UnixStream> {
+fn retry<T>(limit: Duration, mut connect: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let start = Instant::now();
     loop {
         match connect() {
@@ -70,14 +73,14 @@ fn retry(
                 if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
                     && start.elapsed() < limit =>
             {
-                thread::sleep(Duration::from_millis(20));
+                thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             }
             result => return result,
         }
     }
 }
 
-fn from_privileged_port(address: SocketAddr) -> anyhow::Result<TcpStream> {
+fn from_privileged_port(address: SocketAddr) -> io::Result<TcpStream> {
     let any = match address {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
@@ -99,7 +102,7 @@ fn from_privileged_port(address: SocketAddr) -> anyhow::Result<TcpStream> {
             result => return Ok(result?.into()),
         }
     }
-    bail!("every privileged port of this host is in use; try again in a minute")
+    Err(io::Error::other("every privileged port of this host is in use; try again in a minute"))
 }
 
 /// Torque 2.5's program that vouches for a connection. It is of use only as set-uid root.
@@ -165,7 +168,7 @@ mod tests {
 
         let mut refusals = 0;
         let mut listener = None;
-        let connected = retry(RESTART_TIME, || {
+        let connected = retry(CONNECT_TIME, || {
             UnixStream::connect(&path).inspect_err(|_| {
                 refusals += 1;
                 match refusals {
@@ -179,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_dead_server_is_given_up() {
-        let refused = retry(Duration::from_millis(1), || Err(ErrorKind::ConnectionRefused.into()));
+        let refused: io::Result<()> =
+            retry(Duration::from_millis(1), || Err(ErrorKind::ConnectionRefused.into()));
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::ConnectionRefused);
     }
 }

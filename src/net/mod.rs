@@ -9,6 +9,7 @@ mod listener;
 mod munge;
 #[cfg(test)]
 mod recordings;
+pub mod voucher;
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
@@ -32,12 +33,16 @@ pub enum Endpoint {
 impl Endpoint {
     /// Reads `head` or `head:15001`.
     pub fn server(text: &str) -> Result<Self, String> {
+        Self::host_and_port(text).map(|(host, port)| Self::Tcp(host, port))
+    }
+
+    pub fn host_and_port(text: &str) -> Result<(HostName, u16), String> {
         let (host, port) = match text.trim().rsplit_once(':') {
             None => (text.trim(), Ok(SERVER_PORT)),
             Some((host, port)) => (host, port.parse()),
         };
         match port {
-            Ok(port) if !host.is_empty() => Ok(Self::Tcp(host.into(), port)),
+            Ok(port) if !host.is_empty() => Ok((host.into(), port)),
             _ => Err(format!("{text:?} is not a server name; write HOST or HOST:PORT")),
         }
     }

@@ -19,6 +19,10 @@ fn path_from(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+fn server_variable() -> Option<String> {
+    ["PBS_DEFAULT", "PBS_SERVER"].iter().find_map(|name| env::var(name).ok())
+}
+
 /// Torque's own folder, which Lanai only reads.
 pub fn torque_home() -> PathBuf {
     (path_from("PBS_HOME").or_else(|| path_from("PBS_SERVER_HOME")))
@@ -101,16 +105,19 @@ impl Home {
         if let Some(socket) = Self::named().and_then(local) {
             return Ok(Endpoint::Unix(socket));
         }
-        let variable = ["PBS_DEFAULT", "PBS_SERVER"].iter().find_map(|name| env::var(name).ok());
-        if let (None, Some(socket)) = (&variable, local(Self::find())) {
+        if let (None, Some(socket)) = (server_variable(), local(Self::find())) {
             return Ok(Endpoint::Unix(socket));
         }
+        Self::server_by_name().map(|(host, port)| Endpoint::Tcp(host, port))
+    }
+
+    /// The server's host and port, from Torque's variables or else from `server_name`.
+    pub fn server_by_name() -> anyhow::Result<(HostName, u16)> {
         let files = [Self::find().server_name(), torque_home().join("server_name")];
-        let names = (variable.or_else(|| files.iter().find_map(|f| fs::read_to_string(f).ok())))
-            .context(
-                "no server is named: set LANAI_HOME or PBS_DEFAULT, or start `lanai sandbox`",
-            )?;
-        Endpoint::server(names.split([',', '\n']).next().unwrap_or_default())
+        let names = (server_variable()
+            .or_else(|| files.iter().find_map(|f| fs::read_to_string(f).ok())))
+        .context("no server is named: set LANAI_HOME or PBS_DEFAULT, or start `lanai sandbox`")?;
+        Endpoint::host_and_port(names.split([',', '\n']).next().unwrap_or_default())
             .map_err(|e| anyhow!(e))
     }
 }

@@ -22,6 +22,8 @@ pub mod qmgr;
 pub mod quantity;
 pub mod request;
 pub mod staging;
+pub mod task_request;
+pub mod torque_cfg;
 pub mod values;
 
 pub use diagnostic::*;

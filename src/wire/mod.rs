@@ -9,6 +9,7 @@ mod code;
 pub mod dis;
 pub mod hosts;
 pub mod list;
+pub mod monitor;
 pub mod munge;
 mod node_message;
 mod reply;
@@ -62,6 +63,7 @@ impl Version {
 pub enum Incoming {
     Batch(Request),
     Node(NodeMessage),
+    Monitor(monitor::MomCommands),
 }
 
 impl Message for Incoming {
@@ -69,6 +71,7 @@ impl Message for Incoming {
         match from.number("protocol")? {
             BATCH_PROTOCOL => Request::read_after_protocol(from).map(Self::Batch),
             NODE_PROTOCOL => NodeMessage::read_after_protocol(from).map(Self::Node),
+            monitor::PROTOCOL => monitor::MomCommands::read_after_protocol(from).map(Self::Monitor),
             other => Err(WireError::Unknown { field: "protocol", value: other.into() }),
         }
     }
@@ -77,6 +80,7 @@ impl Message for Incoming {
         match self {
             Self::Batch(request) => request.write(to),
             Self::Node(message) => message.write(to),
+            Self::Monitor(commands) => commands.write(to),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod arrays;
 mod attach;
+mod changes;
 mod check;
 mod commands;
 mod control;

@@ -179,12 +179,31 @@ fn a_moved_job_has_the_defaults_and_limits_of_its_new_queue() {
     bench.qmgr("set queue batch resources_default.walltime = 5:00:00").unwrap();
     bench.add_queue("short", &["resources_default.walltime = 60", "resources_max.walltime = 90"]);
     let [plain, long] = ["-l nodes=1", "-l walltime=100"].map(|it| bench.submit(it));
+    bench.qmgr("set queue batch resources_default.walltime = 6:00:00").unwrap();
+    bench.qalter("alice", plain, "-mem=1gb").unwrap();
+    assert_eq!(bench.job(plain).request.walltime, Seconds(5 * 3600));
     bench.qmove(plain, "short").unwrap();
     let job = bench.job(plain);
     assert_eq!((job.credentials.class.as_str(), job.request.walltime), ("short", Seconds(60)));
     let codes = ["short", "nosuch", "batch", "short@other"]
         .map(|queue| bench.qmove(long, queue).unwrap_err().code.0);
     assert_eq!(codes, [15038, 15020, 15127, 15031]);
+}
+
+#[test]
+fn qdel_keeps_a_message_and_forgets_completed_jobs() {
+    let mut bench = paused();
+    bench.qmgr("set server keep_completed = 60").unwrap();
+    let [gone, kept] = [""; 2].map(|it| bench.submit(it));
+    let mut qdel = |user, id: &str, extension| {
+        bench.batch.delete(&caller(user), id, Some(extension), bench.now).map_err(|it| it.code)
+    };
+    assert_eq!(qdel("alice", &gone.to_string(), "wrong\ninput"), Ok(()));
+    assert_eq!(qdel("alice", "", "purgecomplete=1"), Err(Code::NOT_PERMITTED));
+    assert_eq!(qdel("root", "", "purgecomplete=1"), Ok(()));
+    assert_eq!([gone, kept].map(|id| bench.state(id)), ['-', 'Q']);
+    let comment = bench.view().history[0].comment.as_deref();
+    assert_eq!(comment, Some("deleted by alice@head: wrong input"));
 }
 
 #[test]

@@ -160,7 +160,7 @@ fn nonsense_is_refused_with_its_cause() {
         ("nodes=1:ppn=many", "ppn must be a whole number"),
         ("nodes=1:ppn=2:ppn=4", "two figures for its cores"),
         ("nodes=1,select=1", "either nodes= or select="),
-        ("select=1:gpu_type=a100", "gpu_type= is not known here"),
+        ("select=1:cpu_type=rome", "cpu_type= is not known here"),
         ("mem=lots", "expected a size such as 4gb"),
         ("waltime=10", "did you mean walltime?"),
         ("nodes=4294967295:ppn=4294967295", "the largest has 8"),

@@ -5,9 +5,9 @@
 
 mod scheduler;
 
-use std::fs;
 use std::io::{self, BufReader, ErrorKind, Write};
 use std::time::Duration;
+use std::{env, fs};
 
 pub use scheduler::attached_scheduler;
 use socket2::Socket;
@@ -24,6 +24,9 @@ use crate::wire::{
 /// How long the server may stay silent, or leave a request unread.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// How long a server may take to be started again.
+pub const RESTART_TIME: Duration = Duration::from_secs(10);
+
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error(transparent)]
@@ -38,27 +41,36 @@ pub struct Client {
     server: Endpoint,
     user: String,
     stream: BufReader<Socket>,
+    id_suffix: Option<String>,
 }
 
 impl Client {
     /// Connects to `server` (the `head` of `batch@head`), or else to the default server.
     pub fn connect(server: Option<&str>) -> Result<Self, ClientError> {
+        Self::connect_within(server, None)
+    }
+
+    /// `seconds`, or else `PBS_CLIENTRETRY`, is how long to wait for a server that is not there.
+    pub fn connect_within(server: Option<&str>, seconds: Option<u64>) -> Result<Self, ClientError> {
+        let seconds = seconds.or_else(|| env::var("PBS_CLIENTRETRY").ok()?.parse().ok());
         let endpoint = locate(server).map_err(|cause| ClientError::Unreachable {
             server: server.unwrap_or("(default)").into(),
             cause,
         })?;
-        Self::connect_to(endpoint)
+        Self::connect_to(endpoint, seconds.map_or(RESTART_TIME, Duration::from_secs))
     }
 
-    pub fn connect_to(server: Endpoint) -> Result<Self, ClientError> {
+    pub fn connect_to(server: Endpoint, patience: Duration) -> Result<Self, ClientError> {
         let user = accounts::own_name().to_string();
-        let socket = net::dial::open(&server, &user, Version::Two).and_then(|socket| {
+        let socket = net::dial::open(&server, &user, Version::Two, patience).and_then(|socket| {
             socket.set_read_timeout(Some(PATIENCE))?;
             socket.set_write_timeout(Some(PATIENCE))?;
             Ok(socket)
         });
         match socket {
-            Ok(socket) => Ok(Self { server, user, stream: BufReader::new(socket) }),
+            Ok(socket) => {
+                Ok(Self { server, user, stream: BufReader::new(socket), id_suffix: None })
+            }
             Err(cause) => Err(ClientError::Unreachable {
                 server: server.to_string(),
                 cause: format!("{cause:#}"),
@@ -93,6 +105,20 @@ impl Client {
             Answer::Done => Ok(Vec::new()),
             _ => Err(self.unexpected()),
         }
+    }
+
+    /// What follows the number in this server's job ids: `.head`, or nothing.
+    pub fn id_suffix(&mut self) -> Result<&str, ClientError> {
+        if self.id_suffix.is_none() {
+            const SHOWN: &str = "display_job_server_suffix";
+            let own = self.status(ObjectKind::Server, "", Vec::new())?.pop();
+            let own = own.ok_or_else(|| self.unexpected())?;
+            let is_shown =
+                Attribute::find(&own.attributes, SHOWN).is_none_or(|it| it.value != "False");
+            let host = own.name.split(':').next().filter(|_| is_shown);
+            self.id_suffix = Some(host.map(|host| format!(".{host}")).unwrap_or_default());
+        }
+        Ok(self.id_suffix.as_deref().unwrap_or_default())
     }
 
     /// The error for an answer of another kind than its request calls for.

@@ -16,7 +16,7 @@ pub(crate) use page::put;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::client::{Client, ClientError, attached_scheduler};
+use super::client::{Client, ClientError, RESTART_TIME, attached_scheduler};
 use super::output;
 use crate::batch::maui::configuration::{Premises, Reconfigured};
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
@@ -76,7 +76,7 @@ impl Common {
 
     fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {
         let client = match self.host.is_none().then(attached_scheduler).flatten() {
-            Some(scheduler) => Client::connect_to(scheduler),
+            Some(scheduler) => Client::connect_to(scheduler, RESTART_TIME),
             None => Client::connect(self.host.as_deref()),
         };
         let mut client = client.map_err(|error| match error {

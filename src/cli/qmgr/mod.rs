@@ -14,7 +14,7 @@ use super::output::{self, printable};
 use super::status::{self, Servers};
 use crate::model::HostName;
 use crate::syntax::Source;
-use crate::syntax::qmgr::{self, Action, Command, Order, Statement, Target};
+use crate::syntax::qmgr::{self, Action, Active, Command, Order, Statement, Target};
 use crate::sys::clock;
 use crate::wire::{Answer, Body, Code, ManageAction, Object, ObjectKind, Rejection};
 
@@ -25,6 +25,7 @@ set    server|queue NAME|node NAME ATTRIBUTE =|+=|-= VALUE, ...
 unset  server|queue NAME|node NAME ATTRIBUTE, ...
 list   server|queue [NAME]|node [NAME] [ATTRIBUTE, ...]
 print  as list, but writes the commands that make the objects
+active queue|node|server NAME   for the commands that name none
 quit
 
 Words may be cut short: `p s` is `print server`. NAME may be a list, such as a,b@head.
@@ -67,7 +68,12 @@ enum Failure {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut session = Session { args: &args, servers: Servers::default(), failure: None };
+    let mut session = Session {
+        args: &args,
+        servers: Servers::default(),
+        active: Active::default(),
+        failure: None,
+    };
     match &args.command {
         Some(command) => drop(session.run(command, None)?),
         None => session.read_input()?,
@@ -78,6 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 struct Session<'a> {
     args: &'a Args,
     servers: Servers,
+    active: Active,
     failure: Option<Failure>,
 }
 
@@ -121,6 +128,12 @@ impl Session<'_> {
                 Ok(Command::Quit) => return Ok(ControlFlow::Break(())),
                 Ok(_) if self.args.check_only => {}
                 Ok(Command::Help) => output::print(HELP)?,
+                Ok(Command::Act(order)) if order.action == Action::Activate => {
+                    self.active.set(&order);
+                    if order.targets.is_empty() {
+                        output::print(&self.active.listing(order.kind))?;
+                    }
+                }
                 Ok(Command::Act(order)) => self.obey(text, &order)?,
                 Err(error) => {
                     let within = source.span_of(error.at).line().line as usize - 1;
@@ -139,8 +152,12 @@ impl Session<'_> {
     }
 
     fn obey(&mut self, text: &str, order: &Order<'_>) -> io::Result<()> {
-        let args = self.args;
-        for target in &order.targets {
+        let (args, active) = (self.args, self.active.clone());
+        let targets = active.targets(order).unwrap_or_else(|fault| {
+            self.fail(Failure::Command, fault);
+            Vec::new()
+        });
+        for target in &targets {
             let servers = match (target.server, &args.servers[..]) {
                 (None, named @ [_, ..]) => named.iter().map(|it| Some(it.as_str())).collect(),
                 (server, _) => vec![server],
@@ -166,7 +183,7 @@ impl Session<'_> {
                 }
                 answer.map(|_| None)
             }
-            Action::List | Action::Print => self.look_up(order, target).map(Some),
+            _ => self.look_up(order, target).map(Some),
         };
         match found {
             Ok(None) => {}

@@ -7,7 +7,7 @@ use crate::wire::{Object, ObjectKind};
 
 const WIDTH: usize = 77;
 const TAB: usize = 8;
-const JOB_DATES: [&str; 8] = [
+pub const JOB_DATES: [&str; 8] = [
     "ctime",
     "etime",
     "mtime",

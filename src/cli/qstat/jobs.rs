@@ -18,6 +18,12 @@ Job ID                  Username    Queue    Jobname          SessID  NDS   TSK 
 ----------------------- ----------- -------- ---------------- ------ ----- ------ --------- --------- - ---------
 ";
 
+pub const DISK_HEADING: &str = "
+                                                          Req'd     Req'd       Elap
+Job ID                  Username    Queue    NDS   TSK    Memory    Time      S Time       BIG  FAST   PFS
+----   ---------------- ----------- -------- ----- ------ --------- --------- - --------- ----- ----- -----
+";
+
 const ABSENT: &str = " -- ";
 const NAME_WIDTH: usize = 16;
 const HOSTS_WIDTH: usize = 76;
@@ -62,7 +68,8 @@ pub fn wide_heading(server: &str, comment: &str) -> String {
     format!("\n{}: {comment}{WIDE_HEADING}", printable(server))
 }
 
-pub fn wide_row(job: &Object, extras: Extras) -> String {
+/// The columns from NDS on, which both wide tables have.
+fn request_and_use(job: &Object) -> String {
     let column = |name| field_or(job, name, ABSENT);
     let memory = ["vmem", "pvmem", "pmem", "mem", "dmem"]
         .iter()
@@ -71,18 +78,32 @@ pub fn wide_row(job: &Object, extras: Extras) -> String {
         Some(limit) => (limit, column("resources_used.cput")),
         None => (column("Resource_List.walltime"), elapsed(job).unwrap_or(ABSENT.into())),
     };
-    let mut text = format!(
-        "{:<23.22} {:<11.11} {:<8.8} {:<16.16} {:>6.6} {:>5.5} {:>6.6} {:>9.9} {limit:>9.9} {:1.1} \
-         {used:>9.9}",
-        printable(&job.name),
-        before('@', &column("Job_Owner")),
-        column("queue"),
-        column("Job_Name"),
-        column("session_id"),
+    format!(
+        "{:>5.5} {:>6.6} {:>9.9} {limit:>9.9} {:1.1} {used:>9.9}",
         column("Resource_List.nodect"),
         tasks(job).unwrap_or(ABSENT.into()),
         memory.unwrap_or(ABSENT.into()),
         column("job_state"),
+    )
+}
+
+fn id_owner_and_queue(job: &Object) -> String {
+    let (owner, queue) = (field_or(job, "Job_Owner", ABSENT), field_or(job, "queue", ABSENT));
+    format!("{:<23.22} {:<11.11} {queue:<8.8}", printable(&job.name), before('@', &owner))
+}
+
+pub fn disk_row(job: &Object) -> String {
+    let none = format!(" {ABSENT:>5}").repeat(3);
+    format!("{} {}{none}\n", id_owner_and_queue(job), request_and_use(job))
+}
+
+pub fn wide_row(job: &Object, extras: Extras) -> String {
+    let column = |name| field_or(job, name, ABSENT);
+    let (name, session) = (column("Job_Name"), column("session_id"));
+    let mut text = format!(
+        "{} {name:<16.16} {session:>6.6} {}",
+        id_owner_and_queue(job),
+        request_and_use(job)
     );
     if !(extras.nodes && extras.one_line) {
         text.push('\n');

@@ -2,6 +2,7 @@
 
 mod full;
 mod jobs;
+mod pro;
 mod queues;
 
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use super::client::ClientError;
 use super::output;
 use super::status::{self, Servers, field_or, xml};
 use crate::model::HostName;
+use crate::syntax::quantity;
 use crate::sys::clock;
 use crate::wire::{Answer, Attribute, Body, Code, Object, ObjectKind, Operator};
 
@@ -56,6 +58,27 @@ pub struct Args {
     /// Show every attribute, as JSON
     #[arg(long)]
     json: bool,
+    /// Show every attribute in PBS Pro's JSON; -x then calls an ended job's state F
+    #[arg(short = 'F', value_parser = ["json"], ignore_case = true, conflicts_with = "json")]
+    format: Option<String>,
+    /// Leave out completed jobs
+    #[arg(short = 'c')]
+    no_completed: bool,
+    /// Only jobs in execution queues
+    #[arg(short)]
+    executable: bool,
+    /// Show memory in gigabytes, in the wide table
+    #[arg(short = 'G')]
+    gigabytes: bool,
+    /// Show memory in megawords, in the wide table
+    #[arg(short = 'M', conflicts_with = "gigabytes")]
+    megawords: bool,
+    /// The table of disk reservations, which only Crays had
+    #[arg(short = 'R', hide = true)]
+    disks: bool,
+    /// Torque's aliases of the server's name and its shorter replies, which change no table
+    #[arg(short = 'l', short_alias = 'C', hide = true)]
+    _cosmetic: bool,
     /// Show queues with their limits
     #[arg(short = 'q', group = "subject", conflicts_with = "full")]
     queue_limits: bool,
@@ -77,6 +100,7 @@ pub struct Args {
 enum Layout {
     Jobs,
     WideJobs,
+    Disks,
     QueueLimits,
     QueueCounts,
     ServerCounts,
@@ -117,10 +141,12 @@ impl Args {
     }
 
     fn layout(&self) -> Layout {
-        let wide = self.all || self.idle || self.running || self.nodes || self.comments;
+        let in_unit = self.unit().is_some() && self.kind() == ObjectKind::Job;
+        let wide = self.all || self.idle || self.running || self.nodes || self.comments || in_unit;
         let choices = [
-            (self.json, Layout::Json),
+            (self.json || self.format.is_some(), Layout::Json),
             (self.xml, Layout::Xml),
+            (self.disks, Layout::Disks),
             (wide, Layout::WideJobs),
             (self.full, Layout::Full),
             (self.user.is_some(), Layout::WideJobs),
@@ -131,12 +157,17 @@ impl Args {
         choices.into_iter().find(|(chosen, _)| *chosen).map_or(Layout::Jobs, |(_, layout)| layout)
     }
 
+    /// The bytes and the name of the unit that memory is shown in.
+    fn unit(&self) -> Option<(u64, &'static str)> {
+        self.gigabytes.then_some((1 << 30, "gb")).or(self.megawords.then_some((8 << 20, "mw")))
+    }
+
     /// A table asks for its own columns alone, which keeps a long listing fast.
     fn wanted(&self) -> Vec<Attribute> {
         let mut names = vec!["Job_Name", "Job_Owner", "resources_used", "job_state", "queue"];
         match self.layout() {
             Layout::Jobs => {}
-            Layout::WideJobs => {
+            Layout::WideJobs | Layout::Disks => {
                 names.extend(["session_id", "Resource_List"]);
                 names.extend(self.nodes.then_some("exec_host"));
                 names.extend(self.comments.then_some("comment"));
@@ -178,13 +209,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             continue;
         }
         match listing.find(operand) {
-            Ok(objects) if args.json => for_json.get_or_insert_with(Vec::new).extend(objects),
+            Ok(objects) if args.layout() == Layout::Json => {
+                for_json.get_or_insert_with(Vec::new).extend(objects)
+            }
             Ok(objects) => output::print(&listing.text(operand, &objects)?)?,
             Err(failure) => failures.push(failure),
         }
     }
-    if let Some(objects) = for_json {
-        status::print_json(&objects)?;
+    match for_json {
+        Some(objects) if args.json => status::print_json(&objects)?,
+        Some(objects) => {
+            let server =
+                listing.servers.describe(Operand::new(&operands[0], args.kind()).server)?;
+            let (now, zone) = (clock::now(), clock::local_zone());
+            let report = pro::Report { server: &server.name, now, zone, with_history: args.xml };
+            output::print_json(&report.of(args.kind(), &objects))?;
+        }
+        None => {}
     }
     let codes: Vec<_> = failures.iter().map(Failure::report).collect();
     Ok(codes.first().copied().unwrap_or(ExitCode::SUCCESS))
@@ -220,6 +261,14 @@ fn completed_id(job: &str, server: &str) -> Option<String> {
     (server.is_same_host(&host.into()) && id != job).then_some(id)
 }
 
+/// Rounds an amount of memory up to whole units.
+fn convert(attribute: &mut Attribute, (bytes, name): (u64, &str)) {
+    let is_memory = attribute.resource.as_ref().is_some_and(|it| it.ends_with("mem"));
+    if let Some(size) = quantity::size(&attribute.text()).ok().filter(|_| is_memory) {
+        attribute.value = format!("{}{name}", size.0.div_ceil(bytes)).into();
+    }
+}
+
 struct Listing<'a> {
     args: &'a Args,
     servers: Servers,
@@ -245,14 +294,20 @@ impl<'a> Listing<'a> {
 
     fn fetch(&mut self, operand: Operand<'_>) -> Result<Vec<Object>, ClientError> {
         let summarize = self.args.kind() == ObjectKind::Job && !self.args.members;
+        let extension = self.args.executable.then_some("exec_queue_only");
+        let extension = extension.or(summarize.then_some("summarize_arrays"));
         let request = self.args.request(operand);
-        let mut objects = self.servers.ask(operand.server, |client| {
-            match client.call(request, summarize.then_some("summarize_arrays"))? {
+        let mut objects = self.servers.query(operand.server, |client| {
+            match client.call(request.clone(), extension)? {
                 Answer::Status(objects) => Ok(objects),
                 Answer::Done => Ok(Vec::new()),
                 _ => Err(client.unexpected()),
             }
         })?;
+        objects.retain(|it| !(self.args.no_completed && field_or(it, "job_state", "") == "C"));
+        if let Some(unit) = self.args.unit() {
+            objects.iter_mut().flat_map(|it| &mut it.attributes).for_each(|it| convert(it, unit));
+        }
         if !self.args.json {
             // Torque's qstat never shows it.
             objects.iter_mut().for_each(|it| it.attributes.retain(|it| it.name != "exec_port"));
@@ -278,6 +333,13 @@ impl<'a> Listing<'a> {
             Layout::ServerCounts => table(queues::SERVER_HEADING, queues::server_row),
             Layout::QueueLimits => {
                 queues::limits(&self.servers.describe(operand.server)?.name, objects)
+            }
+            Layout::Disks => {
+                let server = self.servers.describe(operand.server)?.name;
+                table(
+                    &format!("\n{}: {}", output::printable(&server), jobs::DISK_HEADING),
+                    jobs::disk_row,
+                )
             }
             Layout::WideJobs => {
                 let mut text = String::new();
@@ -326,6 +388,9 @@ mod tests {
             ("qstat -Qf", Some(Layout::Full)),
             ("qstat -f -x", Some(Layout::Xml)),
             ("qstat -q --json", Some(Layout::Json)),
+            ("qstat -f -F json -x", Some(Layout::Json)),
+            ("qstat -G", Some(Layout::WideJobs)),
+            ("qstat -q -G", Some(Layout::QueueLimits)),
             ("qstat -1", None),
             ("qstat -i -r", None),
             ("qstat -Q -B", None),

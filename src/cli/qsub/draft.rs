@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use bstr::{BString, ByteSlice};
-use chrono::Local;
+use itertools::Itertools;
+use nix::unistd::{Gid, Uid};
 
 use super::options::{Effect, NO_INTERACTIVE, Options};
 use super::origin::{Origin, bytes};
 use super::start_time;
-use crate::model::{HostName, JobAttribute as Kept};
+use crate::model::{Bytes, HostName, JobAttribute as Kept};
 use crate::syntax::assignments::{self, EXTENSIONS};
+use crate::syntax::task_request::{self, TaskRequest};
+use crate::sys::accounts;
 use crate::wire::{Attribute, list};
 
 const HOLDS: &str = "Hold_Types";
@@ -21,6 +24,10 @@ const DESCRIBED: [&str; 7] = ["HOME", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ", 
 struct Table(Vec<(BString, BString)>);
 
 impl Table {
+    fn as_list(&self) -> BString {
+        list::join(self.0.iter().map(|(name, value)| bstr::join("=", [name, value])))
+    }
+
     fn get(&self, wanted: &str) -> Option<&BString> {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
     }
@@ -49,12 +56,15 @@ pub struct Draft<'a> {
     variables: Table,
     /// The `;`-separated items of `-W x=`.
     extensions: Vec<(Level, BString)>,
+    /// The values of `-L`.
+    tasks: Vec<(Level, String)>,
     export_all: bool,
     start_folder: Option<PathBuf>,
     work_folder: Option<PathBuf>,
     pub queue: String,
     pub server: Option<String>,
     pub quiet: bool,
+    pub retry_seconds: Option<u64>,
 }
 
 fn name(attribute: Kept) -> &'static str {
@@ -62,29 +72,45 @@ fn name(attribute: Kept) -> &'static str {
 }
 
 impl<'a> Draft<'a> {
+    /// With the defaults of a new job.
     pub fn new(origin: &'a Origin, job_name: &str, command_line: &[u8]) -> Self {
-        let mut attributes = Table::default();
+        let (mut draft, config) = (Self::blank(origin), &origin.config);
+        let flag = |on| if on { "TRUE" } else { "FALSE" };
         for (attribute, default) in [
-            (name(Kept::Checkpoint), "u"),
+            (name(Kept::Checkpoint), config.checkpoint.as_deref().unwrap_or("u")),
             (HOLDS, "n"),
             (name(Kept::JoinPath), "n"),
             (name(Kept::KeepFiles), "n"),
             (name(Kept::MailPoints), "a"),
             (name(Kept::Priority), "0"),
-            (name(Kept::Rerunable), "TRUE"),
-            (name(Kept::FaultTolerant), "FALSE"),
+            (name(Kept::Rerunable), flag(!config.not_rerunnable)),
+            (name(Kept::FaultTolerant), flag(config.fault_tolerant)),
             (name(Kept::JobRadix), "0"),
             (name(Kept::Name), job_name),
             ("submit_host", origin.host.as_str()),
         ] {
-            attributes.set(attribute, default);
+            draft.attributes.set(attribute, default);
         }
         if !command_line.is_empty() {
-            attributes.set(name(Kept::SubmitArgs), command_line);
+            draft.attributes.set(name(Kept::SubmitArgs), command_line);
         }
+        if config.sends_group {
+            draft
+                .attributes
+                .set(name(Kept::GroupList), accounts::group_name(Gid::current()).as_str());
+        }
+        if config.sends_uid {
+            draft.variables.set("PBS_O_UID", Uid::current().to_string());
+        }
+        draft
+    }
+
+    pub fn blank(origin: &'a Origin) -> Self {
         Self {
             origin,
-            attributes,
+            attributes: Table::default(),
+            tasks: Vec::new(),
+            retry_seconds: origin.config.retry_seconds,
             resources: Table::default(),
             gres_level: None,
             variables: Table::default(),
@@ -123,10 +149,15 @@ impl<'a> Draft<'a> {
                 self.attributes.set(name(attribute), stream);
             }
             Effect::StartTime => {
-                let time = start_time::parse(text()?, Local::now().naive_local())
-                    .and_then(|time| time.and_local_timezone(Local).earliest())
-                    .ok_or("write [[[[CC]YY]MM]DD]hhmm[.SS]")?;
-                self.attributes.set("Execution_Time", time.timestamp().to_string());
+                self.attributes.set("Execution_Time", start_time::epoch(text()?)?.to_string());
+            }
+            Effect::Tasks => {
+                task_request::parse(text()?)?;
+                self.tasks.retain(|(from, _)| *from == level);
+                self.tasks.push((level, text()?.into()));
+            }
+            Effect::Retry => {
+                self.retry_seconds = Some(text()?.parse().map_err(|_| "write a whole number")?);
             }
             Effect::Resources => {
                 for (resource, amount) in assignments::resources(value)? {
@@ -204,9 +235,12 @@ impl<'a> Draft<'a> {
     pub fn into_attributes(mut self, server: Option<&HostName>) -> Vec<Attribute> {
         self.attributes.set(name(Kept::InitWorkDir), self.work_folder());
         self.attributes.set("Variable_List", self.variable_list(server));
-        if !self.extensions.is_empty() {
-            let items = self.extensions.iter().map(|(_, item)| item);
-            self.attributes.set(EXTENSIONS, bstr::join(";", items));
+        if !self.tasks.is_empty() {
+            let typed = self.tasks.iter().map(|(_, text)| format!("-L {text}")).join(" ");
+            let parts = task_request::parse_all(&typed).unwrap_or_default();
+            let spelled_out = parts.iter().enumerate().map(spell_out).join("\n");
+            self.attributes.set("req_information", spelled_out);
+            self.attributes.set(name(Kept::TaskRequest), typed);
         }
         let (output, error) = (name(Kept::OutputPath), name(Kept::ErrorPath));
         let joined = match self.attributes.get(name(Kept::JoinPath)).map(|join| join.as_slice()) {
@@ -216,6 +250,22 @@ impl<'a> Draft<'a> {
         };
         if let Some((stream, path)) = joined {
             self.attributes.set(stream, path);
+        }
+        self.into_list()
+    }
+
+    /// For qalter: nothing but what the options say.
+    pub fn into_changes(mut self) -> Vec<Attribute> {
+        if !self.variables.0.is_empty() {
+            self.attributes.set("Variable_List", self.variables.as_list());
+        }
+        self.into_list()
+    }
+
+    fn into_list(mut self) -> Vec<Attribute> {
+        if !self.extensions.is_empty() {
+            let items = self.extensions.iter().map(|(_, item)| item);
+            self.attributes.set(EXTENSIONS, bstr::join(";", items));
         }
         let plain = (self.attributes.0.into_iter())
             .map(|(name, value)| Attribute::bytes(&name.to_str_lossy(), value));
@@ -239,8 +289,10 @@ impl<'a> Draft<'a> {
         }
         all.set("PBS_O_WORKDIR", self.work_folder());
         all.set("PBS_O_HOST", self.origin.host.as_str());
-        if let Some(server) = server {
-            all.set("PBS_O_SERVER", server.as_str());
+        if let Some(server) =
+            self.origin.config.server_host.as_deref().or(server.map(HostName::as_str))
+        {
+            all.set("PBS_O_SERVER", server);
         }
         // Inside a job, the PBS_O_ variables describe that job's submission and not this one.
         let exported = (self.origin.environment.iter())
@@ -248,8 +300,33 @@ impl<'a> Draft<'a> {
         for (variable, value) in exported.chain(&self.variables.0) {
             all.set(variable.clone(), value.clone());
         }
-        list::join(all.0.iter().map(|(variable, value)| bstr::join("=", [variable, value])))
+        all.as_list()
     }
+}
+
+/// A `-L` as Torque's server reads it, which does not look at `L_Request`.
+fn spell_out((index, part): (usize, &TaskRequest)) -> String {
+    let kb =
+        |size: Option<Bytes>, times| size.map(|it| format!("{}kb", it.kb().saturating_mul(times)));
+    let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+    let lines = [
+        ("task count", Some(part.tasks.to_string())),
+        ("lprocs", Some(part.cores.map_or("all".into(), |cores| cores.to_string()))),
+        ("total_mem", kb(part.memory, part.tasks)),
+        ("mem", kb(part.memory, 1)),
+        ("total_swap", kb(part.swap, part.tasks)),
+        ("swap", kb(part.swap, 1)),
+        ("disk", kb(part.disk, 1)),
+        ("gpus", (part.gpus > 0).then(|| part.gpus.to_string())),
+        ("max tpn", part.most_per_node.map(|most| most.to_string())),
+        ("thread usage policy", Some("allowthreads".into())),
+        ("placement type", part.place.map(Into::into)),
+        ("gres", filled(part.gres.join(","))),
+        ("features", filled(part.features.join(","))),
+    ];
+    let mut lines =
+        lines.iter().filter_map(|(key, it)| Some(format!("      {key}: {}\n", it.as_ref()?)));
+    format!("    req[{index}]\n{}", lines.join(""))
 }
 
 /// The `gres` of `GRES:gpu@2`.

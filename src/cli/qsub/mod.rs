@@ -2,24 +2,28 @@
 //! server together with the script.
 
 mod draft;
+mod filter;
 mod options;
 mod origin;
-mod start_time;
+pub mod start_time;
 #[cfg(test)]
 mod tests;
 
-use std::env;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgAction, Parser};
-use draft::{Draft, Level};
-use options::{Effect, Options};
-use origin::Origin;
+pub use draft::{Draft, Level};
+use options::Effect;
+pub use options::Options;
+pub use origin::Origin;
 
 use super::client::{Client, ClientError};
 use super::output;
@@ -28,7 +32,7 @@ use crate::syntax::{Diagnostic, Severity};
 use crate::wire::{Answer, Body, JobAction, MAX_SCRIPT, Submission};
 
 /// The exit code for an option that cannot be used.
-const USAGE: u8 = 2;
+pub const USAGE: u8 = 2;
 
 /// Submit a job
 #[derive(clap::Args)]
@@ -68,12 +72,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::complain(format_args!("qsub: {reason}"));
         Ok(ExitCode::from(USAGE))
     };
-    let script = match args.script_path() {
+    let mut script = match args.script_path() {
         Ok(path) => Script::read(path)?,
         Err(reason) => return refuse(reason),
     };
     let origin = Origin::here()?;
-    let mut draft = Draft::new(&origin, &script.job_name, &command_line());
+    thread::sleep(Duration::from_secs(origin.config.pause_seconds));
+    let arguments = arguments();
+    if let Some(filtered) = filter::apply(&origin.config, &arguments, &script.bytes)? {
+        script.bytes = filtered;
+    }
+    let command_line = bstr::join(" ", arguments.into_iter().map(OsStringExt::into_vec));
+    let mut draft = Draft::new(&origin, &script.job_name, &command_line);
     let diagnostics = apply_directives(&mut draft, &script, &args.prefix);
     for diagnostic in &diagnostics {
         output::complain(format_args!("qsub: {diagnostic}"));
@@ -85,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return refuse(reason);
     }
     let quiet = draft.quiet;
-    let mut client = Client::connect(draft.server.as_deref())?;
+    let mut client = Client::connect_within(draft.server.as_deref(), draft.retry_seconds)?;
     match submit(&mut client, draft, &script.bytes) {
         Ok(_) if quiet => {}
         Ok(job) => output::print(&format!("{job}\n"))
@@ -153,9 +163,8 @@ impl Script {
 }
 
 /// The words after `qsub`, whether that is the program or its first argument.
-fn command_line() -> Vec<u8> {
-    let words = env::args_os().skip_while(|word| !Path::new(word).ends_with("qsub")).skip(1);
-    bstr::join(" ", words.map(OsStringExt::into_vec))
+fn arguments() -> Vec<OsString> {
+    env::args_os().skip_while(|word| !Path::new(word).ends_with("qsub")).skip(1).collect()
 }
 
 fn apply_directives(draft: &mut Draft, script: &Script, prefix: &str) -> Vec<Diagnostic> {

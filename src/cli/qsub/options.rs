@@ -35,6 +35,8 @@ pub enum Effect {
     WorkFolder,
     Destination,
     Quiet,
+    Retry,
+    Tasks,
     /// With the reason.
     Refuse(&'static str),
 }
@@ -47,6 +49,7 @@ pub enum Form {
     OneOf(&'static [&'static str]),
     MailPoints,
     Priority,
+    Count,
 }
 
 impl Form {
@@ -66,6 +69,7 @@ impl Form {
             Self::Priority if !matches!(value.parse(), Ok(-1024..=1023)) => {
                 Err("write a number from -1024 to 1023".into())
             }
+            Self::Count if value.parse::<u32>().is_err() => Err("write a whole number".into()),
             _ => Ok(()),
         }
     }
@@ -85,6 +89,7 @@ const FLAGS: &[Flag] = {
     }
     &[
         valued("-l", "NAME=VALUE,...", Resources, "Resources: nodes=2:ppn=8,walltime=1:00:00"),
+        valued("-L", "tasks=N[:...]", Tasks, "Resources by task: tasks=4:lprocs=2:memory=1gb"),
         valued("-W", "NAME=VALUE,...", Attributes, "More attributes: x=GRES:gpu@2"),
         valued("-q", "QUEUE[@SERVER]", Destination, "The queue"),
         valued("-N", "NAME", Set(Kept::Name, Word), "The job's name"),
@@ -108,28 +113,37 @@ const FLAGS: &[Flag] = {
         valued("-c", "OPTIONS", Set(Kept::Checkpoint, Any), "When to checkpoint"),
         valued("-a", "TIME", StartTime, "Do not start before [[[[CC]YY]MM]DD]hhmm[.SS]"),
         valued("-t", "INDEXES[%SLOTS]", Send("job_array_request"), "An array of jobs: 0-99%10"),
+        valued("-K", "SECONDS", Set(Kept::UserKillDelay, Count), "The time between SIGTERM and SIGKILL"),
+        valued("-b", "SECONDS", Retry, "How long to wait for a server that is down"),
         switch("-z", Quiet, "Do not print the job's id"),
         // Those without a help text are left out of `--help`.
         switch("-E", Enable(Kept::NodeExclusive), ""),
         switch("-f", Enable(Kept::FaultTolerant), ""),
         valued("-u", "USER", Send("User_List"), ""),
         valued("-P", "USER", Send("proxy_user"), "Submit for another user, as a manager"),
+        valued("-i", "COUNT", Send("idle_slot_limit"), ""),
         valued("-T", "TYPE", Send("jobtype"), ""),
         switch("-I", Refuse(NO_INTERACTIVE), ""),
         switch("-X", Refuse(NO_INTERACTIVE), ""),
         switch("-x", Refuse(NO_INTERACTIVE), ""),
         valued("-D", "FOLDER", Refuse("a job cannot get another root folder"), ""),
         valued("-J", "RANGE", Refuse("this is PBS Pro's way to ask for an array; Torque's is -t"), ""),
-        valued("-L", "TASKS", Refuse("this form of request is not supported; use -l"), ""),
     ]
 };
 
 /// The options in the order in which they were written. A switch has an empty value.
-pub struct Options(pub Vec<(Flag, BString)>);
+pub struct Options<const OF_QALTER: bool = false>(pub Vec<(Flag, BString)>);
 
-impl clap::Args for Options {
+impl<const OF_QALTER: bool> Options<OF_QALTER> {
+    fn flags() -> impl Iterator<Item = &'static Flag> {
+        let alters = |flag: &Flag| flag.name.ends_with(|c| "aAcejklmMNoprSuvW".contains(c));
+        FLAGS.iter().filter(move |flag| !OF_QALTER || alters(flag))
+    }
+}
+
+impl<const OF_QALTER: bool> clap::Args for Options<OF_QALTER> {
     fn augment_args(command: Command) -> Command {
-        command.args(FLAGS.iter().map(|flag| {
+        command.args(Self::flags().map(|flag| {
             let arg = (Arg::new(flag.name).short(flag.name.chars().nth(1)))
                 .action(ArgAction::Append)
                 .value_parser(value_parser!(OsString))
@@ -148,10 +162,10 @@ impl clap::Args for Options {
     }
 }
 
-impl clap::FromArgMatches for Options {
+impl<const OF_QALTER: bool> clap::FromArgMatches for Options<OF_QALTER> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut given = Vec::new();
-        for flag in FLAGS {
+        for flag in Self::flags() {
             let places = matches.indices_of(flag.name).into_iter().flatten();
             let values = matches.get_many::<OsString>(flag.name).into_iter().flatten();
             given.extend(places.zip(values.map(|value| (*flag, value.clone().into_vec().into()))));

@@ -8,20 +8,45 @@ use std::{env, fs};
 use anyhow::Context;
 use bstr::{BString, ByteSlice};
 
+use crate::cli::output;
 use crate::model::HostName;
 use crate::net;
+use crate::site::{Home, torque_home};
+use crate::syntax::Source;
+use crate::syntax::torque_cfg::{self, TorqueConfig};
 
 pub struct Origin {
     pub host: HostName,
     pub folder: PathBuf,
     pub environment: Vec<(BString, BString)>,
+    pub config: TorqueConfig,
 }
 
 pub fn bytes(path: &Path) -> BString {
     path.as_os_str().as_bytes().into()
 }
 
+/// The torque.cfg in `LANAI_HOME`, or else Torque's.
+fn read_config() -> anyhow::Result<TorqueConfig> {
+    let homes = [Home::find().path().into(), torque_home()];
+    let Some(path) = homes.map(|home| home.join("torque.cfg")).into_iter().find(|it| it.exists())
+    else {
+        return Ok(TorqueConfig::default());
+    };
+    // Without it a job would get past the site's filter.
+    let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let source = Source::new(&path.to_string_lossy(), &String::from_utf8_lossy(&text));
+    let mut problems = Vec::new();
+    let config = torque_cfg::parse(&source, &mut problems);
+    problems.iter().for_each(output::complain);
+    Ok(config)
+}
+
 impl Origin {
+    pub fn new(host: HostName, folder: PathBuf, environment: Vec<(BString, BString)>) -> Self {
+        Self { host, folder, environment, config: TorqueConfig::default() }
+    }
+
     pub fn here() -> anyhow::Result<Self> {
         let real =
             env::current_dir().context("cannot find the current folder; change to another")?;
@@ -32,7 +57,10 @@ impl Origin {
         let environment = env::vars_os()
             .map(|(name, value)| (name.into_vec().into(), value.into_vec().into()))
             .collect();
-        Ok(Self { host: net::hostname(), folder: known.unwrap_or(real), environment })
+        let config = read_config()?;
+        let own = || format!("{}{}", net::hostname(), config.host_suffix.as_deref().unwrap_or(""));
+        let host = config.submit_host.clone().unwrap_or_else(own).as_str().into();
+        Ok(Self { config, ..Self::new(host, known.unwrap_or(real), environment) })
     }
 
     pub fn variable(&self, wanted: &str) -> Option<&BString> {
@@ -43,6 +71,7 @@ impl Origin {
     pub fn existing_folder(&self, path: &[u8]) -> Result<PathBuf, String> {
         let folder = self.absolute(&self.folder, path);
         match fs::metadata(&folder) {
+            _ if self.config.trusts_folders => Ok(folder),
             Ok(found) if found.is_dir() => Ok(folder),
             Ok(_) => Err(format!("{} is not a folder", folder.display())),
             Err(error) => Err(format!("{}: {error}", folder.display())),

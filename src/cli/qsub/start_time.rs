@@ -1,9 +1,16 @@
 //! The value of `-a`: `[[[[CC]YY]MM]DD]hhmm[.SS]`.
 
-use chrono::{Days, Months, NaiveDateTime};
+use chrono::{Days, Local, Months, NaiveDateTime};
+
+/// In seconds since the epoch, for the local time zone.
+pub fn epoch(text: &str) -> Result<i64, &'static str> {
+    let time = parse(text, Local::now().naive_local());
+    let time = time.and_then(|time| time.and_local_timezone(Local).earliest());
+    time.map(|time| time.timestamp()).ok_or("write [[[[CC]YY]MM]DD]hhmm[.SS]")
+}
 
 /// What is left out is taken from `now`, or from the next day, month or year if that has passed.
-pub fn parse(text: &str, now: NaiveDateTime) -> Option<NaiveDateTime> {
+fn parse(text: &str, now: NaiveDateTime) -> Option<NaiveDateTime> {
     let (given, seconds) = text.split_once('.').unwrap_or((text, "00"));
     let complete = |base: NaiveDateTime| {
         let base = base.format("%Y%m%d%H%M").to_string();

@@ -27,7 +27,7 @@ fn origin(folder: &Path) -> Origin {
         ("PBS_O_INITDIR", b"/of/another/job"),
     ];
     let environment = environment.map(|(name, value)| (name.into(), value.into())).into();
-    Origin { host: "head".into(), folder: folder.into(), environment }
+    Origin::new("head".into(), folder.into(), environment)
 }
 
 struct Sent {
@@ -215,7 +215,7 @@ fn exchange(last: u8, refusal: Option<Rejection>) -> (anyhow::Result<String>, Ve
         kinds
     });
     let origin = origin(folder.path());
-    let mut client = Client::connect_to(Endpoint::Unix(socket)).unwrap();
+    let mut client = Client::connect_to(Endpoint::Unix(socket), Duration::ZERO).unwrap();
     let result = submit(&mut client, Draft::new(&origin, "job", b""), &[b'#'; SCRIPT_CHUNK + 1]);
     drop(client);
     (result, server.join().unwrap())

@@ -14,6 +14,9 @@ use super::output::{self, printable};
 use crate::model::{Timestamp, Zone};
 use crate::wire::{Attribute, Object, ObjectKind, TORQUE_VERSION};
 
+/// Before the last one.
+const TRIES: usize = 2;
+
 /// One connection to each server that a command names. `None` is the default server.
 #[derive(Default)]
 pub struct Servers(HashMap<Option<String>, Client>);
@@ -35,9 +38,21 @@ impl Servers {
         answer
     }
 
+    /// For a question that changes nothing: it is put again if the server went away over it.
+    pub fn query<T>(
+        &mut self,
+        server: Option<&str>,
+        question: impl Fn(&mut Client) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        let mut answers = (0..TRIES).map(|_| self.ask(server, &question));
+        let last_word =
+            answers.find(|answer| !matches!(answer, Err(ClientError::Unanswered { .. })));
+        last_word.unwrap_or_else(|| self.ask(server, &question))
+    }
+
     /// The server's own status.
     pub fn describe(&mut self, server: Option<&str>) -> Result<Object, ClientError> {
-        self.ask(server, |client| {
+        self.query(server, |client| {
             let mut found = client.status(ObjectKind::Server, "", Vec::new())?;
             found.pop().ok_or_else(|| client.unexpected())
         })

@@ -32,7 +32,7 @@ impl ServerLine {
     pub fn open(server: &Endpoint, patience: Duration, may_change: bool) -> anyhow::Result<Self> {
         let user = accounts::own_name().to_string();
         let attempt = |version| {
-            let socket = dial::open(server, &user, version)?;
+            let socket = dial::open(server, &user, version, Duration::ZERO)?;
             socket.set_write_timeout(Some(patience))?;
             let (stream, user) = (BufReader::with_capacity(1 << 16, socket), user.clone());
             let mut line =

@@ -1,8 +1,11 @@
 //! qmgr's commands. [`statements`] reads them, and [`changes`] turns a file of them into requests.
 
+mod active;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub use active::Active;
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, take_till};
 use nom::character::complete::{char, none_of, one_of, satisfy};
@@ -33,7 +36,7 @@ pub enum Command<'a> {
 pub struct Order<'a> {
     pub action: Action,
     pub kind: ObjectKind,
-    /// Never empty.
+    /// Empty for the active ones.
     pub targets: Vec<Target<'a>>,
     pub attributes: Vec<Attribute>,
     /// Where the name of each attribute stands in the text.
@@ -45,6 +48,8 @@ pub enum Action {
     Change(Verb),
     List,
     Print,
+    /// Makes the targets active, or lists those that are.
+    Activate,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +69,7 @@ pub struct SyntaxError<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Fault {
-    #[strum(to_string = "expected create, delete, set, unset, list, print, help or quit")]
+    #[strum(to_string = "expected create, delete, set, unset, list, print, active, help or quit")]
     Verb,
     #[strum(to_string = "expected server, queue or node")]
     Kind,
@@ -92,20 +97,24 @@ impl Order<'_> {
 /// The changes that a site's `qmgr` file makes, each with its place. `list` and `print` make none.
 pub fn changes(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> Vec<(Span, Manage)> {
     let mut changes = Vec::new();
-    let mut statements = statements(&source.text).into_iter();
+    let (mut statements, mut active) = (statements(&source.text).into_iter(), Active::default());
     while let Some(Statement { text, command }) = statements.next() {
         let span = source.span_of(text);
         match command {
             Ok(Command::Act(order @ Order { action: Action::Change(verb), .. })) => {
-                for target in &order.targets {
-                    if let Some(server) = target.server {
-                        let message = format!("this changes the site's own server, not {server}");
-                        let warning = source.span_of(server).warning(message);
-                        problems.push(warning.help("leave out the server's name"));
+                for server in order.targets.iter().filter_map(|target| target.server) {
+                    let message = format!("this changes the site's own server, not {server}");
+                    let warning = source.span_of(server).warning(message);
+                    problems.push(warning.help("leave out the server's name"));
+                }
+                match active.targets(&order) {
+                    Ok(all) => {
+                        changes.extend(all.iter().map(|it| (span.clone(), order.manage(verb, *it))))
                     }
-                    changes.push((span.clone(), order.manage(verb, *target)));
+                    Err(fault) => problems.push(span.error(fault)),
                 }
             }
+            Ok(Command::Act(order @ Order { action: Action::Activate, .. })) => active.set(&order),
             Ok(Command::Act(_) | Command::Help) => {}
             Ok(Command::Quit) => {
                 if statements.next().is_some() {
@@ -203,6 +212,7 @@ fn command(input: &str) -> Parsed<'_, Command<'_>> {
         ("unset", Action::Change(Verb::Unset)),
         ("list", Action::List),
         ("print", Action::Print),
+        ("active", Action::Activate),
     ];
     let act = keyword(actions).flat_map(|action| cut(move |input| order(action, input)));
     let help = terminated(keyword([("help", Command::Help)]), opt(is_not("")));
@@ -237,13 +247,18 @@ fn order(action: Action, input: &str) -> Parsed<'_, Order<'_>> {
     let kinds = keyword([("server", Server), ("queue", Queue), ("node", Node)]);
     let (input, kind) = token(Fault::Kind, kinds)(input)?;
     let at_end = |input| token(Fault::End, eof)(input).is_ok();
+    let is_one_list =
+        |input| separated_list1(comma, attribute).parse(input).is_ok_and(|(rest, _)| at_end(rest));
     let (input, targets) = match (kind, action) {
+        (_, Action::List | Action::Print | Action::Activate) if at_end(input) => (input, None),
+        (Server, Action::Activate) => names.map(|all| Some(as_servers(all))).parse(input)?,
         (Server, _) => opt(servers).parse(input)?,
-        (_, Action::List | Action::Print) if at_end(input) => (input, None),
+        (_, Action::Change(Verb::Set)) if setting(input).is_ok() => (input, None),
+        (_, Action::Change(Verb::Unset)) if is_one_list(input) => (input, None),
         _ => names.map(Some).parse(input)?,
     };
     let (input, attributes) = match action {
-        Action::Change(Verb::Delete) => (input, Vec::new()),
+        Action::Change(Verb::Delete) | Action::Activate => (input, Vec::new()),
         Action::Change(Verb::Create) | Action::List | Action::Print if at_end(input) => {
             (input, Vec::new())
         }
@@ -253,7 +268,7 @@ fn order(action: Action, input: &str) -> Parsed<'_, Order<'_>> {
         _ => separated_list1(comma, cut(attribute)).parse(input)?,
     };
     let (places, attributes) = attributes.into_iter().unzip();
-    let targets = targets.unwrap_or_else(|| vec![Target::default()]);
+    let targets = targets.unwrap_or_default();
     Ok((input, Order { action, kind, targets, attributes, places }))
 }
 
@@ -281,11 +296,15 @@ fn servers(input: &str) -> Parsed<'_, Vec<Target<'_>>> {
             *then_attribute || text.contains('@') || text.trim() == "default"
         })
         .parse(input)?;
+    Ok((input, as_servers(targets)))
+}
+
+fn as_servers(targets: Vec<Target<'_>>) -> Vec<Target<'_>> {
     let servers = targets.into_iter().map(|Target { name, server }| {
         let named = Some(name).filter(|name| !["", "default"].contains(name));
         Target { name: "", server: server.or(named) }
     });
-    Ok((input, servers.collect()))
+    servers.collect()
 }
 
 fn attribute(input: &str) -> Parsed<'_, (&str, Attribute)> {
@@ -350,7 +369,7 @@ mod tests {
 
     #[test]
     fn the_grammar_s_examples_hold() {
-        examples::check(include_str!("../../grammar/qmgr.ebnf"), |text| {
+        examples::check(include_str!("../../../grammar/qmgr.ebnf"), |text| {
             statements(text).into_iter().find_map(|it| Some(it.command.err()?.fault.to_string()))
         });
     }
@@ -385,7 +404,7 @@ mod tests {
         for (text, at, fault) in [
             ("make queue a", "make queue a", Fault::Verb),
             ("set job 1 a=1", "job 1 a=1", Fault::Kind),
-            ("set queue enabled = true", "enabled = true", Fault::Name),
+            ("create queue enabled = true", "enabled = true", Fault::Name),
             ("set queue a", "", Fault::Attribute),
             ("set server acl_hosts = a,b", "", Fault::Operator),
             ("set queue a enabled =", "", Fault::Value),
@@ -393,6 +412,23 @@ mod tests {
         ] {
             assert_eq!(statements(text)[0].command, Err(SyntaxError { at, fault }), "{text}");
         }
+    }
+
+    #[test]
+    fn a_command_without_names_is_for_the_active_objects() {
+        let (changes, problems) = read("set queue x=1\nactive queue a,b\ns q x=1\nu q x\nu q c x");
+        let expected = [
+            "3 Set queue <a>",
+            "3 Set queue <b>",
+            "4 Unset queue <a>",
+            "4 Unset queue <b>",
+            "5 Unset queue <c>",
+        ];
+        assert_eq!(
+            changes.iter().map(|it| it.split(" x ").next().unwrap()).collect_vec(),
+            expected
+        );
+        assert!(problems[0].starts_with("qmgr:1: error: No Active Queues"), "{problems:?}");
     }
 
     #[test]
@@ -420,7 +456,11 @@ mod tests {
             ("set server head.lab:15001 scheduling=true", Some("head.lab:15001"), &["scheduling"]),
         ] {
             let order = order_of(text);
-            assert_eq!(order.targets, [Target { name: "", server }], "{text}");
+            assert_eq!(
+                Active::default().targets(&order).unwrap(),
+                [Target { name: "", server }],
+                "{text}"
+            );
             assert_eq!(order.places, attributes, "{text}");
         }
     }

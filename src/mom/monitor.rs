@@ -1,0 +1,87 @@
+//! The answers to momctl.
+
+use std::io;
+
+use itertools::Itertools;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::Mom;
+use super::control::Control;
+use crate::net::Connection;
+use crate::wire::monitor::{MomCommand, MomCommands, MomConsent, MomValue};
+use crate::wire::{Message, TORQUE_VERSION};
+
+/// How Torque says that it does not know a name.
+const UNKNOWN: &str = "? 15201";
+
+impl Mom {
+    /// For a peer that is trusted.
+    pub(super) async fn obey(&self, commands: MomCommands, to: &mut Connection) -> io::Result<()> {
+        for command in commands.0 {
+            match command {
+                MomCommand::Close => {}
+                MomCommand::Query(query) => {
+                    let answer =
+                        [MomConsent(true).encode(), MomValue(self.answer(&query)).encode()];
+                    to.send_encoded(&answer.concat()).await?;
+                }
+                MomCommand::Shutdown => {
+                    tracing::info!("{} stops the mom", to.peer());
+                    to.send(&MomConsent(true)).await?;
+                    kill(Pid::this(), Signal::SIGTERM)?;
+                }
+                MomCommand::Configure(_) | MomCommand::Layout | MomCommand::UpdateLayout => {
+                    to.send(&MomConsent(false)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&self, query: &str) -> String {
+        match query.split_once('=') {
+            Some(("clearjob", job)) => self.clear(job),
+            None if query.starts_with("diag") => self.diagnose(),
+            None if query == "cycle" => {
+                self.greeted.send_replace(());
+                "cycle forced".into()
+            }
+            None if query == "jobs" => format!("jobs={}", self.jobs.borrow().keys().join(" ")),
+            _ => {
+                let status = self.describe().unwrap_or_default();
+                let value = status.iter().find(|(key, _)| *key == query).map(|(_, value)| value);
+                format!("{query}={}", value.map_or(UNKNOWN, String::as_str))
+            }
+        }
+    }
+
+    /// The job ends as any killed job does, with an obituary.
+    fn clear(&self, wanted: &str) -> String {
+        let jobs = self.jobs.borrow();
+        let is_wanted =
+            |id: String| wanted == "all" || id == wanted || id.split('.').next() == Some(wanted);
+        for (name, job) in jobs.iter().filter(|(name, _)| is_wanted(name.to_string())) {
+            tracing::info!("job {name} is cleared by momctl");
+            job.signal(Control::KILL);
+        }
+        "clear completed".into()
+    }
+
+    fn diagnose(&self) -> String {
+        let (node, server) = (&self.settings.node, &self.settings.server);
+        let (own, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+        let jobs = self.jobs.borrow();
+        let lines = jobs.iter().map(|(name, job)| {
+            let state = if job.has_ended() { "OBIT" } else { "RUNNING" };
+            let session = job.start.iter().map(|start| start.session).join("");
+            format!("job[{name}]  state={state} sidlist={session}\n")
+        });
+        let none = jobs.is_empty().then(|| "NOTE:  no local jobs detected\n".into());
+        format!(
+            "\nHost: {node}/{node}   Version: {TORQUE_VERSION} (lanai {own})   PID: {pid}\n\
+             Server[0]: {server}\n{}\ndiagnostics complete\n",
+            lines.chain(none).collect::<String>()
+        )
+    }
+}
