@@ -49,7 +49,7 @@ fn a_requeued_job_obeys_its_hold_and_runs_again() {
     let id = cluster.submit("", script);
     wait_for_process(&cluster, "pid", "(sleeping)");
     assert_eq!(cluster.ok(&format!("sethold -b {id}")), "\njob holds adjusted\n");
-    cluster.ok(&format!("mjobctl -C {id}"));
+    cluster.ok(&format!("mjobctl -R {id}"));
     assert_eq!(cluster.wait_for(&id, "H")["Hold_Types"], "s");
     assert_contains(&cluster.ok("showhold; mjobctl -q state ALL"), &[" Batch ", ">BatchHold<"]);
     assert_contains(

@@ -9,7 +9,7 @@ fn a_job_runs_in_its_partition_and_the_commands_show_where() {
     let id = cluster.submit("-W x=PARTITION:old", "sleep 600");
     cluster.wait_for(&id, "R");
     assert_eq!(cluster.job(&id)["exec_host"], "n1/0");
-    assert_contains(&cluster.ok("showstate"), &["Frame      01: [ ]\nFrame      03: [A][ ]\n"]);
+    assert_contains(&cluster.ok("showstate"), &["Frame      01: [ ]XXX\nFrame      03: [A][ ]\n"]);
     assert_contains(&cluster.ok("diagnose -t"), &["         old [batch 3:4]\n"]);
     assert_contains(&cluster.ok("diagnose -n -t old"), &["Total Nodes: 2  (Active: 1  Idle: 1"]);
 }

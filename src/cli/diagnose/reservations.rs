@@ -94,12 +94,9 @@ fn put_reservation(page: &mut Page, it: &Diagnosed) {
         true => it.extent.nodes.iter().join(" "),
         false => it.expression.clone(),
     };
-    let attributes = [
-        (!hosts.is_empty()).then(|| format!("HostList='{hosts}'")),
-        (rules.priority != 0).then(|| format!("Priority={}", rules.priority)),
-    ];
-    if attributes.iter().any(Option::is_some) {
-        put!(page, "    Attributes ({})", attributes.iter().flatten().join("   "));
+    match rules.priority {
+        0 => put!(page, "    Attributes (HostList='{hosts}')"),
+        priority => put!(page, "    Attributes (HostList='{hosts}'   Priority={priority})"),
     }
     if let Some(ReservedUse { used, reserved: reserved @ 1.. }) = it.core_seconds {
         let [active, all] = [used, reserved].map(|seconds| seconds as f64 / 3600.0);
