@@ -46,7 +46,7 @@ fn gpu_jobs_are_routed_limited_and_charged_by_their_total() {
     assert_contains(&cluster.ok(&format!("checkjob {}", within[0])), &["PE:  34.00"]);
     let beyond = cluster.submit("-l gpus=1", "sleep 600");
     assert_waits(&cluster, &beyond, "has 6 gpu running, it needs 1 gpu, and the limit is 6 gpu");
-    assert_contains(&cluster.ok("diagnose -u"), &["MAXGRES[gpu]=4,6 MAXIGRES[gpu]=8"]);
+    assert_contains(&cluster.ok("diagnose -u"), &["MAXGRES[gpu:CLASS]=4,6", "MAXIGRES[gpu]=8"]);
     cluster.ok(&format!("qdel {}", within[1]));
     cluster.wait_for(&beyond, "R");
 }
