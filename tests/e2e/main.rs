@@ -12,6 +12,7 @@ mod commands;
 mod control;
 mod crashes;
 mod gpu_sharing;
+mod gpu_placement;
 mod gpus;
 mod islands;
 mod jobs;
