@@ -9,12 +9,29 @@ use crate::batch::{
 };
 use crate::model::{Cluster, JobState, MomPorts, Seconds, Timestamp, Zone};
 use crate::sched::Pass;
-use crate::syntax::{Source, maui_cfg, nodes};
+use crate::syntax::{Source, gres_conf, maui_cfg, nodes};
 use crate::wire::{Attribute, NodeStatus};
 
 const NODES: u64 = 1000;
 const QUEUED: usize = 4000;
 const POLICY: &str = include_str!("../benches/maui.cfg");
+const GPU_POLICY: &str = include_str!("../benches/gpus.cfg");
+
+/// What the site says of the two GPUs that every tenth node has.
+#[derive(Clone, Copy)]
+pub enum Gpus {
+    Counted,
+    /// With types, near cores and links, and under `benches/gpus.cfg`.
+    Described,
+}
+
+fn devices() -> String {
+    let lines = (0..NODES).step_by(10).flat_map(|n| {
+        let each = ["0 Cores=0-7 Links=-1,2", "1 Cores=8-15 Links=2,-1"];
+        each.map(|rest| format!("NodeName=n{n} Name=gpu Type=a100 File=/dev/nvidia{rest}"))
+    });
+    lines.collect_vec().join("\n")
+}
 
 /// 1,000 busy nodes of 16 cores with 4,000 jobs queued, just after ten jobs have ended.
 pub struct BusyCluster {
@@ -24,11 +41,12 @@ pub struct BusyCluster {
 }
 
 impl BusyCluster {
-    pub fn new() -> anyhow::Result<Self> {
+    pub fn new(gpus: Gpus) -> anyhow::Result<Self> {
         let line = |n| {
             format!(
-                "n{n} np=16 rack{} p_{}{}",
+                "n{n} np=16 rack{} pod{} p_{}{}",
                 n / 50,
+                n / 250,
                 n / 500,
                 if n % 10 == 0 { " gpus=2" } else { "" }
             )
@@ -36,8 +54,13 @@ impl BusyCluster {
         let mut problems = Vec::new();
         let nodes =
             nodes::parse(&Source::new("nodes", &(0..NODES).map(line).join("\n")), &mut problems);
-        let lines = maui_cfg::parse(&Source::new("maui.cfg", POLICY), &mut problems).lines;
-        let reading = crate::policy::read(&lines, Some(&nodes));
+        let (policy, devices) = match gpus {
+            Gpus::Counted => (POLICY.into(), String::new()),
+            Gpus::Described => (format!("{POLICY}{GPU_POLICY}"), devices()),
+        };
+        let lines = maui_cfg::parse(&Source::new("maui.cfg", &policy), &mut problems).lines;
+        let devices = gres_conf::parse(&Source::new("gres.conf", &devices), &mut problems);
+        let reading = crate::policy::read_site(&lines, devices, Some(&nodes));
         problems.extend(reading.problems);
         ensure!(problems.is_empty(), "{}", problems.iter().join("\n"));
 
