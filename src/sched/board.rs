@@ -1,5 +1,7 @@
 //! The timelines of all nodes, and the questions that a pass asks of them.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -226,22 +228,25 @@ impl<'a> Board<'a> {
         let sheltered = self.shelters(it.job, &it.terms).flat_map(Reservation::openings);
         let sheltered = sheltered.cartesian_product(hosts.iter().copied().map(Some));
         let openings = of_hosts.chain(general.map(|moment| (moment, None))).chain(sheltered);
-        let openings: Vec<_> =
-            openings.filter(|(at, _)| *at >= from).sorted_unstable().dedup().collect();
+        let mut openings: BinaryHeap<_> =
+            openings.filter(|(at, _)| *at >= from).map(Reverse).collect();
 
         // A host's room grows only at its own openings, so this sum is never too small. It spares
         // the matcher nearly all of the moments.
         let mut room = Tally::new(&it.demand, self.hosts.len());
-        openings.chunk_by(|a, b| a.0 == b.0).find_map(|opening| {
-            let start = opening.first()?.0;
-            for host in opening.iter().filter_map(|(_, host)| *host) {
+        while let Some(Reverse((start, host))) = openings.pop() {
+            if let Some(host) = host {
                 let offer = self.offer(it, host, start, Layer::PlannedJobs);
                 room.set(host, it.demand.most_tasks_within(&offer));
             }
-            if !room.may_suffice(self.waited(it, start)) {
-                return None;
+            let is_last_then = openings.peek().is_none_or(|Reverse((next, _))| *next > start);
+            if is_last_then
+                && room.may_suffice(self.waited(it, start))
+                && let Some(placement) = self.place(it, &room.hosts(), start)
+            {
+                return Some((start, placement));
             }
-            Some((start, self.place(it, &hosts, start)?))
-        })
+        }
+        None
     }
 }

@@ -1,25 +1,28 @@
 //! What a pass needs to know of each waiting job, gathered in one look at it.
 //!
 //! Jobs lie scattered in memory, and a pass goes through the queue several times. Reading compact
-//! rows instead makes it some times faster.
+//! rows instead is much faster.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use enumset::EnumSet;
+use smallvec::SmallVec;
 
 use super::limits::{self, Ticket};
 use super::priority::{self, Place};
+use super::queue::Queue;
 use super::sieve::Width;
 use super::{Pass, Wait};
 use crate::model::{Job, JobFlag, JobId, Key, Seconds};
 use crate::policy::Terms;
 
+/// So many jobs stay in the cache from one step of gathering to the next.
+const BATCH: usize = 32;
+
 /// What all jobs with the same credentials have in common.
 pub struct Party {
-    /// Those of its jobs that have no flags of their own.
-    terms: Arc<Terms>,
-    limits: Rc<limits::Profile>,
+    limits: Arc<limits::Profile>,
     priority: priority::Profile,
     bucket: Option<(u64, usize)>,
     queue_is_started: bool,
@@ -43,7 +46,7 @@ pub struct Entrant<'a> {
 impl Party {
     fn terms_for(&self, job: &Job) -> Option<&Arc<Terms>> {
         let options = &job.request.options;
-        (options.flags.is_empty() && options.reservation.is_none()).then_some(&self.terms)
+        (options.flags.is_empty() && options.reservation.is_none()).then_some(&self.limits.terms)
     }
 }
 
@@ -55,9 +58,8 @@ impl<'a> Pass<'a> {
         }
         let queue = view.cluster.queue(&credentials.class);
         let party = Rc::new(Party {
-            terms: Arc::new(view.policy.credentials.terms(credentials, &<_>::default())),
             limits: self.throttle.profile(job),
-            priority: self.ranking.profile(credentials),
+            priority: self.ranking.work_out(credentials),
             bucket: view.policy.backfill.bucket(&credentials.qos),
             queue_is_started: queue.is_some_and(|it| it.settings.flag(Key::Started)),
         });
@@ -73,12 +75,26 @@ impl<'a> Pass<'a> {
         self.terms(job).flags
     }
 
-    /// `None` for a queued job that is [set aside](Pass::set_aside).
-    pub(super) fn entrant(&self, job: &'a Arc<Job>) -> Option<Entrant<'a>> {
-        if !job.holds.is_empty() || job.is_deferred(self.now) {
-            return None;
+    /// Takes short steps over several jobs, so that their cache misses overlap.
+    pub(super) fn gather(&self, queued: &[&'a Arc<Job>]) -> Queue<'a> {
+        let mut queue = Queue::default();
+        queue.entrants.reserve_exact(queued.len());
+        for jobs in queued.chunks(BATCH) {
+            let widths: SmallVec<[_; BATCH]> =
+                jobs.iter().map(|it| Width::of(&it.request)).collect();
+            let parties: SmallVec<[_; BATCH]> = jobs.iter().map(|job| self.party(job)).collect();
+            for ((job, width), party) in jobs.iter().zip(widths).zip(&parties) {
+                if job.holds.is_empty() && !job.is_deferred(self.now) && party.queue_is_started {
+                    queue.entrants.push(self.entrant(job, width, party));
+                } else {
+                    queue.set_aside.push(job);
+                }
+            }
         }
-        let party = Some(self.party(job)).filter(|party| party.queue_is_started)?;
+        queue
+    }
+
+    fn entrant(&self, job: &'a Arc<Job>, width: Width, party: &Party) -> Entrant<'a> {
         let own_terms;
         let terms = match party.terms_for(job) {
             Some(shared) => shared,
@@ -91,16 +107,16 @@ impl<'a> Pass<'a> {
         let objection = (self.ranking.objection(job, &party.priority, place.priority()))
             .or_else(|| super::reservation::objection(&self.reservations, job, terms))
             .or_else(|| self.view.inventory.bar_on_parts(&job.request));
-        Some(Entrant {
+        Entrant {
             job,
             id: job.id,
             place,
-            width: Width::of(&job.request),
+            width,
             walltime: job.request.walltime,
             flags: terms.flags,
             bucket: party.bucket,
             ticket: self.throttle.ticket(job, party.limits.clone()),
             objection: objection.map(Box::new),
-        })
+        }
     }
 }

@@ -283,6 +283,11 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Those that may have room.
+    pub fn hosts(&self) -> Vec<HostIndex> {
+        self.of_host.iter().positions(|tasks| *tasks > 0).map(HostIndex).collect()
+    }
+
     /// False only where no placement can exist.
     pub fn may_suffice(&self, waited: Seconds) -> bool {
         let has_room = |(division, sums): &(&Division, Vec<u128>)| {

@@ -10,11 +10,11 @@ mod ticket;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use breach::{Breach, Origin};
 use foldhash::HashMap;
-use profile::Directory;
-pub use profile::{Profile, queue_limits};
+pub use profile::{Directory, Profile, queue_limits};
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 pub use ticket::{Denial, Ticket};
@@ -70,7 +70,7 @@ pub struct Throttle<'a> {
     view: &'a View,
     now: Timestamp,
     /// It only grows, so copies share it.
-    directory: Rc<RefCell<Directory>>,
+    directory: Rc<RefCell<Arc<Directory>>>,
     running: Tallies,
     /// By level.
     idle: [Tallies; 2],
@@ -84,7 +84,7 @@ impl<'a> Throttle<'a> {
         Self {
             view,
             now,
-            directory: Rc::new(RefCell::new(Directory::new(view))),
+            directory: Rc::new(RefCell::new(Directory::of(view))),
             running: Tallies::default(),
             idle: Default::default(),
             jobs_on_hosts: HashMap::default(),
@@ -114,8 +114,13 @@ impl<'a> Throttle<'a> {
         self.add(job, allocation, end);
     }
 
-    pub fn profile(&self, job: &Job) -> Rc<Profile> {
-        self.directory.borrow_mut().profile(&job.credentials)
+    pub fn profile(&self, job: &Job) -> Arc<Profile> {
+        Directory::profile(&mut self.directory.borrow_mut(), &job.credentials)
+    }
+
+    /// For the next pass.
+    pub fn directory(&self) -> Arc<Directory> {
+        self.directory.borrow().clone()
     }
 
     /// What a job that has no nodes yet counts for.

@@ -1,7 +1,10 @@
 //! What one pass leaves for the next. It is not stored: a restart begins without it.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 
+use super::limits::Directory;
 use crate::model::{JobId, Timestamp};
 
 #[derive(Clone, Debug, Default)]
@@ -17,5 +20,6 @@ pub struct Memory {
     /// The waiting jobs for which others are being preempted. They go first, or a victim that
     /// outranks its reservation's owner would take its place again.
     pub preempting: HashSet<JobId>,
+    pub directory: Option<Arc<Directory>>,
     pub last_job_end: Option<Timestamp>,
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::board::{Board, Candidate};
 use super::demand::Demand;
@@ -109,19 +110,17 @@ impl<'a> Pass<'a> {
             board,
             plan: Plan { generation: view.generation, ..Plan::default() },
         };
-        let mut queue = Queue::default();
-        for job in view.cluster.jobs.values() {
+        let (mut running, mut queued) = (Vec::new(), Vec::new());
+        for job in view.cluster.jobs.values().collect_vec() {
             match &job.state {
-                JobState::Running(run) => pass.enter_running(job, run),
-                JobState::Queued { .. } => match pass.entrant(job) {
-                    Some(entrant) => queue.entrants.push(entrant),
-                    None => queue.set_aside.push(job),
-                },
+                JobState::Running(run) => running.push((job, run)),
+                JobState::Queued { .. } => queued.push(job),
                 JobState::Arriving | JobState::Complete(_) => {}
             }
         }
+        running.into_iter().for_each(|(job, run)| pass.enter_running(job, run));
         pass.count_idle_cores();
-        pass.rank(queue);
+        pass.rank(pass.gather(&queued));
         pass
     }
 

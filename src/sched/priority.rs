@@ -253,10 +253,12 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    pub(super) fn profile(&self, credentials: &Credentials) -> Profile {
-        if let Some(known) = self.profiles.borrow().get(credentials) {
-            return *known;
-        }
+    fn profile(&self, credentials: &Credentials) -> Profile {
+        let mut known = self.profiles.borrow_mut();
+        *known.entry(credentials.clone()).or_insert_with(|| self.work_out(credentials))
+    }
+
+    pub(super) fn work_out(&self, credentials: &Credentials) -> Profile {
         let policy = &self.view.policy.credentials;
         let mut profile = Profile {
             headroom: self.shares.headroom(credentials),
@@ -278,7 +280,6 @@ impl<'a> Ranking<'a> {
             profile.priorities[at] = self.priority_of(&credential).unwrap_or(0) as f64;
             profile.shares[at] = self.shares.term(&credential);
         }
-        self.profiles.borrow_mut().insert(credentials.clone(), profile);
         profile
     }
 

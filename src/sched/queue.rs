@@ -162,6 +162,7 @@ impl<'a> Pass<'a> {
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             not_accruing: self.not_accruing(&started),
             passes: before.passes + 1,
+            directory: Some(self.throttle.directory()),
             last_job_end: before.last_job_end,
         }
     }

@@ -21,6 +21,19 @@ fn outcome(maui_cfg: &str, jobs: &[&str]) -> String {
 }
 
 #[test]
+fn a_limit_that_changes_holds_at_once_for_credentials_already_seen() {
+    let mut bench = Bench::new("n1 np=8", "");
+    assert_eq!(bench.gets(""), "n1:1");
+    for object in ["queue batch", "server"] {
+        bench.qmgr(&format!("set {object} max_user_run = 1")).unwrap();
+        let job = bench.submit("");
+        assert_eq!(bench.holding(job), "waits");
+        bench.qmgr(&format!("unset {object} max_user_run")).unwrap();
+        assert_eq!(bench.holding(job), "n1:1");
+    }
+}
+
+#[test]
 fn a_limit_blocks_with_its_numbers_and_line_until_a_job_ends() {
     let mut bench = Bench::new(NODES, "\nUSERCFG[alice] MAXPROC=6");
     let (first, second) = (bench.submit("-l nodes=1:ppn=4"), bench.submit("-l nodes=1:ppn=3"));

@@ -1,23 +1,23 @@
 //! Which limits bind a job's credentials, worked out once for all jobs that share them.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use imbl::Vector;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{Breach, Level, Origin};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
 use crate::model::{
-    Allocation, Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options,
+    Allocation, Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, Queue,
     QueueName, Settings,
 };
-use crate::policy::{Layers, Limit, Measure, Policy, Reach};
+use crate::policy::{Layers, Limit, Measure, Policy, Reach, Terms};
 use crate::sched::{Inventory, View, Wait};
 
 /// A limit of maui.cfg, of a queue or of the server.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Bound {
     pub reach: Reach,
     pub measure: Measure,
@@ -28,7 +28,7 @@ pub struct Bound {
     source: Source,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 enum Source {
     Written(Arc<Limit>),
     Queue(&'static str),
@@ -94,6 +94,7 @@ pub fn queue_limits(settings: &Settings) -> Vec<Bound> {
 }
 
 /// A bound as it holds for one profile.
+#[derive(Debug)]
 pub struct Rule {
     pub bound: Bound,
     pub tally: usize,
@@ -125,8 +126,10 @@ impl Rule {
     }
 }
 
+#[derive(Debug)]
 pub struct Profile {
-    credentials: Credentials,
+    /// Those of a job that has no flags of its own.
+    pub terms: Arc<Terms>,
     least_access: NodeAccess,
     pub closed_qos: Option<Wait>,
     /// Those on a single job come first, since waiting cannot mend them.
@@ -159,9 +162,13 @@ impl Profile {
 /// generic resource has tallies of its own.
 type Dimensions<Whose = CredentialKind> = (Option<Whose>, Option<Whose>, Option<GresName>);
 
+/// The profiles seen so far. They outlive a pass, since only the configuration changes them.
+#[derive(Clone, Debug)]
 pub struct Directory {
     policy: Arc<Policy>,
     inventory: Arc<Inventory>,
+    settings: Arc<Settings>,
+    queues: Vector<Arc<Queue>>,
     pub limits_running_jobs: bool,
     pub limits_idle_jobs: bool,
     /// Those that some limit has, and those that a limit on nodes has.
@@ -170,13 +177,11 @@ pub struct Directory {
     of_queues: HashMap<QueueName, Vec<Bound>>,
     of_server: Vec<Bound>,
     tallies: HashMap<Dimensions<Credential>, usize>,
-    profiles: HashMap<Credentials, Rc<Profile>>,
-    /// A pass asks several times in a row about one job.
-    latest: Option<Rc<Profile>>,
+    profiles: HashMap<Credentials, Arc<Profile>>,
 }
 
 impl Directory {
-    pub fn new(view: &View) -> Self {
+    fn new(view: &View) -> Self {
         let (cluster, policy) = (&view.cluster, &view.policy.credentials);
         let of_queues: HashMap<_, _> =
             cluster.queues.iter().map(|it| (it.name.clone(), queue_limits(&it.settings))).collect();
@@ -210,6 +215,8 @@ impl Directory {
         Self {
             policy: view.policy.clone(),
             inventory: view.inventory.clone(),
+            settings: cluster.settings.clone(),
+            queues: cluster.queues.clone(),
             limits_running_jobs,
             limits_idle_jobs,
             dimensions,
@@ -218,20 +225,29 @@ impl Directory {
             of_server,
             tallies: HashMap::default(),
             profiles: HashMap::default(),
-            latest: None,
         }
     }
 
-    pub fn profile(&mut self, credentials: &Credentials) -> Rc<Profile> {
-        if let Some(latest) = self.latest.as_ref().filter(|it| it.credentials == *credentials) {
-            return latest.clone();
-        }
-        let profile = self.profiles.get(credentials).cloned().unwrap_or_else(|| {
-            let profile = Rc::new(self.work_out(credentials));
-            self.profiles.insert(credentials.clone(), profile.clone());
+    /// That of the last pass if it still holds, and is not mostly of jobs that have gone.
+    pub fn of(view: &View) -> Arc<Self> {
+        let holds = |it: &Arc<Self>| {
+            let mut queues = it.queues.iter().zip_longest(&view.cluster.queues);
+            Arc::ptr_eq(&it.policy, &view.policy)
+                && Arc::ptr_eq(&it.inventory, &view.inventory)
+                && Arc::ptr_eq(&it.settings, &view.cluster.settings)
+                && queues.all(|pair| pair.both().is_some_and(|(a, b)| Arc::ptr_eq(a, b)))
+                && it.profiles.len() <= 2 * view.cluster.jobs.len()
+        };
+        view.memory.directory.clone().filter(holds).unwrap_or_else(|| Arc::new(Self::new(view)))
+    }
+
+    pub fn profile(directory: &mut Arc<Self>, credentials: &Credentials) -> Arc<Profile> {
+        directory.profiles.get(credentials).cloned().unwrap_or_else(|| {
+            let directory = Arc::make_mut(directory);
+            let profile = Arc::new(directory.work_out(credentials));
+            directory.profiles.insert(credentials.clone(), profile.clone());
             profile
-        });
-        self.latest.insert(profile).clone()
+        })
     }
 
     /// That of all jobs of a credential, once one of them has been seen.
@@ -266,8 +282,8 @@ impl Directory {
         let on_hosts = tallies.iter().filter(|(it, _)| self.host_dimensions.contains(it));
         let terms = self.policy.credentials.terms(credentials, &Options::default());
         Profile {
-            credentials: credentials.clone(),
             least_access: self.inventory.least_access(&terms),
+            terms: Arc::new(terms),
             closed_qos: self.closed_qos(credentials, layers),
             starting,
             idle,

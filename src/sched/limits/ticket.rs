@@ -1,6 +1,6 @@
 //! Judging a waiting job against its limits, many times over and without touching the job.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use strum::VariantArray;
 
@@ -12,7 +12,7 @@ use crate::sched::Wait;
 
 /// The rules that bind a job, and what it counts for.
 pub struct Ticket {
-    profile: Rc<Profile>,
+    profile: Arc<Profile>,
     asked: Usage,
     gres: GresAmounts,
 }
@@ -59,7 +59,7 @@ impl Ticket {
 
 impl Throttle<'_> {
     /// `profile` is that of the job's credentials.
-    pub fn ticket(&self, job: &Job, profile: Rc<Profile>) -> Ticket {
+    pub fn ticket(&self, job: &Job, profile: Arc<Profile>) -> Ticket {
         let access = profile.access(job);
         let asked = std::array::from_fn(|at| self.asked(job, access, Measure::VARIANTS[at]));
         let names = profile.gres_tallies.iter().map(|(_, name)| name);
