@@ -1,10 +1,12 @@
 //! A job's generic resources: every spelling read, spellings reconciled, and the scope chosen.
 
+mod types;
+
 use itertools::Itertools;
 
 use super::resources::{ResourceList, bad_resource, bad_value};
 use crate::model::{
-    GresName, GresNeed, Layout, Part, Queue, Request, Scope, ScopeSource, SpareGpus,
+    GpuType, GresName, GresNeed, Layout, Part, Queue, Request, Scope, ScopeSource, SpareGpus,
 };
 use crate::policy::Terms;
 use crate::sched::{Resource, Shortage, View, could_ever_run};
@@ -20,6 +22,11 @@ pub struct Ask {
     pub name: GresName,
     pub count: u64,
     scope: Option<(Scope, ScopeSource)>,
+    is_counted: bool,
+    /// It stands right behind `gpu`, so it may be a type.
+    follows_gpu: bool,
+    /// The types that were folded into it.
+    kinds: Vec<GpuType>,
     /// The option it stands in, for messages.
     spelling: String,
 }
@@ -62,10 +69,11 @@ impl Asks {
     }
 
     fn add(&mut self, words: Vec<GresWord>, default: Option<(Scope, ScopeSource)>, spelling: &str) {
-        let mut words = words.into_iter().peekable();
+        let (mut words, mut follows_gpu) = (words.into_iter().peekable(), false);
         while let Some(GresWord { name, mut count, mut scope }) = words.next() {
             let name = GresName::from(name);
-            while let Some(mode) = words.next_if(|next| name.is_gpu() && is_gpu_mode(next.name)) {
+            let is_about_gpus = name.is_gpu() || follows_gpu;
+            while let Some(mode) = words.next_if(|next| is_about_gpus && is_gpu_mode(next.name)) {
                 (count, scope) = (count.or(mode.count), scope.or(mode.scope));
                 self.ignored.push(format!("GPU mode {}", mode.name));
             }
@@ -74,8 +82,12 @@ impl Asks {
                 name,
                 count: count.unwrap_or(1),
                 scope,
+                is_counted: count.is_some(),
+                follows_gpu,
+                kinds: Vec::new(),
                 spelling: spelling.into(),
             });
+            follows_gpu = is_about_gpus;
         }
     }
 
@@ -231,11 +243,16 @@ fn refusal(
     terms: &Terms,
     view: &View,
 ) -> Rejection {
+    let typed = |name: &GresName| match request.options.gpu_type.as_ref().filter(|_| name.is_gpu())
+    {
+        Some(kind) => Resource::Gres(format!("{name}:{kind}").as_str().into()),
+        None => Resource::Gres(name.clone()),
+    };
     let short = |need: &&GresNeed| match shortage {
         Shortage::Hosts { each, .. } | Shortage::Tasks { each, .. } => {
-            each.iter().any(|(resource, _)| *resource == Resource::Gres(need.name.clone()))
+            each.iter().any(|(resource, _)| *resource == typed(&need.name))
         }
-        _ => shortage.resource() == Some(&Resource::Gres(need.name.clone())),
+        _ => shortage.resource() == Some(&typed(&need.name)),
     };
     let need = request.gres.iter().find(short);
     let per_task = need.filter(|need| need.scope == Scope::Task && request.tasks() > 1);
@@ -254,7 +271,9 @@ fn refusal(
     let fix = need.and_then(|need| smaller_ask(need, shortage, request, queue, terms, view));
     let inner = if let Shortage::InGroup { shortage, .. } = shortage { shortage } else { shortage };
     let fix = match (fix, inner) {
-        (Some(GresNeed { name, count, scope, .. }), _) => format!("; write {name}@{count}/{scope}"),
+        (Some(GresNeed { name, count, scope, .. }), _) => {
+            format!("; write {}@{count}/{scope}", typed(&name))
+        }
         (None, Shortage::OnOneNode { resource, most: most @ 1.., .. }) => {
             format!("; ask for at most {} on a node", resource.quantity(*most))
         }

@@ -164,8 +164,8 @@ impl Batch {
         let resized = (&old.spec, old.memory, &old.platform, old.mom, &old.gres)
             != (&node.spec, node.memory, &node.platform, node.mom, &node.gres);
         let marked = (&old.offline_gpus, &old.unfit_gpus) != (&node.offline_gpus, &node.unfit_gpus);
-        if marked || old.gres != node.gres {
-            // A pass under way may hand out a GPU that is no longer to be had.
+        if old.gres != node.gres {
+            // A pass under way may hand out a GPU that the node no longer has.
             self.outdate_passes();
         }
         let troubled = (&old.abandoned, &old.failed_start) != (&node.abandoned, &node.failed_start);

@@ -7,8 +7,8 @@ use super::options::Asked;
 use super::resources::{self, Reader, ResourceList, bad_resource};
 use super::tasks::Tasks;
 use crate::model::{
-    Credentials, Description, Duty, GresName, JobAttribute, Key, NodeAccess, Queue, Request,
-    Seconds, SpareGpus,
+    Credentials, Description, Duty, GresName, JobAttribute, Key, NodeAccess, Options, Queue,
+    Request, Seconds, SpareGpus,
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
@@ -27,6 +27,7 @@ pub fn resolve(
     }
     let extensions = description.get(JobAttribute::Extensions);
     let mut asks = Asks::read(own, extensions)?;
+    asks.take_types(view)?;
     let mut resources = own.clone();
     let mut default_gres = ResourceList::default();
     for settings in [&queue.settings, &view.cluster.settings] {
@@ -41,6 +42,7 @@ pub fn resolve(
     // A default applies to each resource that the job says nothing about.
     for (name, value) in default_gres.0 {
         let mut default = Asks::read(&ResourceList(vec![(name.clone(), value.clone())]), None)?;
+        default.take_types(view)?;
         let asked = |name: &GresName| asks.mention(name) || name.is_gpu() && tasks.mentions_gpus();
         default.list.retain(|ask| !asked(&ask.name));
         if !default.list.is_empty() && resources.get(&name).is_none() {
@@ -59,6 +61,10 @@ pub fn resolve(
         return Err(Code::EXCEEDS_LIMITS.because(format!("the job {}", unknown.for_ever())));
     }
 
+    let wants_gpus =
+        tasks.wants_gpus() || asks.list.iter().any(|it| it.name.is_gpu() && it.count > 0);
+    let as_features = if wants_gpus { tasks.take_gpu_types(&view.inventory) } else { Vec::new() };
+    let gpu_type = asks.gpu_type(as_features)?;
     let node_local = tasks.wants_gpus()
         || asks.list.iter().any(|ask| ask.count > 0 && !view.inventory.is_floating(&ask.name));
     let matching = view.policy.node_match;
@@ -78,7 +84,7 @@ pub fn resolve(
         gres: Vec::new(),
         walltime: walltime(&resources, tasks.task_count())?,
         access: if tasks.exclusive { NodeAccess::SingleJob } else { asked.access },
-        options: asked.options,
+        options: Options { gpu_type, ..asked.options },
         spare_gpus: if tasks.mentions_gpus() { SpareGpus::Leave } else { SpareGpus::Take },
     };
     let (policy, options) = (&view.policy.credentials, &request.options);

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::maui::checknode::state;
 use super::{Batch, Change, Event, Step, Timer};
 use crate::model::{
-    Credential, FinalState, Finished, HostName, HostShare, Job, JobId, JobState, Lull, NodeLoad,
-    NodeTimes, Period, Reservations, Run, Seconds, Statistics, StatisticsRow, Subject, Tally,
-    Timestamp, quotient,
+    Credential, FinalState, Finished, GresName, HostName, HostShare, Job, JobId, JobState, Lull,
+    NodeLoad, NodeTimes, Period, Reservations, Run, Seconds, Statistics, StatisticsRow, Subject,
+    Tally, Timestamp, quotient,
 };
 use crate::policy::Policy;
 use crate::sched::{ReservedUses, Slot, View};
@@ -41,6 +41,10 @@ pub(super) fn held_cores(run: &Run) -> u64 {
 
 pub(super) fn core_seconds_used(run: &Run, now: Timestamp) -> f64 {
     held_cores(run) as f64 * run.time_used(now).0 as f64
+}
+
+pub(super) fn gpu_seconds_used(run: &Run, now: Timestamp) -> f64 {
+    run.allocation.gres_total(&GresName::GPU) as f64 * run.time_used(now).0 as f64
 }
 
 /// Each job that waits without a hold, with the core-seconds that it asks for.
@@ -88,6 +92,7 @@ fn tally_of(finished: Finished, policy: &Policy) -> Tally {
         core_seconds,
         backfilled_core_seconds: if run.manner.backfilled { core_seconds } else { 0.0 },
         cpu_seconds: run.usage.unwrap_or_default().cpu_time.0 as f64,
+        gpu_seconds: gpu_seconds_used(run, outcome.ended),
         queue_seconds: queued.0,
         max_queue_seconds: queued.0,
         bypasses: run.manner.bypassed.into(),
@@ -109,7 +114,11 @@ fn addition<'a>(event: &'a Event, policy: &Policy, now: Timestamp) -> Option<(&'
             if job.setbacks.requeues > before.setbacks.requeues =>
         {
             let requeued_core_seconds = core_seconds_used(before.running()?, now);
-            Some((job, Tally { requeues: 1, requeued_core_seconds, ..Tally::default() }))
+            let gpu_seconds = gpu_seconds_used(before.running()?, now);
+            Some((
+                job,
+                Tally { requeues: 1, requeued_core_seconds, gpu_seconds, ..Tally::default() },
+            ))
         }
         _ => None,
     }

@@ -1,7 +1,7 @@
 //! From `nodes=`, `select=`, `procs=` and their kin to the parts of a request.
 
 use super::resources::{ResourceList, bad_resource};
-use crate::model::{Bytes, Feature, GresName, HostName, Layout, Part};
+use crate::model::{Bytes, Feature, Gpu, GpuType, GresName, HostName, Layout, Part};
 use crate::policy::NodeMatch;
 use crate::sched::Inventory;
 use crate::syntax::quantity;
@@ -210,6 +210,29 @@ impl Tasks {
 
     pub fn wants_gpus(&self) -> bool {
         self.groups.iter().any(|group| group.gpus > Some(0))
+    }
+
+    /// The features that name types of GPU, as in `nodes=1:gpus=2:a100`. A word that is also a
+    /// node's feature stays one, and is a type only where that rules out none of its nodes.
+    pub fn take_gpu_types(&mut self, inventory: &Inventory) -> Vec<GpuType> {
+        let (mut kinds, is_alone) = (Vec::new(), self.groups.len() == 1);
+        let hosts = || inventory.hosts().map(|(_, host)| host);
+        for group in &mut self.groups {
+            group.features.retain(|feature| {
+                let kind = Some(GpuType::from(feature.as_str()));
+                let has_kind = |gpus: &[Gpu]| gpus.iter().any(|gpu| gpu.kind == kind);
+                let mut featured =
+                    hosts().filter(|host| host.features.contains(feature)).peekable();
+                let is_feature = featured.peek().is_some();
+                let is_type = match is_feature {
+                    true => is_alone && featured.all(|host| has_kind(&host.gpus)),
+                    false => hosts().any(|host| has_kind(&host.gpus)),
+                };
+                kinds.extend(kind.filter(|_| is_type));
+                is_feature || !is_type
+            });
+        }
+        kinds
     }
 
     pub fn forget_gpus(&mut self) {

@@ -145,6 +145,31 @@ impl Bench {
         self.batch.report(&node.into(), &status, self.now).unwrap();
     }
 
+    /// A status from Lanai's mom, with what it says of its devices.
+    pub fn report_gres(&mut self, node: &str, report: &crate::wire::GresReport) {
+        let item = format!("{}={}", NodeStatus::GRES_KEY, serde_json::to_string(report).unwrap());
+        self.report(node, &["lanai=1", &item]);
+        self.settle();
+    }
+
+    /// What `pbsnodes -o` (`Add`) and `pbsnodes -c` (`Subtract`) send.
+    pub fn mark(
+        &mut self,
+        name: &str,
+        how: crate::wire::Operator,
+        note: Option<&str>,
+    ) -> Result<(), Rejection> {
+        use crate::wire::{Manage, ObjectKind, Verb};
+        let note = note.map(|note| Attribute::new("note", note));
+        let attributes =
+            note.into_iter().chain([Attribute::new("state", "offline").with(how)]).collect();
+        let request =
+            Manage { verb: Verb::Set, kind: ObjectKind::Node, name: name.into(), attributes };
+        self.batch.manage(&caller("root"), &request, self.now)?;
+        self.settle();
+        Ok(())
+    }
+
     /// Every node reports again as the kind of mom it was.
     pub fn report_all(&mut self) {
         for node in self.view().cluster.nodes.clone() {

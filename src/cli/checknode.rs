@@ -7,9 +7,9 @@ use itertools::Itertools;
 use super::maui::format::{
     NONE, Span, amounts, bracketed, duration, node_state, offset, percent, reservation_type,
 };
-use super::maui::{Common, Page, put};
+use super::maui::{Common, Page, gpus, put};
 use crate::batch::maui::checknode::{
-    CheckNode, Gpu, GpuConflict, GpuHolder, NodeReport, NodeReservation, NodeState, Readings,
+    CheckNode, GpuConflict, NodeReport, NodeReservation, NodeState, Readings,
 };
 use crate::batch::maui::claim::Resources;
 use crate::model::{Bytes, HostName};
@@ -141,12 +141,8 @@ fn gres(page: &mut Page, node: &NodeReport) {
         let in_use = node.in_use.gres.get(name).unwrap_or(&0);
         put!(page, "GRES:       {name}: {count} configured, {in_use} in use");
     }
-    for Gpu { number, holder } in &node.gpus {
-        let label = format!("GPU {number}:");
-        match holder {
-            Some(GpuHolder { job, user }) => put!(page, "{label:<11} job {job} ({user})"),
-            None => put!(page, "{label:<11} free"),
-        }
+    for gpu in &node.gpus {
+        put!(page, "{:<11} {}", format!("GPU {}:", gpu.number), gpus::describe(gpu));
     }
 }
 
@@ -200,6 +196,8 @@ fn alerts(page: &mut Page, node: &NodeReport) {
         let jobs = node.unknown_jobs.join(", ");
         put!(page, "ALERT:  no job starts here until these unknown jobs have ended: {jobs}");
     }
+    node.disagreements.iter().for_each(|it| put!(page, "ALERT:  {it}"));
+    node.gres_problems.iter().for_each(|it| put!(page, "ALERT:  on the node, {it}"));
     if let Some(GpuConflict { nodes_file, maui_cfg, origin }) = &node.gpu_conflict {
         put!(
             page,

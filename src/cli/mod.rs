@@ -44,6 +44,7 @@ mod setspri;
 mod shepherd;
 mod showbf;
 mod showconfig;
+mod showgres;
 mod showgrid;
 mod showhold;
 mod showq;
@@ -125,6 +126,7 @@ enum StockCommand {
     Showstate(showstate::Args),
     Showstats(showstats::Args),
     Showgrid(showgrid::Args),
+    Showgres(showgres::Args),
     Showconfig(showconfig::Args),
     Showhold(showhold::Args),
     Canceljob(canceljob::Args),
@@ -236,6 +238,7 @@ impl Command {
             Self::Stock(Stock::Showstate(args)) => showstate::run(args),
             Self::Stock(Stock::Showstats(args)) => showstats::run(args),
             Self::Stock(Stock::Showgrid(args)) => showgrid::run(args),
+            Self::Stock(Stock::Showgres(args)) => showgres::run(args),
             Self::Stock(Stock::Showconfig(args)) => showconfig::run(args),
             Self::Stock(Stock::Showhold(args)) => showhold::run(args),
             Self::Stock(Stock::Canceljob(args)) => canceljob::run(args),

@@ -31,7 +31,7 @@ pub struct Args {
     /// With -l, add the notes
     #[arg(short = 'n', requires = "list")]
     with_notes: bool,
-    /// Mark the nodes offline: they start no more jobs
+    /// Mark the nodes offline: they start no more jobs. NODE-gpu/N names one GPU
     #[arg(short, group = "change", overrides_with_all = MODES)]
     offline: bool,
     /// Clear the offline mark
@@ -61,7 +61,7 @@ pub struct Args {
     /// Print the version
     #[arg(long)]
     version: bool,
-    #[arg(value_name = "NODE|:PROPERTY", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(value_name = "NODE|NODE-gpu/N|:PROPERTY", value_parser = NonEmptyStringValueParser::new())]
     nodes: Vec<String>,
 }
 
@@ -165,6 +165,12 @@ impl Args {
             return Ok(code);
         }
         if self.list {
+            let wants_gpus = matches!(filter, None | Some(Filter::Offline | Filter::Down));
+            let with_gpus = |node: Object| {
+                let gpus = if wants_gpus { withheld_gpus(&node) } else { Vec::new() };
+                [node].into_iter().chain(gpus)
+            };
+            nodes = nodes.into_iter().flat_map(with_gpus).collect();
             nodes.retain(|node| is_listed(filter, node));
         }
         if self.json {
@@ -186,15 +192,29 @@ impl Args {
     }
 }
 
+/// Each as if it were a node, under the name that `-c` takes.
+fn withheld_gpus(node: &Object) -> Vec<Object> {
+    let gpu = |state: &Attribute| {
+        let number = state.name.strip_prefix("gpu")?.strip_suffix("_state")?;
+        let note = Attribute::find(&node.attributes, &format!("gpu{number}_note"));
+        let note = note.map(|note| Attribute::new("note", note.text()));
+        let attributes = [Attribute::new("state", state.text())].into_iter().chain(note).collect();
+        Some(Object { kind: node.kind, name: format!("{}-gpu/{number}", node.name), attributes })
+    };
+    node.attributes.iter().filter_map(gpu).collect()
+}
+
 fn is_listed(filter: Option<Filter>, node: &Object) -> bool {
     filter.map_or_else(|| !Filter::Up.admits(node), |filter| filter.admits(node))
 }
 
 fn line(node: &Object, with_note: bool) -> String {
     let (name, state) = (printable(&node.name), field_or(node, "state", ""));
+    // Torque cuts a node's name. That would take a GPU's number.
+    let most = if name.contains('/') { name.len() } else { 20 };
     match field(node, "note").filter(|_| with_note) {
-        Some(note) => format!("{name:<20.20} {state:<26.26} {note}\n"),
-        None => format!("{name:<20.20} {state}\n"),
+        Some(note) => format!("{name:<20.most$} {state:<26.26} {note}\n"),
+        None => format!("{name:<20.most$} {state}\n"),
     }
 }
 

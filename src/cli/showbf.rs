@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use nix::unistd::Gid;
 
 use super::maui::format::{INFINITY, duration};
-use super::maui::{Common, Page, put};
-use crate::batch::maui::showbf::{Closed, FindWindows, NodeWindows, Window, Windows};
+use super::maui::{Common, Page, gpus, put};
+use crate::batch::maui::showbf::{Closed, FindWindows, GpuWindow, NodeWindows, Window, Windows};
 use crate::model::{
     AccountName, Bytes, Comparison, GroupName, QosName, QueueName, Seconds, UserName,
 };
@@ -16,7 +16,7 @@ use crate::syntax::Diagnostic;
 use crate::syntax::values::{self, Word};
 use crate::sys::{accounts, clock};
 
-/// Show how many cores a job could get at once, and for how long
+/// Show how many cores and GPUs a job could get at once, and for how long
 #[derive(clap::Args)]
 pub struct Args {
     /// For whatever user and group a reservation admits
@@ -139,6 +139,13 @@ impl Args {
                 put_windows(&mut page, &partition.windows, windows.shown_unit);
             }
         }
+        if let Some(gpu_windows) = &windows.gpu_windows {
+            page.blank();
+            gpu_windows.iter().for_each(|window| put!(page, "  {}", gpu_window(window)));
+            if gpu_windows.is_empty() {
+                page.line("no GPUs available");
+            }
+        }
         if self.verbose {
             for group in &windows.groups {
                 page.blank();
@@ -168,6 +175,11 @@ fn put_windows(page: &mut Page, windows: &[Window], unit: ShownUnit) {
     }
 }
 
+fn gpu_window(&GpuWindow { gpus, duration: length }: &GpuWindow) -> String {
+    let limit = length.map_or("with no timelimit".into(), |it| format!("for {}", duration(it)));
+    format!("{gpus} {} available {limit}", gpus::noun(gpus))
+}
+
 fn put_limits(page: &mut Page, node: &NodeWindows) {
     let blocked = |blocker: &Blocker, after| match blocker {
         Blocker::Job(id) => format!("is blocked by reservation {id} in {}", duration(after)),
@@ -189,7 +201,9 @@ fn put_limits(page: &mut Page, node: &NodeWindows) {
         (None, Some(length)) => format!("is available for {}", duration(length)),
         (_, None) => "is available with no timelimit".into(),
     });
-    closed.into_iter().chain(open).for_each(|limit| put!(page, "node {} {limit}", node.name));
+    let gpus = node.gpu_windows.iter().map(|window| format!("has {}", gpu_window(window)));
+    let limits = closed.into_iter().chain(open).chain(gpus);
+    limits.for_each(|limit| put!(page, "node {} {limit}", node.name));
 }
 
 fn by_node(windows: &Windows) -> String {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::maui::format::{duration, job_state, offset, percent, ratio};
-use super::maui::{Common, Page, put};
+use super::maui::{Common, Page, gpus, put};
 use crate::batch::maui::showq::{Details, JobList, ListJobs, ListedJob, Occupancy, Section};
 use crate::batch::maui::{Progress, Reason};
 use crate::model::{HostName, JobFlag, QosName, Timestamp, UserName, Zone};
@@ -29,7 +29,7 @@ pub struct Args {
     /// Only this partition's jobs
     #[arg(short)]
     partition: Option<String>,
-    /// Say why each job waits
+    /// Add each job's GPUs, and say why it waits
     #[arg(short)]
     verbose: bool,
     #[command(flatten)]
@@ -92,6 +92,11 @@ impl Tables<'_> {
             let (figures, part) = share(*nodes);
             put!(self.page, "{:21} {figures} Nodes Active      ({part})", "");
         }
+        let gpus = self.list.gpus;
+        if self.args.verbose && gpus.total > 0 {
+            let (figures, part) = share(Occupancy { up: gpus.up(), in_use: gpus.used });
+            put!(self.page, "{:21} {figures} GPUs Active       ({part})", "");
+        }
         self.page.blank();
 
         self.section("IDLE JOBS----------------------", ["WCLIMIT", "QUEUETIME"], eligible);
@@ -147,7 +152,7 @@ impl Tables<'_> {
             put!(
                 self.page,
                 "{id:>18}{} {:.1}{} {:>3.3} {:>6} {:8.1} {qos:>2.2} {user:>9} {group:>8} {:>8} \
-                 {size:5} {:>11}  {}",
+                 {size:5} {:>11}  {}{}",
                 mark(details),
                 job_state(job.state),
                 if_verbose(&details.priority.to_string()),
@@ -156,7 +161,8 @@ impl Tables<'_> {
                 expansion(job, job.submitted, started),
                 details.first_node.as_ref().map_or("-", HostName::as_str),
                 offset(job.deadline.unwrap_or(started), self.list.now),
-                self.zone.format(started)
+                self.zone.format(started),
+                self.reason(job)
             );
         }
         self.page.blank();
@@ -223,8 +229,9 @@ impl Tables<'_> {
 
     /// What `-v` adds to a row.
     fn reason(&self, job: &ListedJob) -> String {
-        let reason = job.reason.as_ref().filter(|_| self.args.verbose);
-        reason.map(|reason| format!("  {}", reason.text)).unwrap_or_default()
+        let reason = job.reason.as_ref().map(|reason| reason.text.clone());
+        let parts = job.gpus.iter().map(gpus::of_job).chain(reason).filter(|_| self.args.verbose);
+        parts.map(|part| format!("  {part}")).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::maui::{Common, format};
+use super::maui::{Common, format, gpus};
 use crate::batch::maui::showstart::{Estimate, EstimateStart};
 use crate::model::Zone;
 use crate::sys::clock;
@@ -25,14 +25,20 @@ fn render(estimate: &Estimate, zone: &Zone) -> String {
     let Estimate { now, job, procs, walltime, start, partition, .. } = estimate;
     let when = |moment| format!("{:>11} on {}", format::offset(moment, *now), zone.format(moment));
     let plural = if *procs == 1 { "" } else { "s" };
+    let waits = estimate.reason.as_ref().map(|it| format!(", and waits because {}", it.text));
+    let gpus = estimate
+        .gpus
+        .as_ref()
+        .map(|it| format!("It requires {}{}\n", gpus::of_job(it), waits.unwrap_or_default()));
     format!(
         "job {job} requires {procs} proc{plural} for {}\n\
          Earliest start in      {}\n\
          Earliest completion in {}\n\
-         Best Partition: {partition}\n\n",
+         Best Partition: {partition}\n{}\n",
         format::duration(*walltime),
         when(*start),
         when(*start + *walltime),
+        gpus.unwrap_or_default(),
     )
 }
 
@@ -47,6 +53,8 @@ mod tests {
             now: Timestamp(1_798_200_070),
             job: JobId(8),
             procs: 24,
+            gpus: None,
+            reason: None,
             walltime: Seconds(7200),
             start: Timestamp(1_798_214_411),
             certain: true,

@@ -119,6 +119,8 @@ pub struct Tally {
     pub core_seconds: f64,
     pub backfilled_core_seconds: f64,
     pub cpu_seconds: f64,
+    /// With those of requeued runs.
+    pub gpu_seconds: f64,
     pub queue_seconds: u64,
     pub max_queue_seconds: u64,
     pub bypasses: u64,
@@ -147,6 +149,7 @@ impl Tally {
             core_seconds: self.core_seconds + other.core_seconds,
             backfilled_core_seconds: self.backfilled_core_seconds + other.backfilled_core_seconds,
             cpu_seconds: self.cpu_seconds + other.cpu_seconds,
+            gpu_seconds: self.gpu_seconds + other.gpu_seconds,
             queue_seconds: self.queue_seconds + other.queue_seconds,
             max_queue_seconds: self.max_queue_seconds.max(other.max_queue_seconds),
             bypasses: self.bypasses + other.bypasses,

@@ -24,6 +24,7 @@ mod gauges;
 mod groups;
 mod host;
 mod host_rules;
+mod idle_gpus;
 mod inventory;
 mod laying;
 mod limits;

@@ -29,6 +29,7 @@ pub struct Seeker {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Opening {
     pub cores: u64,
+    pub gpus: u64,
     /// Each is `None` if the node has not told its size.
     pub memory: Option<Bytes>,
     pub disk: Option<Bytes>,
@@ -97,8 +98,13 @@ impl Seeker {
 }
 
 impl Pass<'_> {
-    /// What the seeker could have of a host from now on, from the most cores to the longest time.
-    pub fn openings_on(&self, host: HostIndex, seeker: &Seeker) -> Vec<Opening> {
+    /// What the seeker could have of a host from now on, from the greatest `size` to the longest time.
+    pub fn openings_on(
+        &self,
+        host: HostIndex,
+        seeker: &Seeker,
+        size: fn(&Opening) -> u64,
+    ) -> Vec<Opening> {
         let (timeline, now) = (&self.board.hosts[host.0], self.now);
         let limits = timeline.reservations.iter().flat_map(|(it, _)| {
             let limits = it.rules.acl.time_limits().filter(|limit| *limit < Seconds::INFINITY);
@@ -115,20 +121,21 @@ impl Pass<'_> {
             let free = self.board.left_to(seeker, &terms, host, interval, free);
             let is_limited = end < Timestamp::NEVER;
             let longer = Interval { start: now, end: end + Seconds(1) };
-            let size =
+            let bytes =
                 |slot| self.view.inventory.host(host).known(slot).map(|_| Bytes(free.get(slot)));
             Opening {
                 cores: free.times(&core, &Amounts::default()),
-                memory: size(Slot::MEMORY),
-                disk: size(Slot::DISK),
-                swap: size(Slot::SWAP),
+                gpus: free.get(Slot::GPU),
+                memory: bytes(Slot::MEMORY),
+                disk: bytes(Slot::DISK),
+                swap: bytes(Slot::SWAP),
                 duration: is_limited.then(|| end.since(now)),
                 ended_by: is_limited.then(|| seeker.blocker(timeline, longer)).flatten(),
             }
         };
         let mut openings: Vec<Opening> = Vec::new();
-        for next in ends.map(opening).filter(|it| it.cores > 0) {
-            openings.retain(|shorter| shorter.cores > next.cores);
+        for next in ends.map(opening).filter(|it| it.cores > 0 && size(it) > 0) {
+            openings.retain(|shorter| size(shorter) > size(&next));
             openings.push(next);
         }
         openings

@@ -12,6 +12,7 @@ mod commands;
 mod control;
 mod crashes;
 mod gpu_placement;
+mod gpu_devices;
 mod gpu_sharing;
 mod gpus;
 mod islands;

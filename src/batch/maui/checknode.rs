@@ -1,19 +1,19 @@
 //! One node: what it has, and who holds or has reserved it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::claim::{Claim, Resources};
+use super::showgres::{ListedGpu, gpus_of};
 use super::{Asked, Question};
 pub use crate::model::NodeState;
 use crate::model::{
     Bytes, ConfigLine, Credential, Feature, GresName, HostName, HostShare, Job, JobId, Node,
-    PartitionName, Queue, QueueName, Seconds, Timestamp, UserName,
+    PartitionName, Queue, QueueName, Seconds, Timestamp,
 };
-use crate::policy::AdminLevel;
+use crate::policy::{AdminLevel, Disagreement};
 use crate::sched::{Amounts, HostIndex, Pass, Slot, View};
 use crate::wire::{Code, Rejection};
 
@@ -52,8 +52,12 @@ pub struct NodeReport {
     /// `None` while the node is down.
     pub readings: Option<Readings>,
     pub queues: Vec<QueueUse>,
-    pub gpus: Vec<Gpu>,
+    pub gpus: Vec<ListedGpu>,
     pub gpu_conflict: Option<GpuConflict>,
+    /// Those in which gres.conf or the mom takes part.
+    pub disagreements: Vec<Disagreement>,
+    /// What is wrong in the node's own gres.conf.
+    pub gres_problems: Vec<String>,
     /// In the order of their ends.
     pub jobs: Vec<JobId>,
     /// Jobs that its mom runs but the server does not know. They close the node.
@@ -79,18 +83,6 @@ pub struct Readings {
 pub struct QueueUse {
     pub name: QueueName,
     pub cores_in_use: u64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Gpu {
-    pub number: u32,
-    pub holder: Option<GpuHolder>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct GpuHolder {
-    pub job: JobId,
-    pub user: UserName,
 }
 
 /// Two counts of the node's GPUs that differ.
@@ -152,6 +144,7 @@ impl Question for CheckNode {
         let excesses = pass.overcommitted(index).into_iter();
         let state = state(node, in_use.cores, configured.cores);
         let times = view.cluster.statistics.node(node.name(), now);
+        let disagreements = inventory.host(index).disagreements.iter();
         Ok(NodeReport {
             now,
             name: node.name().clone(),
@@ -176,8 +169,10 @@ impl Question for CheckNode {
             in_use,
             readings: readings(node),
             queues: queues(view, node, &tenants),
-            gpus: gpus(inventory.gpus(index), &tenants),
+            gpus: gpus_of(&pass, index, &tenants),
             gpu_conflict: gpu_conflict(view, node),
+            disagreements: disagreements.filter(|it| !it.is_of_counts()).cloned().collect(),
+            gres_problems: node.contact.iter().flat_map(|it| it.gres_problems.clone()).collect(),
             jobs: tenants.iter().map(|(job, _)| job.id).collect(),
             unknown_jobs: node.contact.iter().flat_map(|it| it.strays.clone()).collect(),
             reservations: reservations(&pass, index),
@@ -230,17 +225,6 @@ pub(super) fn queues(view: &View, node: &Node, tenants: &[Tenant]) -> Vec<QueueU
     };
     let place = |it: &QueueUse| view.policy.credentials.place(&Credential::Class(it.name.clone()));
     view.cluster.queues.iter().filter(reaches_node).map(usage).sorted_by_key(place).collect()
-}
-
-/// With those that a job still holds after the count was lowered.
-fn gpus(count: u64, tenants: &[Tenant]) -> Vec<Gpu> {
-    let numbers = (0..=u32::MAX).take_while(|number| u64::from(*number) < count);
-    let mut holders: BTreeMap<_, _> = numbers.map(|number| (number, None)).collect();
-    for (job, share) in tenants {
-        let holder = || Some(GpuHolder { job: job.id, user: job.credentials.user.clone() });
-        holders.extend(share.gpus.iter().map(|number| (number, holder())));
-    }
-    holders.into_iter().map(|(number, holder)| Gpu { number, holder }).collect()
 }
 
 fn gpu_conflict(view: &View, node: &Node) -> Option<GpuConflict> {

@@ -26,6 +26,7 @@ pub mod setres;
 pub mod setspri;
 pub mod shares;
 pub mod showbf;
+pub mod showgres;
 pub mod showgrid;
 pub mod showq;
 pub mod showres;
@@ -191,6 +192,7 @@ messages! {
     DiagnoseJobs(diagnose_jobs::DiagnoseJobs),
     CheckJob(checkjob::CheckJob),
     CheckNode(checknode::CheckNode),
+    ListGres(showgres::ListGres),
     ListNodes(nodes::ListNodes),
     ShowState(nodes::ShowState),
     ListReservations(showres::ListReservations),

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::checknode::{NodeState, QueueUse, Tenant, cores_in_use, queues, state};
 use super::credentials::{Lister, partition_listers};
+use super::showgres::{ListedGpu, gpus_of, tenants_by_host};
 use super::{Asked, Progress, Question, check_partition};
 use crate::model::{
     Bytes, Feature, GroupName, HostName, JobId, Load, PartitionName, Timestamp, UserName,
@@ -43,6 +44,7 @@ pub struct ListedNode {
     pub closed_because: Option<String>,
     pub cores: Stock,
     pub gpus: Stock,
+    pub devices: Vec<ListedGpu>,
     /// In bytes; `None` where nobody has told the size.
     pub memory: Option<Stock>,
     pub virtual_memory: Option<Stock>,
@@ -147,12 +149,7 @@ impl Question for ShowState {
 
 fn list(pass: &Pass) -> Vec<ListedNode> {
     let inventory = &pass.view.inventory;
-    let mut tenants: Vec<Vec<Tenant>> = inventory.hosts().map(|_| Vec::new()).collect();
-    for (job, run) in pass.view.cluster.running() {
-        for share in &run.allocation.hosts {
-            inventory.find(&share.node).iter().for_each(|host| tenants[host.0].push((job, share)));
-        }
-    }
+    let tenants = tenants_by_host(pass.view);
     inventory.hosts().map(|(index, _)| describe(pass, index, &tenants[index.0])).collect()
 }
 
@@ -183,6 +180,7 @@ fn describe(pass: &Pass, index: HostIndex, tenants: &[Tenant]) -> ListedNode {
             .or_else(overload),
         cores,
         gpus: stock(Slot::GPU, None).unwrap_or_default(),
+        devices: gpus_of(pass, index, tenants),
         memory: stock(Slot::MEMORY, None),
         virtual_memory: stock(Slot::SWAP, gauges.free_swap),
         disk: stock(Slot::DISK, gauges.free_disk),

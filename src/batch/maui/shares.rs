@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::credentials::of_reservations;
 use super::{Asked, Question};
-use crate::model::{Credential, Seconds, Timestamp};
+use crate::model::{Credential, GresName, Seconds, Timestamp};
 use crate::policy::{AdminLevel, FairshareMode, LISTED_KINDS, UsageMeasure};
 use crate::sched::Shares;
 use crate::wire::{Code, Rejection};
@@ -26,6 +26,8 @@ pub struct ShareList {
     pub measure: Option<UsageMeasure>,
     pub interval: Seconds,
     pub decay: f64,
+    /// How many processors a GPU counts as. `None` on a cluster without GPUs.
+    pub gpu_charge: Option<f64>,
     /// As many as `FSDEPTH`, the current one first.
     pub windows: Vec<WindowTotal>,
     pub credentials: Vec<Share>,
@@ -97,7 +99,9 @@ impl Question for ListShares {
             return Err(Code::BAD_VALUE.because(detail));
         }
         let (measure, interval, decay) = (policy.measure, policy.interval, policy.decay);
-        Ok(ShareList { measure, interval, decay, windows: totals, credentials })
+        let has_gpus = view.inventory.hosts().any(|(_, host)| !host.gpus.is_empty());
+        let gpu_charge = has_gpus.then(|| *policy.charges.get(&GresName::GPU).unwrap_or(&0.0));
+        Ok(ShareList { measure, interval, decay, gpu_charge, windows: totals, credentials })
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Windows {
     pub shown_unit: ShownUnit,
     /// From the most cores to the longest time.
     pub windows: Vec<Window>,
+    /// From the most GPUs to the longest time. `None` where no node has any.
+    pub gpu_windows: Option<Vec<GpuWindow>>,
     pub partitions: Vec<PartitionWindows>,
     pub groups: Vec<GroupWindows>,
     pub nodes: Vec<NodeWindows>,
@@ -59,12 +61,21 @@ pub struct Window {
     pub duration: Option<Seconds>,
 }
 
+/// GPUs on nodes that have a core to go with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuWindow {
+    pub gpus: u64,
+    /// `None` for ever.
+    pub duration: Option<Seconds>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NodeWindows {
     pub name: HostName,
     pub partition: PartitionName,
     pub openings: Vec<Opening>,
-    /// Why it has none.
+    pub gpu_windows: Vec<GpuWindow>,
+    /// Why it has no openings.
     pub closed: Option<Closed>,
 }
 
@@ -114,8 +125,10 @@ impl Question for FindWindows {
             })
         });
         let (windows, groups) = (among(&|_, _| true), groups.collect());
+        let has_gpus = nodes.keys().any(|host| view.inventory.gpus(*host) > 0);
+        let gpu_windows = has_gpus.then(|| self.gpu_windows(nodes.values()));
         let (shown_unit, nodes) = (view.policy.operation.shown_unit, nodes.into_values().collect());
-        Ok(Windows { now, shown_unit, windows, partitions, groups, nodes })
+        Ok(Windows { now, shown_unit, windows, gpu_windows, partitions, groups, nodes })
     }
 }
 
@@ -142,7 +155,7 @@ impl FindWindows {
         let has_memory = |(comparison, size): (Comparison, Bytes)| {
             memory.is_some_and(|memory| comparison.holds(memory.mb(), size.mb()))
         };
-        let mut openings = Vec::new();
+        let (mut openings, mut gpu_windows) = (Vec::new(), Vec::new());
         let closed = if !node.is_usable() {
             Some(if node.offline { Closed::Offline } else { Closed::Down })
         } else if !features.are_among(&known.features) {
@@ -152,7 +165,10 @@ impl FindWindows {
         } else if pass.rules_close(host, &self.seeker) {
             Some(Closed::Policy)
         } else {
-            openings = pass.openings_on(host, &self.seeker);
+            openings = pass.openings_on(host, &self.seeker, |it| it.cores);
+            let with_gpus = pass.openings_on(host, &self.seeker, |it| it.gpus).into_iter();
+            gpu_windows
+                .extend(with_gpus.map(|it| GpuWindow { gpus: it.gpus, duration: it.duration }));
             let blocker = || pass.blocker_on(host, &self.seeker);
             openings.is_empty().then(|| blocker().map_or(Closed::Busy, Closed::Reserved))
         };
@@ -160,8 +176,23 @@ impl FindWindows {
             name: node.name().clone(),
             partition: known.partition.clone(),
             openings,
+            gpu_windows,
             closed,
         }
+    }
+
+    fn gpu_windows<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a NodeWindows> + Clone,
+    ) -> Vec<GpuWindow> {
+        let durations = nodes.clone().flat_map(|node| &node.gpu_windows).map(|it| it.duration);
+        let durations = durations.unique().filter(|it| length(*it) >= self.duration);
+        let window = |duration| {
+            let lasts = |it: &&GpuWindow| length(it.duration) >= length(duration);
+            let best = nodes.clone().filter_map(|node| node.gpu_windows.iter().find(lasts));
+            GpuWindow { gpus: best.map(|it| it.gpus).sum(), duration }
+        };
+        durations.sorted_by_key(|it| length(*it)).map(window).collect()
     }
 
     fn windows<'a>(&self, nodes: impl Iterator<Item = &'a NodeWindows>) -> Vec<Window> {

@@ -6,6 +6,7 @@ use enumset::EnumSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::showgres::{GpuTotals, JobGpus};
 use super::{Asked, Progress, Question, Reason, check_partition};
 use crate::model::{
     GroupName, HostName, Job, JobFlag, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
@@ -38,6 +39,7 @@ pub struct JobList {
     pub shown_unit: ShownUnit,
     pub cores: Occupancy,
     pub nodes: Occupancy,
+    pub gpus: GpuTotals,
     /// In the order of their ends, with suspended jobs last.
     pub running: Vec<ListedJob>,
     /// In order of priority.
@@ -60,6 +62,7 @@ pub struct ListedJob {
     pub user: UserName,
     pub state: Progress,
     pub cores: u64,
+    pub gpus: Option<JobGpus>,
     pub walltime: Seconds,
     pub submitted: Timestamp,
     pub started: Option<Timestamp>,
@@ -105,6 +108,7 @@ impl Question for ListJobs {
             user: job.credentials.user.clone(),
             state: Progress::of(job, now),
             cores: job.request.cores(),
+            gpus: JobGpus::of(job, view),
             walltime: job.request.walltime,
             submitted: job.submitted,
             started: job.running().map(|run| run.started),
@@ -137,6 +141,7 @@ impl Question for ListJobs {
             shown_unit: view.policy.operation.shown_unit,
             cores,
             nodes,
+            gpus: GpuTotals::within(&pass, partition),
             running: running.collect(),
             eligible: eligible.collect(),
             blocked: blocked.collect(),

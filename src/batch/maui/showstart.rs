@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Question};
+use super::showgres::JobGpus;
+use super::{Asked, Question, Reason};
 use crate::model::{JobId, JobState, PartitionName, Seconds, Timestamp};
 use crate::sched::Pass;
 use crate::wire::{Code, Rejection};
@@ -17,6 +18,9 @@ pub struct Estimate {
     pub now: Timestamp,
     pub job: JobId,
     pub procs: u64,
+    pub gpus: Option<JobGpus>,
+    /// Why it does not run now.
+    pub reason: Option<Reason>,
     pub walltime: Seconds,
     pub start: Timestamp,
     /// Whether it has started or has a reservation. If not, jobs ahead of it may still go first.
@@ -47,6 +51,11 @@ impl Question for EstimateStart {
             now,
             job: job.id,
             procs: job.request.cores(),
+            gpus: JobGpus::of(job, view),
+            reason: (start > now)
+                .then(|| pass.explain(job))
+                .flatten()
+                .map(|it| Reason::new(it, &view.zone)),
             walltime: job.request.walltime,
             start,
             certain: job.running().is_some()

@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::checknode::{self, NodeState};
 use super::claim::Resources;
 use super::shares::Target;
+use super::showgres::GpuTotals;
 use super::showq::{Occupancy, occupancy};
 use super::{Asked, Instruction, Question};
-use crate::batch::statistics::{backlog, core_seconds_used, held_cores, with_sample};
+use crate::batch::statistics::{
+    backlog, core_seconds_used, gpu_seconds_used, held_cores, with_sample,
+};
 use crate::batch::{Batch, Caller};
 use crate::model::{
-    Bytes, Credential, CredentialKind, HostName, Job, JobState, Lull, QosName, Run, Seconds,
-    Subject, Tally, Timestamp, quotient,
+    Bytes, Credential, CredentialKind, GresName, HostName, Job, JobState, Lull, QosName, Run,
+    Seconds, Subject, Tally, Timestamp, quotient,
 };
 use crate::policy::AdminLevel;
 use crate::sched::{HostIndex, Pass, View};
@@ -41,6 +44,7 @@ pub struct SchedulerReport {
     pub completed: Tally,
     pub cores: Occupancy,
     pub nodes: Occupancy,
+    pub gpus: GpuTotals,
     pub core_seconds_up: u64,
     pub core_seconds_in_use: u64,
     pub quietest: Option<Lull>,
@@ -57,6 +61,8 @@ pub struct Running {
     pub core_seconds: f64,
     pub core_seconds_left: f64,
     pub cpu_seconds: f64,
+    pub gpus: u64,
+    pub gpu_seconds: f64,
 }
 
 impl Running {
@@ -64,6 +70,8 @@ impl Running {
         let cores = held_cores(run);
         self.jobs += 1;
         self.cores += if run.suspended.is_none() { cores } else { 0 };
+        self.gpus += run.allocation.gres_total(&GresName::GPU);
+        self.gpu_seconds += gpu_seconds_used(run, now);
         self.core_seconds += core_seconds_used(run, now);
         self.core_seconds_left += cores as f64 * job.deadline(run, now).since(now).0 as f64;
         self.cpu_seconds += run.usage.unwrap_or_default().cpu_time.0 as f64;
@@ -86,6 +94,7 @@ impl Question for SchedulerStatistics {
         let (period, (cores, nodes)) = (with_sample(view), occupancy(view, None));
         let times = || statistics.nodes.keys().map(|name| statistics.node(name, now));
         let waiting = jobs.filter(|job| matches!(job.state, JobState::Queued { .. }));
+        let pass = Pass::run(view, now);
         Ok(SchedulerReport {
             now,
             since: period.began,
@@ -93,11 +102,12 @@ impl Question for SchedulerStatistics {
             server_started: view.since,
             passes: view.memory.passes,
             waiting_jobs: waiting.count() as u64,
-            eligible_jobs: Pass::run(view, now).eligible.len() as u64,
+            eligible_jobs: pass.eligible.len() as u64,
             running: Running::all(view, now),
             completed: statistics.tally(&Subject::All),
             cores,
             nodes,
+            gpus: GpuTotals::within(&pass, None),
             core_seconds_up: times().map(|it| it.core_seconds_up).sum(),
             core_seconds_in_use: times().map(|it| it.core_seconds_in_use).sum(),
             quietest: period.quietest,
@@ -144,6 +154,10 @@ impl Activity {
     pub fn dedicated_core_seconds(&self) -> f64 {
         let Self { running, completed } = self;
         running.core_seconds + completed.core_seconds + completed.requeued_core_seconds
+    }
+
+    pub fn gpu_seconds(&self) -> f64 {
+        self.running.gpu_seconds + self.completed.gpu_seconds
     }
 
     /// The share of the cores' time that jobs computed. Nobody knows that of a requeued run.

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::gpu_devices::mark;
 use crate::batch::testing::Bench;
 use crate::model::{HostShare, JobId};
 use crate::wire::Operator;
@@ -134,7 +133,7 @@ fn backfill_leaves_the_type_that_a_reserved_job_waits_for() {
 fn an_offline_gpu_is_passed_over_and_the_others_stay_in_use() {
     let mut bench = Bench::new("n1 np=8 gpus=3", "");
     let first = bench.submit("-l nodes=1:gpus=1");
-    mark(&mut bench, "n1-gpu/0", Operator::Add, None).unwrap();
+    bench.mark("n1-gpu/0", Operator::Add, None).unwrap();
     assert_eq!(bench.gets("-l nodes=1:gpus=2"), "n1:1 gpu 1,2");
     bench.finish(first);
     let waiting = bench.submit("-l nodes=1:gpus=3");

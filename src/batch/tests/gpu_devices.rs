@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::batch::testing::{Bench, caller, declared, declared_with_gres};
+use crate::batch::testing::{Bench, declared, declared_with_gres};
 use crate::model::{ConfigLine, Gpu, GpuUse, NodeGres};
 use crate::syntax::{Source, gres_conf, maui_cfg, nodes};
-use crate::wire::{Attribute, GresReport, Manage, ObjectKind, Operator, Rejection, Verb};
+use crate::wire::{GresReport, Operator};
 
 /// Number, type, near cores and links of each GPU.
 fn gpus(bench: &Bench, node: &str) -> String {
@@ -29,33 +29,10 @@ fn withheld(bench: &Bench) -> String {
     withheld.iter().map(|(number, why)| format!("{number} {why}")).join("; ")
 }
 
-pub fn detected(numbers: &[u32]) -> GresReport {
+fn detected(numbers: &[u32]) -> GresReport {
     let near = Gpu { kind: Some("a100".into()), near_cores: (4..16).collect(), ..Gpu::numbered(0) };
     let gpus = numbers.iter().map(|&number| Gpu { number, ..near.clone() }).collect();
     GresReport { has: NodeGres { gpus, ..<_>::default() }, ..<_>::default() }
-}
-
-/// From the mom of n1.
-pub fn report(bench: &mut Bench, report: &GresReport) {
-    let item = format!("lanai_gres={}", serde_json::to_string(report).unwrap());
-    bench.report("n1", &["lanai=1", &item]);
-    bench.settle();
-}
-
-/// What `pbsnodes -o` (`Add`) and `-c` (`Subtract`) send.
-pub fn mark(
-    bench: &mut Bench,
-    name: &str,
-    how: Operator,
-    note: Option<&str>,
-) -> Result<(), Rejection> {
-    let note = note.map(|note| Attribute::new("note", note));
-    let attributes =
-        note.into_iter().chain([Attribute::new("state", "offline").with(how)]).collect();
-    let request = Manage { verb: Verb::Set, kind: ObjectKind::Node, name: name.into(), attributes };
-    bench.batch.manage(&caller("root"), &request, bench.now)?;
-    bench.settle();
-    Ok(())
 }
 
 fn problems(nodes: &str, maui_cfg: &str, gres: &str) -> Vec<String> {
@@ -143,7 +120,7 @@ fn a_reload_brings_a_new_gres_conf_and_changeparam_keeps_it() {
 #[test]
 fn what_a_mom_detects_is_remembered_while_it_is_down() {
     let mut bench = Bench::new("n1 np=8", "");
-    report(&mut bench, &detected(&[0, 2]));
+    bench.report_gres("n1", &detected(&[0, 2]));
     let stored = serde_json::to_string(bench.view().node(&"n1".into()).unwrap()).unwrap();
     let mut cluster = bench.view().cluster.clone();
     cluster.nodes = [serde_json::from_str(&stored).unwrap()].into_iter().collect();
@@ -157,7 +134,7 @@ fn what_a_mom_detects_is_remembered_while_it_is_down() {
 fn the_central_file_and_the_mom_complete_each_other() {
     let with = |file, seen: &GresReport| {
         let mut bench = Bench::with_gres("n1 np=8", "", file);
-        report(&mut bench, seen);
+        bench.report_gres("n1", seen);
         (gpus(&bench, "n1"), disagreements(&bench))
     };
     let seen = detected(&[0, 2]);
@@ -177,15 +154,15 @@ fn the_central_file_and_the_mom_complete_each_other() {
 #[test]
 fn a_gpu_that_vanishes_is_withheld_until_it_returns_or_is_given_up() {
     let mut bench = Bench::new("n1 np=8", "");
-    report(&mut bench, &detected(&[0, 1, 2]));
+    bench.report_gres("n1", &detected(&[0, 1, 2]));
     for _ in 0..2 {
-        report(&mut bench, &detected(&[0]));
+        bench.report_gres("n1", &detected(&[0]));
         assert_eq!(withheld(&bench).matches("down: the node no longer has it").count(), 2);
     }
-    mark(&mut bench, "n1-gpu/2", Operator::Subtract, None).unwrap();
-    report(&mut bench, &detected(&[0, 1]));
+    bench.mark("n1-gpu/2", Operator::Subtract, None).unwrap();
+    bench.report_gres("n1", &detected(&[0, 1]));
     assert_eq!((gpus(&bench, "n1"), withheld(&bench)), ("0|a100|4-7 1|a100|4-7".into(), "".into()));
-    report(&mut bench, &detected(&[0, 1022]));
+    bench.report_gres("n1", &detected(&[0, 1022]));
     assert_eq!(withheld(&bench), "", "a card was divided on purpose");
 }
 
@@ -193,21 +170,21 @@ fn a_gpu_that_vanishes_is_withheld_until_it_returns_or_is_given_up() {
 fn a_fault_and_a_stranger_s_process_withhold_a_gpu() {
     let mut bench = Bench::new("n1 np=8", "");
     let mut seen = detected(&[0, 1, 2]);
-    report(&mut bench, &seen);
+    bench.report_gres("n1", &seen);
     assert_eq!(bench.gets("-l nodes=1:gpus=1"), "n1:1 gpu 0");
     seen.faults.insert(2, "it is lost".into());
     seen.uses =
         [0, 1].map(|gpu| (gpu, GpuUse { processes: vec![70 + gpu], ..<_>::default() })).into();
-    report(&mut bench, &seen);
+    bench.report_gres("n1", &seen);
     assert_eq!(withheld(&bench), "1 busy: in use outside any job, by pid 71; 2 down: it is lost");
-    report(&mut bench, &detected(&[0, 1, 2]));
+    bench.report_gres("n1", &detected(&[0, 1, 2]));
     assert_eq!(withheld(&bench), "");
 }
 
 #[test]
 fn a_garbled_report_takes_nothing_out_of_service() {
     let mut bench = Bench::new("n1 np=8", "");
-    report(&mut bench, &detected(&[0]));
+    bench.report_gres("n1", &detected(&[0]));
     bench.report("n1", &["lanai=1", "lanai_gres={"]);
     assert_eq!(bench.gets("-l nodes=1:gpus=1"), "n1:1 gpu 0");
 }
@@ -215,8 +192,8 @@ fn a_garbled_report_takes_nothing_out_of_service() {
 #[test]
 fn an_admin_s_mark_outlasts_a_restart() {
     let mut bench = Bench::new("n1 np=8 gpus=4", "");
-    mark(&mut bench, "n1-gpu/1,3", Operator::Add, Some("fan")).unwrap();
-    mark(&mut bench, "n1-gpu/3", Operator::Subtract, None).unwrap();
+    bench.mark("n1-gpu/1,3", Operator::Add, Some("fan")).unwrap();
+    bench.mark("n1-gpu/3", Operator::Subtract, None).unwrap();
     let mut stored = bench.changes.iter().rev().filter_map(|change| match change {
         crate::batch::Change::Node(node) => Some(node),
         _ => None,
@@ -224,7 +201,7 @@ fn an_admin_s_mark_outlasts_a_restart() {
     assert_eq!(stored.next().unwrap().offline_gpus, [(1, "fan".into())].into());
     let mut bench = bench.restart(declared("n1 np=8 gpus=4", ""));
     assert_eq!(withheld(&bench), "1 offline: fan");
-    let refusal = mark(&mut bench, "n1-gpu/3-4", Operator::Add, None).unwrap_err();
+    let refusal = bench.mark("n1-gpu/3-4", Operator::Add, None).unwrap_err();
     assert_eq!(refusal.detail(), "n1 has no GPU 4; it has 0-3");
     assert_eq!(withheld(&bench), "1 offline: fan");
 }

@@ -12,6 +12,7 @@ mod dependencies;
 mod enforcement;
 mod fairshare;
 mod gpu_devices;
+mod gpu_types;
 mod gres;
 mod gres_fairness;
 mod gres_reservations;

@@ -27,6 +27,9 @@ fn render(list: &ShareList) -> String {
     put!(page, "FS Policy: {}", list.measure.map_or(format::NONE.into(), |it| it.to_string()));
     // The system as a whole can have neither a target nor flags.
     page.line("System FS Settings:  Target Usage: 0.00    Flags: 0");
+    if let Some(charge) = list.gpu_charge {
+        put!(page, "GPU Charge: each GPU counts as {charge} processors (GRESCFG[gpu] CHARGE)");
+    }
     page.blank();
 
     let used = list.windows.iter().enumerate().filter(|(_, it)| it.usage > 0.0).collect_vec();

@@ -9,8 +9,9 @@ use super::{Args, credentials};
 use crate::batch::maui::checknode::NodeState;
 use crate::batch::maui::credentials::Lister;
 use crate::batch::maui::nodes::{ListNodes, ListedNode, NodeList, Stock, by_frame};
+use crate::batch::maui::showgres::{GpuState, GpuTotals, ListedGpu};
 use crate::cli::maui::format::{NONE, bracketed, duration, node_state, percent};
-use crate::cli::maui::{Page, put};
+use crate::cli::maui::{Page, gpus, put};
 use crate::model::{Bytes, Load, PartitionName, QueueName, Seconds};
 
 /// The sizes of Maui's tables, which its headings give. Lanai's grow beyond them.
@@ -60,6 +61,13 @@ fn columns([(free, cores), sizes @ ..]: [(u64, u64); 4]) -> String {
     format!("{free:3}:{cores:<3} {sizes}")
 }
 
+/// `4  (1 free, 3 used, 0 reserved, 0 stranded)`.
+fn gpu_totals<'a>(devices: impl IntoIterator<Item = &'a ListedGpu>) -> String {
+    let totals = GpuTotals::of(devices);
+    let mut counts = gpus::by_state(&totals).map(|(count, state)| format!("{count} {state}"));
+    format!("{}  ({})", totals.total, counts.join(", "))
+}
+
 fn render_nodes(nodes: &[ListedNode], verbose: bool) -> String {
     let mut page = Page::default();
     put!(page, "diagnosing node table ({} slots)", nodes.len().max(NODE_SLOTS));
@@ -103,6 +111,12 @@ fn render_nodes(nodes: &[ListedNode], verbose: bool) -> String {
                 "WARNING:  node '{name}' has excessive load (state: '{state}'  load: {load:.3})"
             );
         }
+        for gpu in node.devices.iter().filter(|gpu| gpu.state == GpuState::Withheld) {
+            put!(page, "WARNING:  node '{name}' GPU {} is {}", gpu.number, gpus::describe(gpu));
+        }
+        if verbose && !node.devices.is_empty() {
+            put!(page, "  GPUs: {}", gpu_totals(&node.devices));
+        }
         for (total, (free, all)) in totals.iter_mut().zip(figures(node)) {
             *total = (total.0 + free, total.1 + all);
         }
@@ -112,6 +126,9 @@ fn render_nodes(nodes: &[ListedNode], verbose: bool) -> String {
     let idle = nodes.iter().filter(|node| node.state == NodeState::Idle).count();
     let (all, up) = (nodes.len(), nodes.iter().filter(|node| node.is_up()).count());
     put!(page, "Total Nodes: {all}  (Active: {}  Idle: {idle}  Down: {})", up - idle, all - up);
+    if nodes.iter().any(|node| !node.devices.is_empty()) {
+        put!(page, "Total GPUs: {}", gpu_totals(nodes.iter().flat_map(|node| &node.devices)));
+    }
     page.blank();
     page.finish()
 }

@@ -2,6 +2,7 @@
 
 mod failure;
 pub mod format;
+pub mod gpus;
 mod page;
 #[cfg(test)]
 mod tests;

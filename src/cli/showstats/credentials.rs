@@ -10,7 +10,7 @@ const SPANS: &str = "         |------ Active ------|----------------------------
 const HEADINGS: &str = "Jobs Procs ProcHours Jobs    %    PHReq    %    PHDed    %   FSTgt  AvgXF  \
                         MaxXF  AvgQH  Effic  WCAcc";
 
-pub fn render(report: &CredentialReport, zone: &Zone) -> String {
+pub fn render(report: &CredentialReport, verbose: bool, zone: &Zone) -> String {
     let mut page = Page::default();
     put!(page, "statistics initialized {}", zone.format(report.since));
     page.blank();
@@ -19,8 +19,13 @@ pub fn render(report: &CredentialReport, zone: &Zone) -> String {
         CredentialKind::Account => "acct".into(),
         kind => kind.to_string(),
     };
-    put!(page, "{kind:9} {HEADINGS}");
-    report.credentials.iter().for_each(|it| page.line(row(it, &report.total)));
+    let has_gpus = verbose && (report.total.running.gpus > 0 || report.total.gpu_seconds() > 0.0);
+    let if_gpus = |columns: String| if has_gpus { columns } else { String::new() };
+    put!(page, "{kind:9} {HEADINGS}{}", if_gpus("  GPUs GPUHours".into()));
+    for it in &report.credentials {
+        let (gpus, hours) = (it.activity.running.gpus, it.activity.gpu_seconds() / HOUR);
+        put!(page, "{}{}", row(it, &report.total), if_gpus(format!(" {gpus:5} {hours:8.2}")));
+    }
     page.finish() + "\n\n"
 }
 
@@ -59,7 +64,14 @@ mod tests {
     #[test]
     fn what_is_not_known_is_dashed() {
         let [core_seconds, cpu_seconds, core_seconds_left] = [72.0, 72.0, 21_528.0];
-        let running = Running { jobs: 1, cores: 1, core_seconds, cpu_seconds, core_seconds_left };
+        let running = Running {
+            jobs: 1,
+            cores: 1,
+            core_seconds,
+            cpu_seconds,
+            core_seconds_left,
+            ..Running::default()
+        };
         let activity = Activity { running, ..Activity::default() };
         assert_eq!(
             row(&CredentialRow { name: "gpu".into(), fairshare_target: None, activity }, &activity),

@@ -61,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     ];
     if let Some((kind, name)) = kinds.into_iter().find_map(|(kind, name)| Some((kind, name?))) {
         let report = common.ask(CredentialStatistics { kind, name, all: args.verbose })?;
-        common.show(&report, |report| credentials::render(report, &zone))
+        common.show(&report, |report| credentials::render(report, args.verbose, &zone))
     } else if args.nodes {
         let lists_nodes = !args.summary && args.flags.is_multiple_of(2);
         common.show(&common.ask(NodeStatistics)?, |classes| nodes::render(classes, lists_nodes))

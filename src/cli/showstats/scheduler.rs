@@ -24,7 +24,7 @@ pub fn render(report: &SchedulerReport, verbose: bool, zone: &Zone) -> String {
 
     // Each paragraph's lines, with whether plain `showstats` has them.
     let paragraphs = [jobs(report), core_hours(report), occupancy(report), averages(report)];
-    for paragraph in paragraphs {
+    for paragraph in paragraphs.into_iter().chain(gpus(report)) {
         page.blank();
         for (_, label, figures) in paragraph.iter().filter(|(always, ..)| *always || verbose) {
             put!(page, "{label:31}{figures}");
@@ -75,6 +75,16 @@ fn occupancy(SchedulerReport { cores, nodes, .. }: &SchedulerReport) -> Vec<Line
         (true, "Current Active/Total Procs:", count(cores.in_use, cores.up)),
         (false, "Current Active/Total Nodes:", count(nodes.in_use, nodes.up)),
     ]
+}
+
+fn gpus(&SchedulerReport { gpus, running, completed, .. }: &SchedulerReport) -> Option<Vec<Line>> {
+    let hours = Activity { running, completed }.gpu_seconds() / HOUR;
+    let lines = vec![
+        (true, "Current Active/Total GPUs:", count(gpus.used, gpus.up())),
+        (true, "Current Stranded/Total GPUs:", count(gpus.stranded, gpus.up())),
+        (true, "Dedicated GPUHours:", format!("{hours:9.2}")),
+    ];
+    (gpus.total > 0).then_some(lines)
 }
 
 fn averages(report: &SchedulerReport) -> Vec<Line> {

@@ -133,7 +133,7 @@ pub fn counted(item: &Word) -> Result<(GresName, Option<u64>), Diagnostic> {
         [name, kind, count] if !is_number(kind) && is_number(count) => Err(item
             .span
             .error(format!("a count in maui.cfg cannot have a type such as `{kind}`"))
-            .help(format!("write {name}:{count}, and give the node the property {kind}"))),
+            .help(format!("write {name}:{count}, and give Type={kind} in gres.conf"))),
         _ => Err(item.is_not("name:count").help("put commas between resources: gpu:2,matlab:4")),
     }
 }

@@ -1,6 +1,7 @@
 //! The query commands, from their arguments to their text, on a bench.
 
 mod checkjob_text;
+mod gpu_text;
 mod showq_text;
 
 use clap::FromArgMatches;
