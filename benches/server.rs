@@ -27,6 +27,7 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
     submit_to_start()?;
+    memory_of_idle_moms()?;
     large_array()?;
     memory_with_a_long_queue()
 }
@@ -87,6 +88,19 @@ fn server_megabytes() -> anyhow::Result<[u64; 2]> {
     let status = procfs::process::Process::new(pid)?.status()?;
     let (now, peak) = status.vmrss.zip(status.vmhwm).context("the server has no memory figures")?;
     Ok([now, peak].map(|kilobytes| kilobytes.div_ceil(1024)))
+}
+
+/// The largest, after they have run the jobs above.
+fn memory_of_idle_moms() -> anyhow::Result<()> {
+    let home = env::var_os("LANAI_HOME").context("no LANAI_HOME")?;
+    let mut largest = 0;
+    for mom in fs::read_dir(Path::new(&home).join("moms"))? {
+        let pid = fs::read_to_string(mom?.path().join("mom.pid"))?.trim().parse()?;
+        let resident = procfs::process::Process::new(pid)?.status()?.vmrss;
+        largest = resident.context("the mom has no memory figures")?.max(largest);
+    }
+    writeln!(io::stdout(), "idle mom: {} MB resident", largest.div_ceil(1024))?;
+    Ok(())
 }
 
 fn memory_with_a_long_queue() -> anyhow::Result<()> {

@@ -36,6 +36,8 @@ pub struct Asks {
     pub list: Vec<Ask>,
     /// Words that were understood but are not in force.
     pub ignored: Vec<String>,
+    /// The words for GPU modes.
+    pub modes: Vec<String>,
 }
 
 impl Asks {
@@ -75,7 +77,7 @@ impl Asks {
             let is_about_gpus = name.is_gpu() || follows_gpu;
             while let Some(mode) = words.next_if(|next| is_about_gpus && is_gpu_mode(next.name)) {
                 (count, scope) = (count.or(mode.count), scope.or(mode.scope));
-                self.ignored.push(format!("GPU mode {}", mode.name));
+                self.modes.push(mode.name.into());
             }
             let scope = scope.map(|scope| (scope, ScopeSource::Written)).or(default);
             self.list.push(Ask {

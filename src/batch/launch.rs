@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use super::resources::{self, Reader};
 use super::stock_moms;
-use crate::model::{Allocation, Duty, Job, JobAttribute, JobId, MomKind, Run, Vendor};
+use crate::model::{Allocation, Duty, Job, JobAttribute, JobId, MomKind, Run, Scope, Vendor};
 use crate::sched::{View, has_prefix_clash};
-use crate::wire::{Attribute, hosts, list};
+use crate::wire::{Attribute, Particulars, ShareOfHost, hosts, list};
 
 /// A stock mom refuses a job with an attribute that it does not know.
 const FOR_MOM: &[JobAttribute] = &[
@@ -24,6 +24,8 @@ const FOR_MOM: &[JobAttribute] = &[
     JobAttribute::JobRadix,
     JobAttribute::Stagein,
     JobAttribute::Stageout,
+    JobAttribute::Interactive,
+    JobAttribute::InterCmd,
 ];
 
 const GPU_SELECTORS: [&str; 2] = [Vendor::Nvidia.selector(), Vendor::Amd.selector()];
@@ -64,6 +66,15 @@ pub fn attributes_for_mom(
         job.description.resources.iter().filter(|it| resources::reader(&it.0) == Reader::Both);
     attributes
         .extend(limits.map(|(name, value)| Attribute::resource("Resource_List", name, value)));
+    attributes.extend(credentials.account.iter().map(|it| Attribute::new("Account_Name", it)));
+    let mode = job.request.options.gpu_mode.filter(|_| allocation.has_gpus());
+    attributes.extend(mode.map(|mode| Attribute::new("gpu_flags", mode as u8)));
+    if nodes().all(|node| node.mom == MomKind::Lanai) {
+        let gres = job.description.resource("gres");
+        attributes.extend(gres.map(|gres| Attribute::resource("Resource_List", "gres", gres)));
+        let json = serde_json::to_string(&particulars(view, job, allocation));
+        attributes.extend(json.map(|json| Attribute::new(Particulars::ATTRIBUTE, json)));
+    }
     attributes
 }
 
@@ -72,6 +83,16 @@ pub(super) fn with_index(id: JobId, variables: BString) -> BString {
     let Some(index) = id.index() else { return variables };
     let others = list::split(&variables).into_iter().filter(|it| !it.starts_with(b"PBS_ARRAYID="));
     list::join([format!("PBS_ARRAYID={index}").into()].into_iter().chain(others))
+}
+
+fn particulars(view: &View, job: &Job, allocation: &Allocation) -> Particulars {
+    let shares = allocation.hosts.iter().map(|it| ShareOfHost {
+        tasks: it.tasks,
+        memory: it.memory,
+        gpu_files: view.policy.gres_conf.of(&it.node).files.clone(),
+    });
+    let per_task = job.request.gres.iter().find(|it| it.name.is_gpu() && it.scope == Scope::Task);
+    Particulars { shares: shares.collect(), gpus_per_task: per_task.map(|need| need.count) }
 }
 
 /// Replaces the user's choice of GPUs by those that the job holds on every one of its hosts.

@@ -7,8 +7,8 @@ use super::options::Asked;
 use super::resources::{self, Reader, ResourceList, bad_resource};
 use super::tasks::Tasks;
 use crate::model::{
-    Credentials, Description, Duty, GresName, JobAttribute, Key, NodeAccess, Options, Queue,
-    Request, Seconds, SpareGpus,
+    Credentials, Description, Duty, GpuMode, GresName, JobAttribute, Key, NodeAccess, Options,
+    Queue, Request, Seconds, SpareGpus,
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
@@ -48,6 +48,9 @@ pub fn resolve(
         if !default.list.is_empty() && resources.get(&name).is_none() {
             resources.set(&name, value);
         }
+        if default.mention(&GresName::GPU) {
+            asks.modes.append(&mut default.modes);
+        }
         asks.list.extend(default.list);
     }
     asks.drop_ignored(view);
@@ -75,6 +78,12 @@ pub fn resolve(
     }
     let parts = asked.shape(tasks.parts(&resources, matching)?, &resources, &view.inventory);
     let mut ignored = [tasks.ignored.clone(), asks.ignored.clone(), asked.ignored].concat();
+    // A job has one mode: the first that it names.
+    let modes = tasks.modes.iter().chain(&asks.modes);
+    let mode = modes.clone().find_map(|word| GpuMode::named(word));
+    let others = modes.filter(|word| mode.is_none() || GpuMode::named(word) != mode);
+    ignored.extend(others.map(|word| format!("GPU mode {word}")));
+    asked.options.gpu_mode = mode;
     let request = Request {
         parts: super::credentials::with_class_features(
             parts,

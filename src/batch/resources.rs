@@ -28,7 +28,7 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (Kind::Duration, Reader::Both, "walltime cput pcput"),
     (Kind::Size, Reader::Both, "mem pmem vmem pvmem file"),
     (Kind::Count, Reader::Both, "ncpus procs"),
-    (Kind::Text, Reader::Both, "nodes nice"),
+    (Kind::Text, Reader::Both, "nodes nice prologue epilogue"),
     (Kind::Count, Reader::Server, "nodect procct tpn"),
     (
         Kind::Text,
@@ -39,9 +39,9 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (
         Kind::Text,
         Reader::Nobody,
-        "cpuclock deadline epilogue gattr geometry gmetric \
+        "cpuclock deadline gattr geometry gmetric \
          image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
-         other place prologue reqattr \
+         other place reqattr \
          retrycc retrycount rmtype sid signal size spriority stagein taskdistpolicy template \
          termtime tid trig trl var wcrequeue",
     ),

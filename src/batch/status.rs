@@ -162,6 +162,7 @@ pub fn job(
     list.maybe("Execution_Time", job.description.start_after.map(|start| start.0));
     list.described(job, &[Is::GroupList]);
     list.add("Hold_Types", holds::letters(&job.holds));
+    list.maybe("interactive", job.description.get(Is::Interactive).map(|_| "True"));
     list.described(job, &[Is::JoinPath, Is::KeepFiles, Is::MailPoints, Is::MailUsers]);
     list.add("mtime", job.modified.0);
     list.described(job, &[Is::OutputPath, Is::Priority]);
@@ -202,9 +203,10 @@ pub fn job(
     list.maybe("total_runtime", runtime.map(|seconds| format!("{seconds}.000000")));
     list.described(job, &[Is::ProxyUser]);
     list.add("submit_host", &job.submit_host);
-    list.described(job, &[Is::NodeExclusive, Is::InitWorkDir, Is::Arguments]);
+    list.described(job, &[Is::NodeExclusive, Is::InitWorkDir, Is::Arguments, Is::InterCmd]);
     list.described(job, &[Is::UserKillDelay, Is::TaskRequest]);
-    list.maybe("gpu_flags", run.filter(|run| run.allocation.has_gpus()).map(|_| 1));
+    let mode = job.request.options.gpu_mode.map_or(1, |mode| mode as u8);
+    list.maybe("gpu_flags", run.filter(|run| run.allocation.has_gpus()).map(|_| mode));
     list.add("request_version", 1);
     list.described(job, &[Is::Extensions]);
     list.into_object(ObjectKind::Job, view.cluster.full_id(job.id))

@@ -19,8 +19,7 @@ const MAX_TEXT: usize = 64 << 10;
 const LAST_TIME: i64 = 253_402_300_800;
 
 /// What changes the meaning of a job too much to be ignored, with the option that sends it.
-const UNSUPPORTED: &[(&str, &str)] =
-    &[("interactive", "interactive jobs (-I)"), ("job_id", "chosen job ids (-J)")];
+const UNSUPPORTED: &[(&str, &str)] = &[("job_id", "chosen job ids (-J)")];
 
 /// Stock clients send these, and the server knows better or has no use for them.
 const DROPPED: [&str; 5] =
@@ -52,6 +51,12 @@ impl Submitted {
                 }
                 _ => submitted.add(attribute, checked_text(attribute)?, user)?,
             }
+        }
+        if submitted.description.get(JobAttribute::Interactive).is_some() {
+            if Attribute::find(attributes, "job_array_request").is_some() {
+                return Err(Code::BAD_VALUE.because("interactive job can not be job array"));
+            }
+            submitted.description.set(JobAttribute::Rerunable, "False");
         }
         if submitted.variables.iter().any(|item| item.contains(&0)) {
             return Err(Code::BAD_VALUE.because("a variable cannot hold a zero byte"));
@@ -91,6 +96,11 @@ impl Submitted {
             ("jobtype", ..) => self.description.ignored.push(format!("-T {text}").into()),
             (_, _, Ok(JobAttribute::UserKillDelay)) if text.parse::<u32>().is_err() => {
                 return Err(bad_value(name, text, "expected a number of seconds"));
+            }
+            (_, _, Ok(JobAttribute::Interactive))
+                if !matches!(text.parse(), Ok(1024..=u16::MAX)) =>
+            {
+                return Err(bad_value(name, text, "expected the port at which qsub -I waits"));
             }
             (_, _, Ok(JobAttribute::JoinPath)) if !matches!(text, "oe" | "eo" | "n") => {
                 return Err(bad_value(name, text, "expected oe, eo or n"));

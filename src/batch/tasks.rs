@@ -16,6 +16,8 @@ pub struct Tasks {
     pub exclusive: bool,
     /// Words that were understood but are not in force.
     pub ignored: Vec<String>,
+    /// The words for GPU modes.
+    pub modes: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -172,7 +174,7 @@ impl Tasks {
                     group.counted = host(word)
                 }
                 _ if group.gpus.is_some() && is_gpu_mode(word) => {
-                    self.ignored.push(format!("GPU mode {word}"));
+                    self.modes.push(word.into());
                 }
                 _ if is_gpu && !is_feature(word) => {
                     group.gpus.get_or_insert(1);

@@ -15,6 +15,8 @@ mod mjobctl;
 mod mom;
 mod momctl;
 pub mod output;
+mod pbs_tmrsh;
+mod pbsdsh;
 mod pbsnodes;
 mod qalter;
 mod qdel;
@@ -54,6 +56,7 @@ mod showstate;
 mod showstats;
 mod status;
 mod switches;
+mod task;
 mod tracejob;
 mod trqauthd;
 
@@ -80,6 +83,8 @@ enum Command {
     Mom(mom::Args),
     #[command(hide = true)]
     Shepherd(shepherd::Args),
+    #[command(hide = true)]
+    Task(task::Args),
     #[command(flatten)]
     Stock(StockCommand),
 }
@@ -117,6 +122,9 @@ enum StockCommand {
     Qnodes(pbsnodes::Args),
     Qmgr(qmgr::Args),
     Pbsnodes(pbsnodes::Args),
+    Pbsdsh(pbsdsh::Args),
+    #[command(name = "pbs_tmrsh")]
+    PbsTmrsh(pbs_tmrsh::Args),
     Showq(showq::Args),
     Checkjob(checkjob::Args),
     Checknode(checknode::Args),
@@ -206,6 +214,7 @@ impl Command {
             Self::Link(args) => link::run(args),
             Self::Mom(args) | Self::Stock(Stock::PbsMom(args)) => mom::run(args),
             Self::Shepherd(args) => shepherd::run(args),
+            Self::Task(args) => task::run(args),
             Self::Stock(Stock::Qsub(args)) => qsub::run(args),
             Self::Stock(Stock::Qstat(args)) => qstat::run(args),
             Self::Stock(Stock::Qdel(args)) => qdel::run(args),
@@ -229,6 +238,8 @@ impl Command {
             Self::Stock(Stock::Qterm(args)) => Ok(args.run()),
             Self::Stock(Stock::Qmgr(args)) => qmgr::run(args),
             Self::Stock(Stock::Pbsnodes(args) | Stock::Qnodes(args)) => pbsnodes::run(args),
+            Self::Stock(Stock::Pbsdsh(args)) => pbsdsh::run(args),
+            Self::Stock(Stock::PbsTmrsh(args)) => pbs_tmrsh::run(args),
             Self::Stock(Stock::Showq(args)) => showq::run(args),
             Self::Stock(Stock::Checkjob(args)) => checkjob::run(args),
             Self::Stock(Stock::Checknode(args)) => checknode::run(args),

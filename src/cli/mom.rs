@@ -2,8 +2,9 @@
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::{env, fs};
 
@@ -11,16 +12,20 @@ use anyhow::{Context, ensure};
 use tracing::Level;
 
 use super::output;
-use crate::model::{Bytes, HostName, MomPorts};
-use crate::mom::{self, Machine, Place, Settings};
+use crate::model::{Bytes, HostName, MomPorts, Seconds};
+use crate::mom::{self, Ending, Machine, Place, Settings};
 use crate::net::{self, Endpoint, SERVER_PORT};
 use crate::site::{Home, torque_home};
-use crate::syntax::{Diagnostic, Source, mom_config};
+use crate::syntax::mom_config::{self, MomConfig};
+use crate::syntax::{Diagnostic, Source};
+use crate::sys::process;
+
+const SANDBOX_POLL_TIME: Seconds = Seconds(2);
 
 /// Run jobs on this node, in the place of pbs_mom
 #[derive(clap::Args)]
 pub struct Args {
-    /// The node's name in the server's nodes file [default: the host name]
+    /// The node's name in the server's nodes file [default: $mom_host, else the host name]
     #[arg(short = 'A', long, value_name = "NAME")]
     node: Option<String>,
     /// The server [default: $pbsserver in mom_priv/config, else the one that qsub would use]
@@ -50,37 +55,68 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     output::start_log(if args.sandbox { Level::WARN } else { Level::INFO });
-    let node = args.node.as_deref().map_or_else(net::hostname, HostName::from);
-    ensure!(mom::is_file_name(node.as_str()), "{:?} is not a host name", node.as_str());
     let home = Home::find();
+    let config = read_config(if args.sandbox { home.path().into() } else { torque_home() }, &args)?;
+    let node = args.node.as_deref().map(HostName::from).or(config.name.clone());
+    let node = node.unwrap_or_else(net::hostname);
+    ensure!(mom::is_file_name(node.as_str()), "{:?} is not a host name", node.as_str());
+    let socket = home.mom_socket(&node);
     let settings = match args.cores.zip(args.memory) {
         Some((cores, memory)) => Settings {
             node,
+            socket,
+            config: config.node,
             server: Endpoint::Unix(home.server_socket()),
             ports: MomPorts::default(),
             machine: Machine::Sandbox { cores, memory: Bytes(memory) },
             place: Place::Sandbox {
                 home: home.path().into(),
                 path: env::var_os("PATH").unwrap_or(mom::DEFAULT_PATH.into()),
+                settings: config.jobs,
             },
             gres_conf: Vec::new(),
         },
-        None => real_node(args, node)?,
+        None => real_node(args, node, socket, config)?,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(mom::run(&home, settings));
     runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    match result? {
+        Ending::Stop => Ok(ExitCode::SUCCESS),
+        Ending::Restart => {
+            let mut words = env::args_os();
+            let mut fresh = Command::new(words.next().unwrap_or_default());
+            process::restore_file_limit(fresh.args(words));
+            Err(fresh.exec()).context("cannot start again")
+        }
+    }
 }
 
-fn real_node(args: Args, node: HostName) -> anyhow::Result<Settings> {
-    let config = read(&torque_home().join("mom_priv/config"), mom_config::parse)?;
+/// Reads `mom_priv/config` in `folder`.
+fn read_config(folder: PathBuf, args: &Args) -> anyhow::Result<MomConfig> {
+    let folder = std::path::absolute(folder.join("mom_priv"))?;
+    let mut defaults = MomConfig::default();
+    defaults.jobs.hook_folder = folder.clone().into();
+    if args.sandbox {
+        defaults.jobs.poll_time = SANDBOX_POLL_TIME;
+    }
+    read(&folder.join("config"), |source, problems| defaults.amended(source, problems))
+}
+
+fn real_node(
+    args: Args,
+    node: HostName,
+    socket: PathBuf,
+    config: MomConfig,
+) -> anyhow::Result<Settings> {
     let environment = read(&torque_home().join("pbs_environment"), mom_config::parse_environment)?;
     let configured =
         config.server.map(|(host, port)| Endpoint::Tcp(host, port.unwrap_or(SERVER_PORT)));
     let server = args.server.or(configured).map_or_else(Home::server, Ok);
     Ok(Settings {
         node,
+        socket,
+        config: config.node,
         server: server.context("give --server HOST, or $pbsserver in mom_priv/config")?,
         ports: MomPorts { service: args.service_port, manager: args.manager_port },
         machine: Machine::Real { listen: args.listen },
@@ -93,7 +129,10 @@ fn real_node(args: Args, node: HostName) -> anyhow::Result<Settings> {
 }
 
 /// Reads a file that may be missing, and logs its problems.
-fn read<T>(path: &Path, parse: fn(&Arc<Source>, &mut Vec<Diagnostic>) -> T) -> anyhow::Result<T> {
+fn read<T>(
+    path: &Path,
+    parse: impl FnOnce(&Arc<Source>, &mut Vec<Diagnostic>) -> T,
+) -> anyhow::Result<T> {
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         result => result.with_context(|| format!("cannot read {}", path.display()))?,

@@ -12,6 +12,7 @@ use super::{Server, lock};
 use crate::batch::{
     Attempt, Delivery, Errand, Force, Order, Pause, Setup, attributes_for_mom, input_to_copy,
 };
+use crate::model::JobAttribute::Interactive;
 use crate::model::{Job, MomKind, Node};
 use crate::net::{CallError, Connection, Endpoint};
 use crate::wire::{
@@ -124,7 +125,8 @@ impl Server {
             attributes: attributes_for_mom(&view, &self.address, job, run, &payload.variables),
         };
         // A job without a script would be taken for an interactive one.
-        let script = if payload.script.is_empty() { b"\n" } else { payload.script.as_slice() };
+        let is_blank = payload.script.is_empty() && job.description.get(Interactive).is_none();
+        let script = if is_blank { b"\n" } else { payload.script.as_slice() };
         let ready = node.needs_tending().then(|| Body::Job(JobAction::ReadyToCommit, id.clone()));
         let hand_over = async {
             let mut mom = self.call_mom(node).await?;

@@ -79,6 +79,27 @@ impl Vendor {
     }
 }
 
+/// Who may compute on a card. The numbers are those of Torque's `gpu_flags`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum GpuMode {
+    Shared = 0,
+    Prohibited = 2,
+    ExclusiveProcess = 3,
+}
+
+impl GpuMode {
+    /// Those that a job may ask for. The driver no longer has a mode for one thread.
+    pub fn named(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "default" | "shared" => Some(Self::Shared),
+            "exclusive" | "exclusive_process" | "exclusive_thread" => Some(Self::ExclusiveProcess),
+            _ => None,
+        }
+    }
+}
+
 /// The generic resources that a mom says its node has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -147,6 +147,10 @@ pub enum JobAttribute {
     /// `-L`.
     #[strum(serialize = "L_Request")]
     TaskRequest,
+    /// The port at which `qsub -I` waits.
+    Interactive,
+    /// The command of `qsub -I -x`.
+    InterCmd,
     /// `-W x=`, the options meant for the scheduler.
     #[strum(serialize = "x")]
     Extensions,
@@ -331,6 +335,18 @@ pub struct Usage {
     pub virtual_memory: Bytes,
 }
 
+impl Usage {
+    /// The sum with what the same job has used on another host.
+    pub fn with_other_host(self, other: Self) -> Self {
+        Self {
+            cpu_time: Seconds(self.cpu_time.0.saturating_add(other.cpu_time.0)),
+            walltime: self.walltime,
+            memory: Bytes(self.memory.0.saturating_add(other.memory.0)),
+            virtual_memory: Bytes(self.virtual_memory.0.saturating_add(other.virtual_memory.0)),
+        }
+    }
+}
+
 /// The script's exit code, 256 plus a signal, or a negative verdict of the mom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExitStatus(pub i64);
@@ -342,7 +358,11 @@ impl ExitStatus {
     pub const LOST: Self = Self(-4);
     pub const CANNOT_RUN_COMMAND: Self = Self(-8);
     pub const NO_OUTPUT_FILES: Self = Self(-9);
+    pub const OVER_MEMORY: Self = Self(-10);
     pub const OVER_WALLTIME: Self = Self(-11);
+    pub const OVER_CPU_TIME: Self = Self(-12);
+    pub const RETRY_CGROUP: Self = Self(-13);
+    pub const RETRY_PROLOGUE: Self = Self(-14);
     pub const DELETED: Self = Self::signalled(15);
 
     pub const fn signalled(signal: i32) -> Self {
@@ -360,9 +380,9 @@ impl ExitStatus {
         })
     }
 
-    /// The script never ran, and another try may work: -13 is a failed cgroup, -14 the prologue.
+    /// The script never ran, and another try may work.
     pub fn asks_for_retry(self) -> bool {
-        matches!(self, Self::RETRY | Self(-13 | -14))
+        matches!(self, Self::RETRY | Self::RETRY_CGROUP | Self::RETRY_PROLOGUE)
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
 pub struct Options {
     /// All the GPUs that it asks for are to be of this type.
     pub gpu_type: Option<super::GpuType>,
+    pub gpu_mode: Option<super::GpuMode>,
     pub flags: EnumSet<JobFlag>,
     pub qos: Option<QosName>,
     /// The one reservation that [`JobFlag::AdvRes`] confines the job to.

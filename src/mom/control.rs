@@ -12,12 +12,24 @@ pub enum Control {
     Resume,
     /// The job's folder has a new walltime.
     Amend,
+    /// The job's folder has orders for tasks.
+    StartTasks,
+    /// A process of the job calls for TM.
+    StartAgent,
+    /// End the job as at its walltime, for the reason in its folder if there is one.
+    Condemn,
+    /// Kill the job's processes, and wait for no other host.
+    Finish,
 }
 
 /// No signal has this bit.
 const PAUSE: u8 = 0x80;
-/// Nor has any this number.
+/// Nor has any one of these numbers.
 const AMEND: u8 = 0x7f;
+const START_TASKS: u8 = 0x7e;
+const CONDEMN: u8 = 0x7d;
+const FINISH: u8 = 0x7c;
+const START_AGENT: u8 = 0x7b;
 
 impl Control {
     pub const KILL: Self = Self::Signal(libc::SIGKILL as u8);
@@ -38,6 +50,10 @@ impl Control {
             Self::Suspend(number) => PAUSE | number,
             Self::Resume => u8::MAX,
             Self::Amend => AMEND,
+            Self::StartTasks => START_TASKS,
+            Self::StartAgent => START_AGENT,
+            Self::Condemn => CONDEMN,
+            Self::Finish => FINISH,
         }
     }
 
@@ -45,6 +61,10 @@ impl Control {
         match byte {
             u8::MAX => Self::Resume,
             AMEND => Self::Amend,
+            START_TASKS => Self::StartTasks,
+            START_AGENT => Self::StartAgent,
+            CONDEMN => Self::Condemn,
+            FINISH => Self::Finish,
             PAUSE.. => Self::Suspend(byte & !PAUSE),
             number => Self::Signal(number),
         }

@@ -5,9 +5,11 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::stat::Mode;
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
 use tokio::process::Child;
@@ -30,11 +32,19 @@ use crate::wire::{Attribute, Body, Code, Request};
 const START_TIME: Duration = Duration::from_secs(5);
 
 /// What the mom knows of a job.
+#[derive(Clone)]
 pub struct Entry {
+    /// Missing if the spool has lost it.
+    pub launch: Option<Arc<Launch>>,
     pub stage: Stage,
     pub start: Option<Start>,
     /// The most that was seen of each.
     pub usage: Usage,
+    pub end: Option<End>,
+    /// When the job's first host was last heard, if this is another.
+    pub last_asked: Option<Instant>,
+    /// Whether nobody is going to ask for its end here.
+    pub is_released: bool,
     signals: UnboundedSender<u8>,
 }
 
@@ -53,6 +63,23 @@ impl Entry {
 
     pub fn has_ended(&self) -> bool {
         self.stage == Stage::Ended
+    }
+
+    /// Whether another host is the job's first.
+    pub fn is_sister(&self) -> bool {
+        self.launch.as_ref().is_some_and(|launch| launch.job.rank > 0)
+    }
+
+    pub fn finish(&mut self) {
+        self.signal(Control::Finish);
+        self.is_released = true;
+    }
+
+    /// Ends and forgets the job, unless this is its first host.
+    pub fn release(&mut self) {
+        if self.is_sister() {
+            self.finish();
+        }
     }
 
     pub fn observe(&mut self, seen: Usage) {
@@ -82,13 +109,18 @@ impl Entry {
 
 /// Takes a job. It is known from this call on, so whatever fails now is told by an obituary.
 pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
-    let mut job = Job::register(mom, launch.id.clone());
+    let launch = Arc::new(launch);
+    let mut job = Job::register(mom, launch.id.clone(), Some(launch.clone()));
+    mom.change(&job.name, |entry| entry.last_asked = Some(Instant::now()));
     tokio::spawn(async move {
         tracing::info!("job {} starts as {:?}", job.name, launch.job.user.as_str());
         let folder = job.folder.clone();
-        let created = spawn_blocking(move || folder.create(&launch, &script)).await;
-        let created = created.unwrap_or_else(|error| Err(error.into()));
-        let end = match created.and_then(|()| Shepherd::spawn(&job.folder, Duty::Run)) {
+        let start = async {
+            job.mom.check_before_job(&job.name).await?;
+            spawn_blocking(move || folder.create(&launch, &script)).await??;
+            anyhow::Ok(Shepherd::spawn(&job.folder, Duty::Run)?)
+        };
+        let end = match start.await {
             Ok(shepherd) => job.follow(Some(shepherd)).await,
             Err(error) => {
                 let node = &job.mom.settings.node;
@@ -101,7 +133,8 @@ pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
 
 /// Takes up a job that an earlier mom left in the spool.
 pub fn resume(mom: &Arc<Mom>, name: JobName) {
-    let mut job = Job::register(mom, name);
+    let launch = mom.spool.job(&name).read().ok().map(Arc::new);
+    let mut job = Job::register(mom, name, launch);
     tokio::spawn(async move {
         tracing::info!("job {} is taken up again", job.name);
         let end = job.follow(Shepherd::find(&job.folder).ok()).await;
@@ -139,8 +172,8 @@ impl Shepherd {
 
     /// It closes its stdout once the script runs.
     async fn started(&mut self) {
-        if let Some(mut stdout) = self.child.as_mut().and_then(|child| child.stdout.take()) {
-            let _ = timeout(START_TIME, stdout.read_u8()).await;
+        if let Some(stdout) = self.child.as_mut().and_then(|child| child.stdout.as_mut()) {
+            let _ = stdout.read_u8().await;
         }
     }
 
@@ -168,29 +201,46 @@ struct Job {
 }
 
 impl Job {
-    fn register(mom: &Arc<Mom>, name: JobName) -> Self {
+    fn register(mom: &Arc<Mom>, name: JobName, launch: Option<Arc<Launch>>) -> Self {
         let (signals, receiver) = unbounded_channel();
-        let entry =
-            Entry { stage: Stage::Committing, start: None, usage: Usage::default(), signals };
+        let entry = Entry {
+            launch,
+            stage: Stage::Committing,
+            start: None,
+            usage: Usage::default(),
+            end: None,
+            last_asked: None,
+            is_released: false,
+            signals,
+        };
         mom.jobs.send_modify(|jobs| drop(jobs.insert(name.clone(), entry)));
         Self { mom: mom.clone(), folder: mom.spool.job(&name), name, signals: receiver }
     }
 
     fn enter(&self, stage: Stage, seen: Usage) {
-        self.mom.jobs.send_modify(|jobs| {
-            if let Some(entry) = jobs.get_mut(&self.name) {
-                entry.stage = stage;
-                entry.start = entry.start.take().or_else(|| self.folder.read().ok());
-                entry.observe(seen);
-            }
+        self.mom.change(&self.name, |entry| {
+            entry.stage = stage;
+            entry.start = entry.start.take().or_else(|| self.folder.read().ok());
+            entry.observe(seen);
         });
     }
 
     async fn follow(&mut self, shepherd: Option<Shepherd>) -> End {
         if let Some(mut shepherd) = shepherd {
-            shepherd.started().await;
+            if timeout(START_TIME, shepherd.started()).await.is_err() {
+                self.enter(Stage::Running, Usage::default());
+                shepherd.started().await;
+            }
             self.enter(Stage::Running, Usage::default());
+            for gap in self.folder.read::<Start>().iter().flat_map(|start| &start.gaps) {
+                tracing::warn!("job {} is not confined to its {gap}", self.name);
+            }
+            let is_adopted = shepherd.child.is_none();
             shepherd.relay_until_gone(&mut self.signals).await;
+            // After SIGHUP it is still a child of this process.
+            if let Some(start) = self.folder.read::<Start>().ok().filter(|_| is_adopted) {
+                spawn_blocking(move || waitpid(Pid::from_raw(start.shepherd), None));
+            }
         }
         if let Ok(end) = self.folder.read() {
             return end;
@@ -210,16 +260,24 @@ impl Job {
 
     async fn conclude(mut self, end: End) {
         self.signals.close();
+        self.mom.check_after_job(&self.name, &end).await;
         self.enter(Stage::Ended, end.usage);
         let reason = Some(end.reasons.join("; ")).filter(|reason| !reason.is_empty());
         let detail = reason.as_ref().map(|reason| format!(": {reason:?}")).unwrap_or_default();
         tracing::info!("job {} ended with status {}{detail}", self.name, end.status.0);
-        let known = self.mom.jobs.borrow().get(&self.name).map(|it| (it.attributes(), it.usage));
-        let (mut attributes, usage) = known.unwrap_or_default();
-        attributes.extend(reason.map(|reason| Attribute::new("sched_hint", reason)));
-        let obituary =
-            Body::Obituary { job: self.name.to_string(), exit_status: end.status.0, attributes };
-        self.hand_over(&Request::new("pbs_mom", obituary), End { usage, ..end }).await;
+        let Some(entry) = self.mom.jobs.borrow().get(&self.name).cloned() else { return };
+        let end = End { usage: entry.usage, ..end };
+        if entry.is_sister() {
+            self.mom.change(&self.name, |entry| entry.end = Some(end));
+            let mut jobs = self.mom.jobs.subscribe();
+            drop(jobs.wait_for(|it| it.get(&self.name).is_none_or(|it| it.is_released)).await);
+        } else {
+            let mut attributes = entry.attributes();
+            attributes.extend(reason.map(|reason| Attribute::new("sched_hint", reason)));
+            let (job, exit_status) = (self.name.to_string(), end.status.0);
+            let obituary = Body::Obituary { job, exit_status, attributes };
+            self.hand_over(&Request::new("pbs_mom", obituary), end).await;
+        }
         match fs::remove_dir_all(&self.folder.0) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 tracing::warn!("cannot remove {}: {error}", self.folder.0.display());

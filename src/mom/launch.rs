@@ -2,13 +2,24 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
+use itertools::Itertools;
+use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
+use super::cgroup::Hierarchy;
+use super::errand::Seat;
 use super::spool::JobName;
-use crate::model::{GroupName, HostName, Numbers, Seconds, UserName};
+use super::{Mom, Settings};
+use crate::model::{
+    Bytes, GpuMode, GroupName, HostName, MomPorts, Numbers, Seconds, UserName, Vendor,
+};
+use crate::net::Endpoint;
+use crate::site::Home;
 use crate::syntax::mom_config::JobSettings;
-use crate::wire::{Attribute, Code, Rejection, hosts, list};
+use crate::syntax::quantity;
+use crate::wire::{Attribute, Code, Particulars, Rejection, ShareOfHost, hosts, list};
 
 pub const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
@@ -18,20 +29,39 @@ pub struct Launch {
     pub job: JobSpec,
     pub node: HostName,
     pub manager_port: u16,
+    #[serde(default)]
+    pub socket: PathBuf,
     pub place: Place,
     /// `PBS_JOBCOOKIE`, which also marks the job's processes.
     pub cookie: String,
     /// All GPUs of the node, as the mom last saw them. None in a sandbox.
     #[serde(default)]
     pub cards: Vec<super::gpus::Card>,
+    #[serde(default)]
+    pub hierarchies: Vec<Hierarchy>,
 }
 
 /// Where jobs run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
-    Node { environment: Vec<(String, String)>, settings: JobSettings },
-    Sandbox { home: OsString, path: OsString },
+    Node {
+        environment: Vec<(String, String)>,
+        settings: JobSettings,
+    },
+    Sandbox {
+        home: OsString,
+        path: OsString,
+        #[serde(default)]
+        settings: JobSettings,
+    },
+}
+
+impl Place {
+    pub fn settings(&self) -> &JobSettings {
+        let (Self::Node { settings, .. } | Self::Sandbox { settings, .. }) = self;
+        settings
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,11 +70,8 @@ pub struct JobSpec {
     pub queue: String,
     pub user: UserName,
     pub group: Option<GroupName>,
-    /// This node is the first.
     pub cores: Vec<(HostName, Numbers)>,
     pub gpus: Vec<(HostName, Numbers)>,
-    /// `Resource_List.nodes`.
-    pub nodes: Option<String>,
     pub walltime: Option<Seconds>,
     pub variables: Vec<(OsString, OsString)>,
     /// `Shell_Path_List`.
@@ -58,6 +85,36 @@ pub struct JobSpec {
     pub kept: Vec<Stream>,
     /// What the job asks for that this mom cannot do.
     pub unsupported: Option<String>,
+    /// This node's place in `cores`. The first runs the script.
+    #[serde(default)]
+    pub rank: usize,
+    /// Where the moms of `cores` listen.
+    #[serde(default)]
+    pub ports: Vec<u16>,
+    /// `Resource_List`.
+    #[serde(default)]
+    pub resources: Vec<(String, String)>,
+    #[serde(default)]
+    pub account: String,
+    /// When the server started this run, by its clock.
+    #[serde(default)]
+    pub started: i64,
+    /// It goes on when it loses a host other than its first.
+    #[serde(default)]
+    pub is_fault_tolerant: bool,
+    /// That of `qsub -T`.
+    pub kind: Option<String>,
+    pub interactive: Option<Interactive>,
+    pub particulars: Option<Particulars>,
+    pub gpu_mode: Option<GpuMode>,
+}
+
+/// Where `qsub -I` waits, and the command of its `-x`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interactive {
+    pub host: HostName,
+    pub port: u16,
+    pub command: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -87,8 +144,40 @@ impl Stream {
 }
 
 impl Launch {
+    pub(super) fn new(mom: &Mom, id: JobName, job: JobSpec, cookie: String) -> Self {
+        let Settings { node, socket, place, ports, .. } = &mom.settings;
+        let (node, socket, place) = (node.clone(), socket.clone(), place.clone());
+        let mut cards = mom.gpus.cards();
+        if cards.is_empty() && !mom.settings.is_sandbox() {
+            cards = super::gpus::unexamined(job.share().map(|share| &share.gpu_files));
+        }
+        Self {
+            id,
+            job,
+            node,
+            manager_port: ports.manager,
+            socket,
+            place,
+            cookie,
+            cards,
+            hierarchies: mom.powers.hierarchies.clone(),
+        }
+    }
+
+    /// The mom of the job's host with this rank.
+    pub fn mom_of(&self, rank: usize) -> Endpoint {
+        let (host, port) = (self.job.host(rank), self.job.ports.get(rank).copied());
+        match &self.place {
+            Place::Node { .. } => Endpoint::Tcp(host, port.unwrap_or(MomPorts::default().manager)),
+            Place::Sandbox { home, .. } => Endpoint::Unix(Home::at(home.into()).mom_socket(&host)),
+        }
+    }
+
     pub fn has_login_shell(&self) -> bool {
-        matches!(&self.place, Place::Node { settings, .. } if !settings.skip_login)
+        let JobSettings { skip_login, skip_interactive_login, .. } = self.place.settings();
+        let skips =
+            if self.job.interactive.is_some() { skip_interactive_login } else { skip_login };
+        !skips && !self.is_sandbox()
     }
 
     pub fn is_sandbox(&self) -> bool {
@@ -114,16 +203,51 @@ impl JobSpec {
             find(name).is_some_and(|it| it.value != "0" && !it.value.eq_ignore_ascii_case(b"false"))
                 || (*name == "PBS_O_ROOTDIR" && variables.iter().any(|(it, _)| it == *name))
         };
-        let unsupported = ["interactive", "stagein", "stageout", "PBS_O_ROOTDIR"];
+        let unsupported = ["forward_x11", "stagein", "stageout", "PBS_O_ROOTDIR"];
+        let cores =
+            parsed(find("exec_host"), hosts::parse_exec_host)?.ok_or(missing("exec_host"))?;
+        let [entries, ports] = ["exec_host", "exec_port"].map(|it| text(it).unwrap_or_default());
+        let entries = entries.split('+').filter_map(|entry| Some(entry.rsplit_once('/')?.0));
+        let ports = entries.zip(ports.split('+')).unique_by(|(host, _)| *host);
+        let resources = attributes.iter().filter(|it| it.name == "Resource_List");
+        let resources = resources.filter_map(|it| Some((it.resource.clone()?, it.text().into())));
+        // The server vouches for this host, and the user for any other that the job names.
+        let owner = text("Job_Owner").unwrap_or_default();
+        let port = find("interactive").filter(|_| asks_for(&"interactive"));
+        let interactive = parsed(port, |port| port.parse().ok())?.map(|port| Interactive {
+            host: owner.rsplit('@').next().unwrap_or_default().into(),
+            port,
+            command: text("inter_cmd"),
+        });
         Ok(Self {
+            cores,
+            rank: 0,
+            ports: ports.map_while(|(_, port)| port.parse().ok()).collect(),
+            resources: resources.collect(),
+            account: text("Account_Name").unwrap_or_default(),
+            started: parsed(find("start_time"), |time| time.parse().ok())?.unwrap_or(0),
+            is_fault_tolerant: asks_for(&"fault_tolerant"),
+            kind: text("jobtype"),
+            interactive,
+            // A stock server also sends 1, for one thread, when the job has named no mode.
+            gpu_mode: match parsed(find("gpu_flags"), |it| it.parse::<u32>().ok())?
+                .map(|it| it % 1000)
+            {
+                Some(0) => Some(GpuMode::Shared),
+                Some(3) => Some(GpuMode::ExclusiveProcess),
+                Some(1)
+                    if text("Resource_List.nodes").is_some_and(|it| it.contains(":exclusive")) =>
+                {
+                    Some(GpuMode::ExclusiveProcess)
+                }
+                _ => None,
+            },
+            particulars: parsed(find(Particulars::ATTRIBUTE), |it| serde_json::from_str(it).ok())?,
             name: text("Job_Name").unwrap_or("STDIN".into()),
             queue: text("queue").unwrap_or_default(),
             user: text("euser").ok_or(missing("euser"))?.as_str().into(),
             group: text("egroup").as_deref().map(Into::into),
-            cores: parsed(find("exec_host"), hosts::parse_exec_host)?
-                .ok_or(missing("exec_host"))?,
             gpus: parsed(find("exec_gpus"), hosts::parse_exec_gpus)?.unwrap_or_default(),
-            nodes: text("Resource_List.nodes"),
             walltime: parsed(find("Resource_List.walltime"), duration)?,
             shells: text("Shell_Path_List").unwrap_or_default(),
             arguments: text("job_arguments").unwrap_or_default(),
@@ -146,9 +270,59 @@ impl JobSpec {
         self.variables.iter().rfind(|(found, _)| found == name).map(|(_, value)| value.as_os_str())
     }
 
+    pub fn resource(&self, wanted: &str) -> Option<&str> {
+        self.resources.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
+    }
+
+    /// As in Torque, a limit of zero is none.
+    pub fn size(&self, resource: &str) -> Option<Bytes> {
+        quantity::size(self.resource(resource)?).ok().filter(|size| size.0 > 0)
+    }
+
+    pub fn duration(&self, resource: &str) -> Option<Seconds> {
+        duration(self.resource(resource)?).filter(|time| time.0 > 0)
+    }
+
+    /// Asks the user database.
+    pub fn is_run_by(&self, uid: Uid) -> bool {
+        let user = User::from_name(self.user.as_str()).ok().flatten();
+        user.map_or(self.user.as_str() == uid.to_string(), |user| user.uid == uid)
+    }
+
+    /// The name is empty if the job has no such host.
+    pub fn host(&self, rank: usize) -> HostName {
+        self.cores.get(rank).map_or("".into(), |(host, _)| host.clone())
+    }
+
+    pub fn has_seat(&self, Seat { rank, core }: Seat) -> bool {
+        let has = |cores: &Numbers| core.is_none_or(|core| (core as u64) < cores.count());
+        self.cores.get(rank).is_some_and(|(_, cores)| has(cores))
+    }
+
+    /// That of this node, if the server is Lanai's.
+    pub fn share(&self) -> Option<&ShareOfHost> {
+        self.particulars.as_ref()?.shares.get(self.rank)
+    }
+
+    /// Whether the server has given it GPUs, or said that it gets none.
+    pub fn is_told_of_gpus(&self) -> bool {
+        let is_emptied =
+            |vendor: Vendor| self.variable(vendor.selector()).is_some_and(OsStr::is_empty);
+        !self.gpus.is_empty() || [Vendor::Nvidia, Vendor::Amd].into_iter().any(is_emptied)
+    }
+
+    pub fn own_cores(&self) -> Numbers {
+        self.cores.get(self.rank).map(|(_, cores)| cores.clone()).unwrap_or_default()
+    }
+
+    /// How many of the job's cores are on the hosts before this node.
+    pub fn cores_before(&self) -> u64 {
+        self.cores.iter().take(self.rank).map(|(_, cores)| cores.count()).sum()
+    }
+
     /// The GPUs of this node, by the name that the server has for it.
     pub fn own_gpus(&self) -> Option<&Numbers> {
-        let (own, _) = self.cores.first()?;
+        let (own, _) = self.cores.get(self.rank)?;
         self.gpus.iter().find(|(host, _)| host == own).map(|(_, numbers)| numbers)
     }
 }
@@ -201,9 +375,11 @@ pub mod tests {
             job: spec(attributes).unwrap(),
             node: "n1".into(),
             manager_port: 15003,
+            socket: "/spool/mom.sock".into(),
             place: Place::Node { environment: Vec::new(), settings: JobSettings::default() },
             cookie: "C00C1E".into(),
             cards: Vec::new(),
+            hierarchies: Vec::new(),
         }
     }
 
@@ -238,6 +414,12 @@ pub mod tests {
         let unsupported = |name, value| spec(&[(name, value)]).unwrap().unsupported;
         assert_eq!(unsupported("stageout", "a@head:b").as_deref(), Some("stageout"));
         assert_eq!(unsupported("Variable_List", "PBS_O_ROOTDIR=/x").unwrap(), "PBS_O_ROOTDIR");
-        assert_eq!(unsupported("interactive", "False"), None);
+        assert_eq!(unsupported("forward_x11", "False"), None);
+    }
+
+    #[test]
+    fn each_host_has_one_port_however_often_it_is_named() {
+        let job = spec(&[("exec_host", "a/0+a/1+b/0"), ("exec_port", "15003+15003+16003")]);
+        assert_eq!(job.unwrap().ports, [15003, 16003]);
     }
 }

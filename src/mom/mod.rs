@@ -4,25 +4,37 @@
 //! takes becomes a [`launch::Launch`] in the [`spool`], and runs under a [`shepherd`], a process
 //! of its own that outlives the mom. A task per [`job`] follows that shepherd and hands over the
 //! obituary. All that a restarted mom needs to know is in the spool.
+//!
+//! On the other hosts of a job, the mom is a [`sister`]: the first host's shepherd sends it
+//! [`errand`]s, and its own shepherd runs the job's [`task`]s there.
 
 mod amend;
+mod cgroup;
+mod confinement;
 mod control;
+pub mod errand;
 mod gpus;
+mod health;
 mod job;
 mod launch;
+mod limits;
 mod monitor;
 mod requests;
 pub mod shepherd;
+mod sister;
 mod spool;
 mod status;
+pub mod task;
+mod tm;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-pub use launch::{DEFAULT_PATH, Place};
+pub use launch::{DEFAULT_PATH, Place, Stream};
 use nix::sys::stat::{Mode, umask};
 pub use spool::is_file_name;
 use spool::{JobName, Spool};
@@ -33,6 +45,7 @@ use tokio::time::timeout;
 use crate::model::{Bytes, HostName, MomPorts};
 use crate::net::{Endpoint, Listener};
 use crate::site::{self, Home};
+use crate::syntax::mom_config::NodeSettings;
 use crate::sys::process;
 
 /// How long the server gets to answer a status or an obituary.
@@ -42,6 +55,8 @@ const OBITUARIES_AT_ONCE: usize = 16;
 
 pub struct Settings {
     pub node: HostName,
+    pub socket: PathBuf,
+    pub config: NodeSettings,
     pub server: Endpoint,
     pub ports: MomPorts,
     pub machine: Machine,
@@ -62,6 +77,12 @@ pub enum Machine {
     },
 }
 
+pub enum Ending {
+    Stop,
+    /// To read its files again.
+    Restart,
+}
+
 struct Mom {
     settings: Settings,
     spool: Spool,
@@ -71,6 +92,10 @@ struct Mom {
     gpus: gpus::Watch,
     /// Changes whenever the server makes itself known.
     greeted: watch::Sender<()>,
+    /// All nodes, as the server last named them.
+    nodes: watch::Sender<Vec<HostName>>,
+    health: health::Health,
+    powers: cgroup::Powers,
     obituary_turns: Semaphore,
 }
 
@@ -79,13 +104,11 @@ impl Settings {
         matches!(self.machine, Machine::Sandbox { .. })
     }
 
-    async fn listen(&self, home: &Home) -> anyhow::Result<Vec<Listener>> {
-        let Machine::Real { listen } = self.machine else {
-            let path = home.mom_socket(&self.node);
-            let listener = Listener::unix(&path);
-            return Ok(vec![listener.with_context(|| format!("cannot make {}", path.display()))?]);
-        };
-        let mut listeners = Vec::new();
+    async fn listen(&self) -> anyhow::Result<Vec<Listener>> {
+        let local = Listener::unix(&self.socket);
+        let local = local.with_context(|| format!("cannot make {}", self.socket.display()))?;
+        let mut listeners = vec![local];
+        let Machine::Real { listen } = self.machine else { return Ok(listeners) };
         for (port, option) in [(self.ports.service, "-M"), (self.ports.manager, "-R")] {
             let address = SocketAddr::new(listen, port);
             listeners.push(Listener::tcp(address).await.with_context(|| {
@@ -96,10 +119,11 @@ impl Settings {
     }
 }
 
-/// Serves until SIGTERM or SIGINT.
-pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<()> {
+/// Serves until SIGTERM, SIGINT or SIGHUP.
+pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
     // The users of jobs must be able to reach their files in the spool.
     umask(Mode::from_bits_truncate(0o022));
     process::raise_file_limit();
@@ -109,8 +133,10 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<()> {
         format!("cannot make {}; run as root, or set {}", folder.display(), Home::VARIABLE)
     })?;
     let _claim = site::claim_pid_file(&folder.join("mom.pid"), "mom")?;
-    let listeners = settings.listen(home).await?;
+    let listeners = settings.listen().await?;
     tracing::info!("node {} serves {}", settings.node, settings.server);
+    let powers = if settings.is_sandbox() { <_>::default() } else { cgroup::Powers::find() };
+    powers.gaps.iter().for_each(|gap| tracing::warn!("this node cannot confine {gap}"));
     let mom = Arc::new(Mom {
         settings,
         spool,
@@ -118,6 +144,9 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<()> {
         door: requests::Door::default(),
         gpus: gpus::Watch::default(),
         greeted: watch::Sender::default(),
+        nodes: watch::Sender::default(),
+        health: health::Health::default(),
+        powers,
         obituary_turns: Semaphore::new(OBITUARIES_AT_ONCE),
     });
     mom.gpus.look(&mom.settings).await;
@@ -126,26 +155,40 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<()> {
     }
     let mut services = tokio::task::JoinSet::new();
     services.spawn(status::report(mom.clone()));
+    services.spawn(limits::watch(mom.clone()));
     for listener in listeners {
         services.spawn(requests::serve(mom.clone(), listener));
     }
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    let ending = tokio::select! {
+        _ = terminate.recv() => Ending::Stop,
+        _ = interrupt.recv() => Ending::Stop,
+        _ = hang_up.recv() => Ending::Restart,
+    };
     services.shutdown().await;
-    if mom.settings.is_sandbox() {
+    if mom.settings.is_sandbox() && matches!(ending, Ending::Stop) {
         mom.end_jobs().await?;
     }
-    Ok(())
+    Ok(ending)
+}
+
+/// 32 hexadecimal digits that nobody can guess.
+pub fn secret() -> std::io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(format!("{:032X}", u128::from_ne_bytes(bytes)))
 }
 
 impl Mom {
+    /// Does nothing for a job that is not known.
+    fn change(&self, name: &JobName, change: impl FnOnce(&mut job::Entry)) {
+        self.jobs.send_if_modified(|jobs| jobs.get_mut(name).map(change).is_some());
+    }
+
     /// An obituary that the server does not take soon stays in the spool.
     async fn end_jobs(&self) -> anyhow::Result<()> {
         process::become_subreaper()?;
         let mut jobs = self.jobs.subscribe();
-        jobs.borrow().values().for_each(|job| job.signal(control::Control::KILL));
+        self.jobs.send_modify(|jobs| jobs.values_mut().for_each(job::Entry::finish));
         let ended = jobs.wait_for(|jobs| jobs.values().all(job::Entry::has_ended));
         let _ = timeout(Duration::from_secs(2), ended).await;
         let _ = timeout(Duration::from_millis(300), jobs.wait_for(BTreeMap::is_empty)).await;

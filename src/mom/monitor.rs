@@ -63,7 +63,7 @@ impl Mom {
             |id: String| wanted == "all" || id == wanted || id.split('.').next() == Some(wanted);
         for (name, job) in jobs.iter().filter(|(name, _)| is_wanted(name.to_string())) {
             tracing::info!("job {name} is cleared by momctl");
-            job.signal(Control::KILL);
+            job.signal(if job.is_sister() { Control::Finish } else { Control::KILL });
         }
         "clear completed".into()
     }

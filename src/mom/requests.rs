@@ -14,10 +14,11 @@ use super::control::Control;
 use super::job::{self, Entry, Stage};
 use super::launch::{JobSpec, Launch};
 use super::spool::JobName;
+use crate::model::HostName;
 use crate::net::{self, Connection, Endpoint, Listener, Peer};
 use crate::wire::{
     Answer, Attribute, Body, Code, Incoming, JobAction, ManageAction, NodeMessage, Object,
-    ObjectKind, Rejection, Reply, Version, WireError,
+    ObjectKind, Rejection, Reply, Request, Version, WireError,
 };
 
 const MAX_SCRIPT: usize = 256 << 20;
@@ -39,7 +40,7 @@ struct Arrival {
     script: Vec<u8>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -57,6 +58,18 @@ pub async fn serve(mom: Arc<Mom>, listener: Listener) {
     }
 }
 
+/// Those that a call from one of these hosts may come from.
+pub async fn addresses_of(hosts: &[&HostName]) -> Vec<IpAddr> {
+    let mut addresses = Vec::new();
+    for host in hosts {
+        addresses.extend(net::addresses(host).await);
+    }
+    if addresses.iter().any(IpAddr::is_loopback) {
+        addresses.push([127, 0, 0, 1].into());
+    }
+    addresses
+}
+
 impl Mom {
     async fn trusts(&self, peer: Peer) -> bool {
         let Some(address) = peer.privileged_address() else { return peer.is_own_user() };
@@ -66,9 +79,9 @@ impl Mom {
         }
         let own = net::hostname();
         let addresses = match &self.settings.server {
-            Endpoint::Tcp(host, _) if !host.is_same_host(&own) => net::addresses(host).await,
+            Endpoint::Tcp(host, _) if !host.is_same_host(&own) => addresses_of(&[host]).await,
             // A server on this host calls from the address that it has for this node.
-            _ => [net::addresses(&own).await, net::addresses(&self.settings.node).await].concat(),
+            _ => addresses_of(&[&own, &self.settings.node]).await,
         };
         let trusted = addresses.contains(&address);
         if trusted {
@@ -86,6 +99,15 @@ struct Conversation {
 impl Conversation {
     async fn run(self, mut connection: Connection) {
         let peer = connection.peer();
+        let is_local = matches!(peer, Peer::Remote(address) if address.ip().is_loopback());
+        if is_local
+            && let Ok(Ok(Some((header, _)))) = timeout(STRANGER_TIME, connection.peek()).await
+        {
+            if let Err(error) = self.mom.serve_tm(connection, header).await {
+                tracing::warn!("refused TM from {peer}: {error}");
+            }
+            return;
+        }
         let result = if self.mom.trusts(peer).await {
             self.converse(&mut connection).await
         } else {
@@ -106,6 +128,9 @@ impl Conversation {
     async fn turn_away(&self, connection: &mut Connection) -> Result<(), WireError> {
         let received = timeout(STRANGER_TIME, connection.receive()).await;
         let Some(message) = received.map_err(std::io::Error::from)?? else { return Ok(()) };
+        if let Incoming::Batch(Request { body: Body::Errand { json }, .. }) = &message {
+            return self.run_errand(connection, json).await;
+        }
         let (peer, server) = (connection.peer(), &self.mom.settings.server);
         let refusal = Code::HOST_NOT_ALLOWED.because(match peer {
             Peer::Local(_) => format!("{peer} did not start this mom"),
@@ -118,14 +143,24 @@ impl Conversation {
         Ok(())
     }
 
+    /// Each errand has its own rule for who may send it.
+    async fn run_errand(&self, connection: &mut Connection, json: &str) -> Result<(), WireError> {
+        let result = self.mom.run_errand(connection.peer(), json).await;
+        Ok(connection.send(&Reply::new(Version::Two, result)).await?)
+    }
+
     async fn converse(&self, connection: &mut Connection) -> Result<(), WireError> {
         loop {
             match connection.receive().await? {
+                Some(Incoming::Batch(Request { body: Body::Errand { json }, .. })) => {
+                    return self.run_errand(connection, &json).await;
+                }
                 Some(Incoming::Batch(request)) if request.body != Body::Disconnect => {
                     let result = self.answer(request.body, request.extension.as_deref()).await;
                     connection.send(&Reply::new(request.version, result)).await?;
                 }
-                Some(Incoming::Node(NodeMessage::Hierarchy(_))) => {
+                Some(Incoming::Node(NodeMessage::Hierarchy(levels))) => {
+                    self.mom.nodes.send_replace(NodeMessage::nodes_in(&levels));
                     self.mom.greeted.send_replace(());
                     return Ok(());
                 }
@@ -160,7 +195,10 @@ impl Conversation {
                 Ok(Answer::Status(jobs.iter().map(|(name, job)| object(name, job)).collect()))
             }
             Body::Status { kind: ObjectKind::Job, name, .. } => {
-                self.with_job(&name, |name, job| Answer::Status(vec![object(name, job)]))
+                self.with_job(&name, |name, job| match job.is_sister() {
+                    true => Err(Code::UNKNOWN_JOB.because("this is not the job's first host")),
+                    false => Ok(Answer::Status(vec![object(name, job)])),
+                })?
             }
             other => Err(Code::NOT_SUPPORTED.because(format!(
                 "Lanai's mom starts, signals, deletes and reports jobs; it takes no request {}",
@@ -171,9 +209,11 @@ impl Conversation {
 
     async fn queue(&self, name: JobName, attributes: &[Attribute]) -> Result<(), Rejection> {
         let job = JobSpec::read(attributes)?;
-        // A job that is sent again may overtake the answer to its obituary.
+        // A job that is sent again may overtake the end of its last run here.
+        self.mom.change(&name, Entry::release);
         let mut jobs = self.mom.jobs.subscribe();
-        let settled = jobs.wait_for(|jobs| !jobs.get(&name).is_some_and(Entry::has_ended));
+        let settled = jobs
+            .wait_for(|jobs| !jobs.get(&name).is_some_and(|it| it.has_ended() || it.is_sister()));
         let _ = timeout(Duration::from_secs(1), settled).await;
         if jobs.borrow().contains_key(&name) {
             return Err(Code::JOB_EXISTS.because(format!("this node already has job {name}")));
@@ -210,17 +250,12 @@ impl Conversation {
     async fn commit(&self, id: JobName) -> Result<Answer, Rejection> {
         let mut jobs = self.mom.jobs.subscribe();
         if !jobs.borrow().contains_key(&id) {
-            let cookie = cookie()?;
+            let cookie = super::secret().map_err(|error| Code::SYSTEM.because(error))?;
             self.with_arrival(&id.to_string(), |_| Ok(()))?;
             let arrival = lock(&self.mom.door.arrivals).remove(&id);
             let Arrival { job, script, .. } =
                 arrival.ok_or_else(|| not_arriving(&id.to_string()))?;
-            let settings = &self.mom.settings;
-            let (node, place) = (settings.node.clone(), settings.place.clone());
-            let manager_port = settings.ports.manager;
-            let cards = self.mom.gpus.cards();
-            let launch = Launch { id: id.clone(), job, node, manager_port, place, cookie, cards };
-            job::commit(&self.mom, launch, script);
+            job::commit(&self.mom, Launch::new(&self.mom, id.clone(), job, cookie), script);
         }
         let started =
             jobs.wait_for(|it| it.get(&id).is_none_or(|it| it.stage != Stage::Committing));
@@ -229,7 +264,15 @@ impl Conversation {
     }
 
     fn signal(&self, job: &str, control: Control) -> Result<Answer, Rejection> {
-        self.with_job(job, |_, job| job.signal(control)).map(|()| Answer::Done)
+        let name = self.with_job(job, |name, job| {
+            job.signal(control);
+            name.clone()
+        })?;
+        // A server tells a host other than the first only of a job that it has given up.
+        if control == Control::KILL {
+            self.mom.change(&name, Entry::release);
+        }
+        Ok(Answer::Done)
     }
 
     /// Once the server is told that a job is unknown, it must not start here after all.
@@ -249,14 +292,8 @@ fn not_arriving(job: &str) -> Rejection {
     Code::UNKNOWN_JOB.because(format!("job {job:?} is not arriving here; send it again"))
 }
 
-fn job_name(text: &str) -> Result<JobName, Rejection> {
+pub fn job_name(text: &str) -> Result<JobName, Rejection> {
     JobName::new(text).ok_or_else(|| Code::BAD_VALUE.because(format!("{text:?} is not a job id")))
-}
-
-fn cookie() -> Result<String, Rejection> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| Code::SYSTEM.because(error))?;
-    Ok(format!("{:032X}", u128::from_ne_bytes(bytes)))
 }
 
 fn object(name: &JobName, job: &Entry) -> Object {

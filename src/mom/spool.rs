@@ -3,14 +3,21 @@
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::errand::{Callback, Task};
 use super::launch::{Launch, Stream};
-use crate::model::{ExitStatus, Seconds, Timestamp, Usage};
+use crate::model::{ExitStatus, HostName, Seconds, Timestamp, Usage};
+
+/// Room for a job's end, which must get to the mom even when the disk is full.
+const RESERVE: usize = 8192;
+/// With less free space than this the spool counts as full.
+const LEAST_ROOM: u64 = 64 << 10;
 
 /// Whether `text` is safe as part of a file's name, and in a line of a log.
 pub fn is_file_name(text: &str) -> bool {
@@ -59,6 +66,9 @@ pub struct Start {
     /// With the boot's id, this tells the script from a later process of the same number.
     pub ticks_since_boot: Option<u64>,
     pub boot: Option<String>,
+    /// What this job is not confined to, although the node could confine another.
+    #[serde(default)]
+    pub gaps: Vec<String>,
 }
 
 impl Record for Start {
@@ -85,6 +95,46 @@ impl Record for Walltime {
     const FILE: &str = "walltime.json";
 }
 
+/// The latest usage on each of the job's other hosts.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Elsewhere(pub Vec<Usage>);
+
+impl Record for Elsewhere {
+    const FILE: &str = "elsewhere.json";
+}
+
+/// How the job is to end, as it has broken a limit or lost a host.
+#[derive(Serialize, Deserialize)]
+pub struct Verdict(pub End);
+
+impl Record for Verdict {
+    const FILE: &str = "verdict.json";
+}
+
+/// The files that take its stdout and stderr while it runs.
+#[derive(Serialize, Deserialize)]
+pub struct StreamFiles(pub [PathBuf; 2]);
+
+impl Record for StreamFiles {
+    const FILE: &str = "streams.json";
+}
+
+/// How many tasks its processes on this host have asked for.
+#[derive(Default, Serialize, Deserialize)]
+pub struct TaskCount(pub u64);
+
+impl Record for TaskCount {
+    const FILE: &str = "tasks.json";
+}
+
+/// Tasks for the shepherd to start.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub caller: IpAddr,
+    pub callback: Callback,
+    pub tasks: Vec<Task>,
+}
+
 /// Nothing of the job runs any more, and its output is delivered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct End {
@@ -92,6 +142,9 @@ pub struct End {
     pub usage: Usage,
     /// What went wrong, for the job's user.
     pub reasons: Vec<String>,
+    /// The other host that kept it from starting.
+    #[serde(default)]
+    pub blamed: Option<HostName>,
 }
 
 impl Record for End {
@@ -100,7 +153,11 @@ impl Record for End {
 
 impl End {
     pub fn failure(status: ExitStatus, reason: impl fmt::Display) -> Self {
-        Self { status, usage: Usage::default(), reasons: vec![reason.to_string()] }
+        Self { reasons: vec![reason.to_string()], ..Self::plain(status) }
+    }
+
+    pub fn plain(status: ExitStatus) -> Self {
+        Self { status, usage: Usage::default(), reasons: Vec::new(), blamed: None }
     }
 
     pub fn lost() -> Self {
@@ -131,9 +188,20 @@ impl Spool {
         Ok(names)
     }
 
+    pub fn is_full(&self) -> bool {
+        is_full(&self.jobs)
+    }
+
     pub fn job(&self, name: &JobName) -> JobFolder {
         JobFolder(self.jobs.join(&name.0))
     }
+}
+
+pub fn is_full(folder: &Path) -> bool {
+    nix::sys::statvfs::statvfs(folder).is_ok_and(|disk| {
+        disk.blocks() > 0
+            && disk.blocks_available().saturating_mul(disk.fragment_size()) < LEAST_ROOM
+    })
 }
 
 fn sync(path: &Path) -> io::Result<()> {
@@ -150,6 +218,7 @@ impl JobFolder {
     pub fn create(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
         DirBuilder::new().mode(0o711).create(&self.0)?;
         self.write(launch)?;
+        create_file(&self.0.join("reserve"), 0o600)?.write_all(&[b' '; RESERVE])?;
         create_file(&self.script(), 0o700)?.write_all(script)?;
         sync(self.0.parent().unwrap_or(&self.0))
     }
@@ -158,6 +227,32 @@ impl JobFolder {
         let draft = self.0.join(R::FILE).with_extension("draft");
         create_file(&draft, 0o600)?.write_all(&serde_json::to_vec(record)?)?;
         fs::rename(draft, self.0.join(R::FILE))
+    }
+
+    /// Falls back on the room that was set aside. JSON may end in blanks.
+    pub fn write_end(&self, end: &End) -> io::Result<()> {
+        self.write(end).or_else(|_| {
+            let reserve = self.0.join("reserve");
+            File::options().write(true).open(&reserve)?.write_all(&serde_json::to_vec(end)?)?;
+            fs::rename(reserve, self.0.join(End::FILE))
+        })
+    }
+
+    pub fn post(&self, order: &Order) -> io::Result<()> {
+        let folder = self.0.join("orders");
+        DirBuilder::new().mode(0o700).recursive(true).create(&folder)?;
+        let draft = self.0.join("order.draft");
+        create_file(&draft, 0o600)?.write_all(&serde_json::to_vec(order)?)?;
+        fs::rename(draft, folder.join(super::secret()?))
+    }
+
+    pub fn take_orders(&self) -> Vec<Order> {
+        let files = fs::read_dir(self.0.join("orders")).into_iter().flatten().flatten();
+        let take = |path: PathBuf| {
+            let json = fs::read(&path).ok()?;
+            fs::remove_file(path).ok().and_then(|()| serde_json::from_slice(&json).ok())
+        };
+        files.filter_map(|file| take(file.path())).collect()
     }
 
     pub fn read<R: Record>(&self) -> io::Result<R> {
@@ -173,6 +268,10 @@ impl JobFolder {
     /// The named pipe from which the shepherd reads signals, a byte each.
     pub fn control(&self) -> PathBuf {
         self.0.join("control")
+    }
+
+    pub fn agent_socket(&self) -> PathBuf {
+        self.0.join("tm.sock")
     }
 
     pub fn node_file(&self) -> PathBuf {

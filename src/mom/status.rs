@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use itertools::Itertools;
@@ -12,8 +12,9 @@ use procfs::{Current, LoadAverage, Meminfo};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
+use super::confinement::Confinement;
 use super::job::{Entry, Stage};
-use super::spool::{Pauses, Start};
+use super::spool::{Elsewhere, Pauses, Start};
 use super::{Backoff, Machine, Mom, SERVER_TIME};
 use crate::model::{Bytes, Seconds, Usage};
 use crate::net::Connection;
@@ -29,14 +30,23 @@ pub async fn report(mom: Arc<Mom>) {
     let mut backoff = Backoff::FIRST;
     // A stock server counts a node as up only once it has sent it the hierarchy.
     let mut wants_hierarchy = !mom.settings.is_sandbox();
+    let period = mom.settings.config.status_time.map_or(PERIOD, |it| Duration::from_secs(it.0));
+    let between_checks =
+        Some(period.saturating_mul(mom.settings.config.health.interval)).filter(|it| !it.is_zero());
+    mom.check_health().await;
+    let mut checked = Instant::now();
     loop {
+        if between_checks.is_some_and(|pause| checked.elapsed() >= pause) {
+            mom.check_health().await;
+            checked = Instant::now();
+        }
         mom.measure_jobs().await;
         mom.gpus.look(&mom.settings).await;
         let sent = timeout(SERVER_TIME, mom.send_status(wants_hierarchy)).await;
         let pause = match sent.unwrap_or_else(|late| Err(late.into())) {
             Ok(()) => {
                 (backoff, wants_hierarchy) = (Backoff::FIRST, false);
-                PERIOD
+                period
             }
             Err(error) => {
                 if backoff.is_worth_a_warning() {
@@ -60,7 +70,7 @@ pub async fn report(mom: Arc<Mom>) {
 
 impl Mom {
     /// One look at the process table serves all jobs.
-    async fn measure_jobs(&self) {
+    pub(super) async fn measure_jobs(&self) {
         if self.jobs.borrow().is_empty() {
             return;
         }
@@ -70,13 +80,17 @@ impl Mom {
                 job.start = job.start.take().or_else(|| self.spool.job(name).read().ok());
                 if let Some(start) = &job.start {
                     let pauses = self.spool.job(name).read().unwrap_or_default();
-                    job.observe(usage(start, pauses, &processes));
+                    let Elsewhere(others) = self.spool.job(name).read().unwrap_or_default();
+                    let own = usage(start, pauses, &processes);
+                    let own =
+                        job.launch.as_ref().map_or(own, |it| Confinement::of(it).correct(own));
+                    job.observe(others.into_iter().fold(own, Usage::with_other_host));
                 }
             }
         });
     }
 
-    async fn send_status(&self, wants_hierarchy: bool) -> anyhow::Result<()> {
+    pub(super) async fn send_status(&self, wants_hierarchy: bool) -> anyhow::Result<()> {
         let mut server = Connection::open(&self.settings.server).await?;
         let mut pairs = vec![("node", self.settings.node.to_string())];
         pairs.extend(wants_hierarchy.then(|| ("first_update", "true".into())));
@@ -120,6 +134,7 @@ impl Mom {
             (NodeStatus::LANAI_KEY, env!("CARGO_PKG_VERSION").into()),
         ]);
         pairs.extend(self.gpus.report()?.map(|json| (NodeStatus::GRES_KEY, json)));
+        self.add_health(&mut pairs);
         Ok(pairs)
     }
 }
@@ -156,7 +171,9 @@ impl Gauges {
 }
 
 fn job_report(job: &Entry) -> JobReport {
-    let Some(start) = &job.start else { return JobReport::default() };
+    let Some(start) = job.start.as_ref().filter(|_| !job.is_sister()) else {
+        return JobReport::default();
+    };
     JobReport {
         cput: Some(job.usage.cpu_time.0.to_string()),
         mem: Some(job.usage.memory.kb().to_string()),

@@ -75,13 +75,17 @@ impl Connection {
 
     /// The next message, or `None` if the peer closed between two.
     pub async fn receive<M: Message>(&mut self) -> Result<Option<M>, WireError> {
+        let Some((message, length)) = self.peek().await? else { return Ok(None) };
+        self.unread = self.unread.split_off(length);
+        Ok(Some(message))
+    }
+
+    /// The same with its length, but it stays unread.
+    pub async fn peek<M: Message>(&mut self) -> Result<Option<(M, usize)>, WireError> {
         loop {
             let mut rest = self.unread.as_slice();
             let unfinished = match M::decode(&mut rest) {
-                Ok(message) => {
-                    self.unread = rest.to_vec();
-                    return Ok(Some(message));
-                }
+                Ok(message) => return Ok(Some((message, self.unread.len() - rest.len()))),
                 Err(unfinished @ WireError::Incomplete(_)) => unfinished,
                 Err(error) => return Err(error),
             };
@@ -95,6 +99,12 @@ impl Connection {
                 return if length == 0 { Ok(None) } else { Err(unfinished) };
             }
         }
+    }
+
+    /// Carries bytes both ways, the unread ones first, until both ends have finished.
+    pub async fn join(mut self, mut other: UnixStream) -> io::Result<()> {
+        other.write_all(&self.unread).await?;
+        tokio::io::copy_bidirectional(&mut self.stream, &mut other).await.map(drop)
     }
 
     pub async fn send(&mut self, message: &impl Message) -> io::Result<()> {

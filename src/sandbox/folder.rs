@@ -55,7 +55,7 @@ impl Folder {
         );
         let bin = home.path().join("bin");
         fs::create_dir_all(&bin).with_context(|| format!("cannot make {shown}"))?;
-        let pid_file = claim_pid_file(&home.path().join("sandbox.pid"), "sandbox")?;
+        let pid_file = claim_pid_file(&home.sandbox_pid(), "sandbox")?;
         if serves_all {
             [home.path(), &bin].into_iter().try_for_each(open_to_all)?;
             if !is_open_to_all(home.path()) {

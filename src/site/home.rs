@@ -79,6 +79,10 @@ impl Home {
         self.0.join("server.pid")
     }
 
+    pub fn sandbox_pid(&self) -> PathBuf {
+        self.0.join("sandbox.pid")
+    }
+
     pub fn server_name(&self) -> PathBuf {
         self.0.join("server_name")
     }
@@ -93,7 +97,7 @@ impl Home {
         self.0.join("moms").join(node.as_str())
     }
 
-    /// Where a sandbox's mom listens.
+    /// Where a mom listens for the processes of its jobs, and in a sandbox for all.
     pub fn mom_socket(&self, node: &HostName) -> PathBuf {
         self.mom(node).join("mom.sock")
     }

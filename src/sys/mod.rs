@@ -1,7 +1,9 @@
 //! Small safe wrappers over the operating system, and the only place for `unsafe`.
 
 pub mod accounts;
+pub mod bpf;
 pub mod clock;
 pub mod identity;
 pub mod nvml;
 pub mod process;
+pub mod terminal;

@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -10,11 +13,12 @@ use std::{fs, io};
 
 use itertools::Itertools;
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{getpid, getppid, setsid};
+use nix::unistd::{chdir, getpid, getppid, setsid};
 use procfs::process::Stat;
 
 use super::identity::Identity;
@@ -74,6 +78,50 @@ pub fn isolate(command: &mut Command, identity: Identity, mask: Mode) {
     unsafe { command.pre_exec(arrange) };
 }
 
+/// The child starts in `folder` if the identity that it has by then can enter it, else in `/`.
+pub fn start_in(command: &mut Command, folder: &Path) {
+    let folder = CString::new(folder.as_os_str().as_bytes()).unwrap_or_default();
+    let enter = move || Ok(chdir(folder.as_c_str()).or_else(|_| chdir(c"/"))?);
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(enter) };
+}
+
+/// The child gets these limits, or lower ones that it would have had anyway, and this niceness.
+pub fn limit(command: &mut Command, limits: Vec<(Resource, rlim_t)>, nice: Option<i32>) {
+    let arrange = move || {
+        for &(resource, limit) in &limits {
+            let limit = limit.min(getrlimit(resource)?.1);
+            setrlimit(resource, limit, limit)?;
+        }
+        if let Some(nice) = nice {
+            // SAFETY: this touches no memory. It fails for a niceness below the present one.
+            unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// The child moves into the cgroup whose `cgroup.procs` this is.
+pub fn enter_cgroup(command: &mut Command, entrance: fs::File) {
+    let enter = move || Ok(nix::unistd::write(&entrance, b"0").map(drop)?);
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(enter) };
+}
+
+/// Sets how readily the kernel kills the child when memory runs out, if that is allowed.
+pub fn adjust_oom_score(command: &mut Command, score: i16) {
+    let text = score.to_string();
+    let adjust = move || {
+        let file = nix::fcntl::open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty());
+        let _ = file.and_then(|file| nix::unistd::write(file, text.as_bytes()));
+        Ok(())
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(adjust) };
+}
+
 /// Keeps the descriptors that this process inherited, but for the standard three, from its children.
 pub fn seal_descriptors() -> io::Result<()> {
     for entry in fs::read_dir("/proc/self/fd")? {
@@ -120,6 +168,15 @@ pub fn descendants() -> Vec<Stat> {
 pub fn signal(pid: i32, number: i32) -> bool {
     // SAFETY: kill touches no memory. Only a positive id names a single process.
     pid > 0 && unsafe { libc::kill(pid, number) } == 0
+}
+
+/// Signals the process group that `child` leads, unless that child has been reaped.
+pub fn signal_child_group(child: i32, number: i32) {
+    let stat = procfs::process::Process::new(child).and_then(|process| process.stat());
+    if stat.is_ok_and(|stat| stat.ppid == getpid().as_raw()) {
+        // SAFETY: killpg touches no memory.
+        unsafe { libc::killpg(child, number) };
+    }
 }
 
 /// Kills and reaps every descendant of this subreaper, until none is left that it may kill.

@@ -12,11 +12,15 @@ pub mod list;
 pub mod monitor;
 pub mod munge;
 mod node_message;
+mod particulars;
 mod reply;
 mod request;
 mod stock_mom;
+pub mod task;
+pub mod terminal;
 #[cfg(test)]
 mod tests;
+pub mod tm;
 pub mod trqauthd;
 mod version_one;
 
@@ -24,6 +28,7 @@ pub use attribute::*;
 pub use code::*;
 pub use dis::{Message, WireError};
 pub use node_message::*;
+pub use particulars::*;
 pub use reply::*;
 pub use request::*;
 

@@ -94,6 +94,12 @@ impl NodeMessage {
         Self::Hierarchy(["<sp>", "<sl>", &names.join(","), "</sl>", "</sp>"].map(Into::into).into())
     }
 
+    /// The nodes in the strings of a hierarchy.
+    pub fn nodes_in(hierarchy: &[String]) -> Vec<HostName> {
+        let nodes = hierarchy.iter().filter(|it| !it.starts_with('<')).flat_map(|it| it.split(','));
+        nodes.map(|node| node.split_once(':').map_or(node, |(name, _)| name).into()).collect()
+    }
+
     pub(super) fn read_after_protocol(from: &mut Reader<impl Source>) -> Result<Self, WireError> {
         from.choice("IS version", |version| (version == VERSION).then_some(()))?;
         match from.choice("IS command", Some)? {

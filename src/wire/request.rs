@@ -104,6 +104,10 @@ pub enum Body {
     Scheduler {
         json: String,
     },
+    /// Lanai's own, in the same form: what a job's moms and processes ask of a mom.
+    Errand {
+        json: String,
+    },
 }
 
 /// How a job is handed over.
@@ -214,6 +218,7 @@ mod kind {
     pub const MUNGE: u8 = 61;
     pub const SELECT_STATUS: u8 = 64;
     pub const SCHEDULER: u8 = 200;
+    pub const ERRAND: u8 = 210;
 }
 
 impl Request {
@@ -289,6 +294,7 @@ impl Body {
             Self::Obituary { .. } => kind::OBITUARY,
             Self::Disconnect => kind::DISCONNECT,
             Self::Scheduler { .. } => kind::SCHEDULER,
+            Self::Errand { .. } => kind::ERRAND,
         }
     }
 
@@ -366,6 +372,7 @@ impl Body {
             },
             kind::DISCONNECT => Self::Disconnect,
             kind::SCHEDULER => Self::Scheduler { json: from.text("question", MAX_VALUE)? },
+            kind::ERRAND => Self::Errand { json: from.text("errand", MAX_VALUE)? },
             other => return Err(WireError::Unknown { field: "request type", value: other.into() }),
         })
     }
@@ -382,7 +389,9 @@ impl Body {
             Self::JobScript { chunk, job, data, .. } => {
                 to.number(*chunk).number(0).length(data.len()).string(job).string(data)
             }
-            Self::Job(_, text) | Self::Scheduler { json: text } => to.string(text),
+            Self::Job(_, text) | Self::Scheduler { json: text } | Self::Errand { json: text } => {
+                to.string(text)
+            }
             Self::Manage(_, Manage { verb, kind, name, attributes }) => {
                 to.number(*verb as u8).number(*kind as u8).string(name).attributes(attributes)
             }

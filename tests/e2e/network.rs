@@ -1,6 +1,8 @@
 //! `lanai serve` and `lanai mom` on hosts of their own, over TCP.
 
-use crate::support::{AWAIT_GO, Lab, assert_contains, wait_until};
+use crate::interactive::use_a_shell;
+use crate::parallel::outlive_moms;
+use crate::support::{AWAIT_GO, Lab, Shell, assert_contains, eventually, wait_until};
 
 fn start_mom(lab: &Lab, node: &str) {
     let config = "mkdir -p /var/spool/torque/mom_priv; echo '$usecp *:/tmp /tmp' >/var/spool/torque/mom_priv/config";
@@ -70,4 +72,110 @@ fn a_job_outlives_both_its_mom_and_the_server() {
     lab.start_server();
     assert_eq!([ann.output(&id), ann.read("runs")], ["done\n", "run\n"]);
     assert_eq!(ann.run_job("-l nodes=node2", "hostname"), "node2\n");
+}
+
+fn kill_mom(lab: &Lab, node: &str) {
+    let kill = format!("pid=$(cat /var/spool/lanai/moms/{node}/mom.pid); kill -9 $pid");
+    lab.on(node).ok(&format!("{kill}; while [ -e /proc/$pid ]; do sleep 0.01; done"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_spans_hosts_and_is_closed_to_other_users() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    use_a_shell(&ann);
+    outlive_moms(&ann, ["node1", "node2"], |node| {
+        kill_mom(&lab, node);
+        start_mom(&lab, node);
+    });
+
+    let script = "env | grep -E '^(PBS_JOBID|PBS_JOBCOOKIE|LANAI_MOM)=' | xargs >/tmp/job
+        chmod 644 /tmp/job; echo >told; sleep 600";
+    ann.submit("-l nodes=node1+node2", script);
+    ann.wait_for_line("told");
+    let as_user =
+        |user| lab.on("node1").as_user(user).run("env $(cat /tmp/job) pbs_tmrsh node2 id -un");
+    assert_eq!(as_user("ann").ok(), "ann\n");
+    as_user("ben").refused(255, &["is not that of local user 2002"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_host_that_cannot_join_is_named_and_the_job_runs_when_it_can() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    kill_mom(&lab, "node2");
+    let id = ann.submit("-l nodes=node1+node2", "echo ran");
+    eventually(|| match ann.job(&id)["comment"].as_str() {
+        Some(comment) if comment.contains("node2 cannot join the job") => Ok(()),
+        other => Err(format!("for the reason in {other:?}")),
+    });
+    assert_eq!(ann.run_job("-l nodes=node1:ppn=2", "echo free"), "free\n");
+    start_mom(&lab, "node2");
+    assert_eq!(ann.output(&id), "ran\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_that_cannot_start_or_deliver_says_why() {
+    let lab = cluster();
+    let [ann, ben] = ["ann", "ben"].map(|user| lab.on("head").as_user(user));
+    let ends = |user: &Shell, options, script, status: &str, words: &[&str]| {
+        let job = user.wait_for(&user.submit(&format!("-l nodes=node1 {options}"), script), "C");
+        assert_eq!(job["exit_status"], status, "{job:#}");
+        assert_contains(job["comment"].as_str().unwrap(), words);
+    };
+    ann.ok("mkdir /tmp/only-here");
+    ends(&ann, "-d /tmp/only-here -j oe -o ~/out", "true", "-2", &["cannot enter /tmp/only-here"]);
+    lab.on("node1")
+        .ok("grep -v ben /etc/passwd >/tmp/passwd; mount --bind /tmp/passwd /etc/passwd");
+    ends(&ben, "", "true", "-1", &["there is no user \"ben\""]);
+
+    // No sshd listens on the head.
+    let kept = "/var/spool/lanai/moms/node1/undelivered/2.head.OU";
+    ends(
+        &ann,
+        "-j oe -o head:/var/out",
+        "echo precious",
+        "0",
+        &["cannot copy to head:/var/out", kept],
+    );
+    assert_eq!(lab.on("node1").as_user("ann").ok(&format!("cat {kept}")), "precious\n");
+
+    lab.on("node1").ok("mount -o remount,size=1m /var/spool");
+    ends(&ann, "-j oe", "head -c 2000000 /dev/zero", "1", &["the spool of node1 is full"]);
+    lab.on("node1").run("cat /dev/zero >/var/spool/filler");
+    let id = ann.submit("-l nodes=node1", "echo ran");
+    wait_until("the node is down", || ann.ok("pbsnodes node1").contains("spool is full"));
+    assert_contains(ann.wait_for(&id, "Q")["comment"].as_str().unwrap(), &["No space left"]);
+}
+
+const SUM: &str = r#"
+#include <mpi.h>
+#include <stdio.h>
+int main(void) {
+    int rank, size, length, sum;
+    char host[MPI_MAX_PROCESSOR_NAME];
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Get_processor_name(host, &length);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("%d of %d on %s has %d\n", rank, size, host, sum);
+    return MPI_Finalize();
+}"#;
+
+#[test]
+#[ignore = "needs root and Open MPI"]
+fn open_mpi_runs_on_two_hosts() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    ann.with("SUM", SUM).ok("printenv SUM >sum.c; mpicc -o sum sum.c");
+    let script = "mpirun --hostfile $PBS_NODEFILE --mca plm_rsh_agent pbs_tmrsh \
+            --mca mpi_yield_when_idle 1 ./sum | sort";
+    assert_eq!(
+        ann.run_job("-l nodes=node1:ppn=2+node2:ppn=2", script),
+        "0 of 4 on node1 has 6\n1 of 4 on node1 has 6\n2 of 4 on node2 has 6\n3 of 4 on node2 has 6\n"
+    );
 }

@@ -1,6 +1,6 @@
 //! One job: what it asks for, what it holds, and why it waits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use enumset::EnumSet;
 use serde::{Deserialize, Serialize};
@@ -9,10 +9,10 @@ use super::checknode::find_node;
 use super::claim::Claim;
 use super::{Asked, Progress, Question, Reason};
 use crate::model::{
-    AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GresName, GresNeed, GroupName,
-    Hold, HostName, Interval, Job, JobAttribute, JobFlag, JobId, JobState, Layout, NodeAccess,
-    Options, Part, PartitionName, QosName, QueueName, ReservationName, Scope, ScopeSource, Seconds,
-    StartManner, SystemPriority, Timestamp, Usage, UserName,
+    AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GpuMode, GpuUse, GresName,
+    GresNeed, GroupName, Hold, HostName, Interval, Job, JobAttribute, JobFlag, JobId, JobState,
+    Layout, NodeAccess, Options, Part, PartitionName, QosName, QueueName, ReservationName, Scope,
+    ScopeSource, Seconds, StartManner, SystemPriority, Timestamp, Usage, UserName,
 };
 use crate::policy::{AdminLevel, Terms};
 use crate::sched::{Level, NodeChance, Pass, Smaller, View, Wait, equivalents};
@@ -93,6 +93,9 @@ pub struct JobReport {
     /// What it holds, or held until it ended.
     pub allocation: Option<Allocation>,
     pub usage: Option<Usage>,
+    pub gpu_mode: Option<GpuMode>,
+    /// While it runs, for those of its GPUs of which the node has told.
+    pub gpu_use: BTreeMap<HostName, BTreeMap<u32, GpuUse>>,
     pub reservation: Option<Claim>,
     pub reason: Option<Reason>,
     /// For a job that waits, where one can be foreseen.
@@ -226,6 +229,8 @@ impl Question for CheckJob {
             core_equivalents: equivalents(&job.request, &view.inventory),
             allocation: run.map(|run| run.allocation.clone()),
             usage: run.and_then(|run| run.usage),
+            gpu_mode: job.request.options.gpu_mode,
+            gpu_use: gpu_use(job, view),
             reservation: Claim::of_job(job, &pass),
             reason: wait.map(|wait| Reason::new(wait, &view.zone)),
             earliest_start: run
@@ -240,6 +245,19 @@ impl Question for CheckJob {
             access,
         })
     }
+}
+
+/// A status from before the start speaks of another job.
+fn gpu_use(job: &Job, view: &View) -> BTreeMap<HostName, BTreeMap<u32, GpuUse>> {
+    let Some(run) = job.running() else { return BTreeMap::new() };
+    let hosts = run.allocation.hosts.iter().filter_map(|share| {
+        let contact =
+            view.node(&share.node)?.contact.as_ref().filter(|it| it.heard > run.started)?;
+        let mut uses = contact.gpu_use.clone();
+        uses.retain(|number, _| share.gpus.contains(*number));
+        (!uses.is_empty()).then(|| (share.node.clone(), uses))
+    });
+    hosts.collect()
 }
 
 fn part(part: &Part) -> PartReport {

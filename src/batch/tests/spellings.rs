@@ -56,10 +56,21 @@ fn three_signs_separate_resources() {
 }
 
 #[test]
-fn a_mode_is_accepted_and_noted_as_not_in_force() {
-    let mut bench = bench();
-    let job = bench.submit("-l nodes=1:gpus=1:shared");
-    assert_eq!(bench.job(job).description.ignored, ["GPU mode shared"]);
+fn a_job_has_the_first_mode_that_it_names() {
+    use crate::model::GpuMode::{ExclusiveProcess, Shared};
+    for (options, mode, ignored) in [
+        ("-l nodes=1:gpus=1", None, ""),
+        ("-l nodes=1:gpus=1:default,gres=gpu:1:shared", Some(Shared), ""),
+        ("-l gpus=1:exclusive_thread", Some(ExclusiveProcess), ""),
+        ("-l nodes=1:gpus=1:exclusive+1:gpus=1:shared", Some(ExclusiveProcess), "GPU mode shared"),
+        ("-l nodes=1:gpus=1:reseterr", None, "GPU mode reseterr"),
+    ] {
+        let mut bench = bench();
+        let id = bench.submit(options);
+        let job = bench.job(id);
+        let found = (job.request.options.gpu_mode, job.description.ignored.join(", "));
+        assert_eq!(found, (mode, ignored.into()), "{options}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Sheet;
 use crate::batch::maui::checkjob::GresReport;
 use crate::cli::maui::put;
-use crate::model::{ExitStatus, GresNeed, HostShare, MemberCount, Scope, ScopeSource};
+use crate::model::{ExitStatus, GpuUse, GresNeed, HostShare, MemberCount, Scope, ScopeSource};
 
 impl Sheet<'_> {
     pub(super) fn additions(&mut self) {
@@ -22,6 +22,14 @@ impl Sheet<'_> {
         let shares = job.allocation.iter().flat_map(|allocation| &allocation.hosts);
         for share in shares.filter(|share| !share.gpus.is_empty()) {
             put!(self.page, "GPUs on {}: {}{}", share.node, share.gpus.list(), spares(share));
+            let Some(uses) = job.gpu_use.get(&share.node) else { continue };
+            let busy = uses.values().filter(|it| !it.processes.is_empty()).count();
+            let each =
+                uses.iter().map(|(number, it)| format!("{number}: {}", gpu_use(it))).join("; ");
+            put!(self.page, "GPU use on {}: {busy} of {} ({each})", share.node, share.gpus.count());
+        }
+        if let Some(mode) = job.gpu_mode {
+            put!(self.page, "GPU mode: {mode}");
         }
         if let Some((array, count)) = job.id.array().zip(job.array) {
             let MemberCount { waiting, running, succeeded, failed, unstarted } = count;
@@ -86,6 +94,14 @@ fn arithmetic(gres: &GresReport) -> String {
     }
 }
 
+fn gpu_use(GpuUse { percent, memory, processes }: &GpuUse) -> String {
+    match percent {
+        _ if processes.is_empty() => "idle".into(),
+        Some(percent) => format!("{percent}%, {}mb", memory.mb()),
+        None => format!("{}mb", memory.mb()),
+    }
+}
+
 fn spares(share: &HostShare) -> String {
     match (share.gpus.count().saturating_sub(share.spare_gpus), share.spare_gpus) {
         (_, 0) => String::new(),
@@ -98,6 +114,8 @@ fn meaning(status: ExitStatus, has_run: bool) -> String {
     match status {
         _ if !has_run => " (it never started)".into(),
         ExitStatus::OVER_WALLTIME => " (it ran past its walltime)".into(),
+        ExitStatus::OVER_MEMORY => " (it used more memory than it asked for)".into(),
+        ExitStatus::OVER_CPU_TIME => " (it used more CPU time than it asked for)".into(),
         ExitStatus::LOST => " (its node lost it)".into(),
         ExitStatus(..0) => " (its node could not run it to the end)".into(),
         ExitStatus(code @ 257..) => format!(" (killed by signal {})", code - 256),

@@ -6,13 +6,15 @@ use bstr::{BString, ByteSlice};
 use itertools::Itertools;
 use nix::unistd::{Gid, Uid};
 
-use super::options::{Effect, NO_INTERACTIVE, Options};
+use super::options::{Effect, Options};
 use super::origin::{Origin, bytes};
 use super::start_time;
 use crate::model::{Bytes, HostName, JobAttribute as Kept};
 use crate::syntax::assignments::{self, EXTENSIONS};
+use crate::syntax::quantity;
 use crate::syntax::task_request::{self, TaskRequest};
 use crate::sys::accounts;
+use crate::wire::terminal::SECRET_VARIABLE;
 use crate::wire::{Attribute, list};
 
 const HOLDS: &str = "Hold_Types";
@@ -65,6 +67,7 @@ pub struct Draft<'a> {
     pub server: Option<String>,
     pub quiet: bool,
     pub retry_seconds: Option<u64>,
+    pub interactive: bool,
 }
 
 fn name(attribute: Kept) -> &'static str {
@@ -121,6 +124,7 @@ impl<'a> Draft<'a> {
             queue: String::new(),
             server: None,
             quiet: false,
+            interactive: false,
         }
     }
 
@@ -188,6 +192,11 @@ impl<'a> Draft<'a> {
                 self.server = server.map(Into::into);
             }
             Effect::Quiet => self.quiet = true,
+            Effect::Interactive => self.interactive = true,
+            Effect::Command if level == Level::Script => {
+                return Err("it belongs on the command line, with its command".into());
+            }
+            Effect::Command => {}
             Effect::Refuse(reason) => return Err(reason.into()),
         }
         Ok(())
@@ -208,7 +217,10 @@ impl<'a> Draft<'a> {
                     self.extensions.push((level, item.into()));
                 }
             }
-            ("interactive", _) => return Err(NO_INTERACTIVE.into()),
+            ("interactive", _) => {
+                self.interactive =
+                    quantity::flag(&value.to_str_lossy()).or(Err("write true or false"))?
+            }
             ("stagein" | "stageout", Some(earlier)) => {
                 self.attributes.set(attribute, bstr::join(",", [earlier, &value]));
             }
@@ -221,6 +233,16 @@ impl<'a> Draft<'a> {
             _ => self.attributes.set(attribute, value),
         }
         Ok(())
+    }
+
+    /// Tells the job's mom where this qsub waits, and how to know it.
+    pub fn await_call(&mut self, port: u16, secret: &str, command: Option<BString>) {
+        self.attributes.set(name(Kept::Interactive), port.to_string());
+        self.attributes.set(name(Kept::Rerunable), "FALSE");
+        self.variables.set(SECRET_VARIABLE, secret);
+        if let Some(command) = command {
+            self.attributes.set(name(Kept::InterCmd), command);
+        }
     }
 
     /// Torque's qsub changes to the folder of `-d` as soon as it reads that option.

@@ -3,6 +3,7 @@
 
 mod draft;
 mod filter;
+mod interactive;
 mod options;
 mod origin;
 pub mod start_time;
@@ -12,15 +13,17 @@ mod tests;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, bail, ensure};
+use bstr::BString;
 use clap::{ArgAction, Parser};
 pub use draft::{Draft, Level};
+use interactive::Session;
 use options::Effect;
 pub use options::Options;
 pub use origin::Origin;
@@ -73,6 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(ExitCode::from(USAGE))
     };
     let mut script = match args.script_path() {
+        Ok(path) if args.is_interactive() => Script::of_interactive_job(path, &args)?,
         Ok(path) => Script::read(path)?,
         Err(reason) => return refuse(reason),
     };
@@ -94,13 +98,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(reason) = draft.apply(&args.options, Level::CommandLine) {
         return refuse(reason);
     }
-    let quiet = draft.quiet;
+    let session =
+        draft.interactive.then(|| Session::prepare(args.command().is_some())).transpose()?;
+    if let Some(session) = &session {
+        draft.await_call(session.port, &session.secret, args.command());
+    }
+    let (quiet, server) = (draft.quiet, draft.server.clone());
     let mut client = Client::connect_within(draft.server.as_deref(), draft.retry_seconds)?;
-    match submit(&mut client, draft, &script.bytes) {
-        Ok(_) if quiet => {}
-        Ok(job) => output::print(&format!("{job}\n"))
+    let bytes = if session.is_some() { &[] } else { script.bytes.as_slice() };
+    let submitted = submit(&mut client, draft, bytes);
+    drop(client);
+    match (submitted, session) {
+        (Ok(job), Some(session)) => return session.attend(&job, server.as_deref()),
+        (Ok(_), _) if quiet => {}
+        (Ok(job), _) => output::print(&format!("{job}\n"))
             .with_context(|| format!("job {job} was submitted, but its id cannot be printed"))?,
-        Err(error) => {
+        (Err(error), _) => {
             let Some(ClientError::Rejected(refusal)) = error.downcast_ref() else {
                 return Err(error);
             };
@@ -112,7 +125,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
-    /// `None` for standard input. Whoever typed `qsub -I` must not be left waiting there.
+    fn is_interactive(&self) -> bool {
+        self.options.0.iter().any(|(flag, _)| matches!(flag.effect, Effect::Interactive))
+    }
+
+    /// That of `-x`.
+    fn command(&self) -> Option<BString> {
+        self.options.0.iter().find(|(flag, _)| matches!(flag.effect, Effect::Command))?;
+        Some(bstr::join(" ", self.operands.iter().map(|it| it.as_os_str().as_bytes())).into())
+    }
+
+    /// `None` for standard input. Whoever typed a refused option must not be left waiting there.
     fn script_path(&self) -> Result<Option<&Path>, String> {
         for (flag, _) in &self.options.0 {
             if let Effect::Refuse(reason) = flag.effect {
@@ -124,6 +147,11 @@ impl Args {
             return Err(format!("{word} starts with a typographic dash; type a plain - there"));
         }
         match self.operands.as_slice() {
+            _ if self.command().is_some() && !self.is_interactive() => {
+                Err("'-x' invalid on non-interactive job; add -I".into())
+            }
+            [] if self.command().is_some() => Err("'-x' used without a script specified".into()),
+            [first, ..] if self.command().is_some() => Ok(Some(first)),
             [] => Ok(None),
             [path] => Ok(Some(path.as_path()).filter(|path| *path != Path::new("-"))),
             [first, second, ..] => Err(format!(
@@ -140,6 +168,22 @@ impl Script {
         match File::open(path) {
             Ok(file) => Self::from_reader(path, file),
             Err(error) => bail!("script file '{}' cannot be loaded - {error}", path.display()),
+        }
+    }
+
+    /// It is read for its options only. The command of `-x` need not be a script.
+    fn of_interactive_job(path: Option<&Path>, args: &Args) -> anyhow::Result<Self> {
+        let is_script = |path: &Path| {
+            let mut start = [0];
+            File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok() && start == *b"#"
+        };
+        match path {
+            Some(path) if args.command().is_none() || is_script(path) => Self::read(Some(path)),
+            _ => {
+                let text = path.map(Path::to_string_lossy).unwrap_or_default();
+                let program = text.split_whitespace().next().filter(|it| !it.ends_with('/'));
+                Self::from_reader(Path::new(program.unwrap_or("STDIN")), &b"\n"[..])
+            }
         }
     }
 

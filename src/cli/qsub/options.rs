@@ -37,6 +37,9 @@ pub enum Effect {
     Quiet,
     Retry,
     Tasks,
+    Interactive,
+    /// The operands are a command for the interactive shell.
+    Command,
     /// With the reason.
     Refuse(&'static str),
 }
@@ -74,8 +77,6 @@ impl Form {
         }
     }
 }
-
-pub const NO_INTERACTIVE: &str = "interactive jobs are not supported; submit a script";
 
 #[rustfmt::skip]
 const FLAGS: &[Flag] = {
@@ -115,6 +116,8 @@ const FLAGS: &[Flag] = {
         valued("-t", "INDEXES[%SLOTS]", Send("job_array_request"), "An array of jobs: 0-99%10"),
         valued("-K", "SECONDS", Set(Kept::UserKillDelay, Count), "The time between SIGTERM and SIGKILL"),
         valued("-b", "SECONDS", Retry, "How long to wait for a server that is down"),
+        switch("-I", Interactive, "Get a shell in the job, on this terminal"),
+        switch("-x", Command, "With -I: run the operands as a command, and end"),
         switch("-z", Quiet, "Do not print the job's id"),
         // Those without a help text are left out of `--help`.
         switch("-E", Enable(Kept::NodeExclusive), ""),
@@ -123,9 +126,7 @@ const FLAGS: &[Flag] = {
         valued("-P", "USER", Send("proxy_user"), "Submit for another user, as a manager"),
         valued("-i", "COUNT", Send("idle_slot_limit"), ""),
         valued("-T", "TYPE", Send("jobtype"), ""),
-        switch("-I", Refuse(NO_INTERACTIVE), ""),
-        switch("-X", Refuse(NO_INTERACTIVE), ""),
-        switch("-x", Refuse(NO_INTERACTIVE), ""),
+        switch("-X", Refuse("X11 is not forwarded; start the job with -I, then use ssh -X to its node"), ""),
         valued("-D", "FOLDER", Refuse("a job cannot get another root folder"), ""),
         valued("-J", "RANGE", Refuse("this is PBS Pro's way to ask for an array; Torque's is -t"), ""),
     ]

@@ -161,7 +161,7 @@ fn a_bad_option_is_named_with_its_line() {
         ("-N 'a b'", "error: illegal -N value \"a b\": write one word"),
         ("-l nodes=1,gpu", "error: illegal -l value \"nodes=1,gpu\": \"gpu\" is not of the form"),
         ("-d /no/such", "error: illegal -d value \"/no/such\": /no/such: No such file"),
-        ("-I", "error: -I: interactive jobs are not supported"),
+        ("-X", "error: -X: X11 is not forwarded"),
         ("-q", "error: a value is required for '-q"),
         ("-Z", "error: unexpected argument '-Z'"),
         ("-N my md task", "warning: \"md task\" belongs to no option"),
@@ -175,7 +175,13 @@ fn a_bad_option_is_named_with_its_line() {
 fn a_bad_command_line_is_refused_before_the_script_is_read() {
     assert_eq!(typed("job.sh -q gpu").script_path(), Ok(Some(Path::new("job.sh"))));
     assert_eq!(typed("-").script_path(), Ok(None));
-    for (line, word) in [("-I", "interactive"), ("–j oe job.sh", "dash"), ("job.sh 1", "-F")] {
+    for (line, word) in [
+        ("-X", "X11"),
+        ("-x ls", "add -I"),
+        ("-I -x", "without a script"),
+        ("–j oe job.sh", "dash"),
+        ("job.sh 1", "-F"),
+    ] {
         assert!(typed(line).script_path().unwrap_err().contains(word), "{line}");
     }
 }

@@ -4,11 +4,14 @@
 //! without a restart.
 
 mod amd;
+mod leftovers;
+pub mod modes;
 mod nvidia;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,6 +26,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::Settings;
+use super::requests::lock;
 use crate::model::{Gpu, GpuType, GpuUse, Numbers, Vendor};
 use crate::syntax::gres_conf::numbers;
 use crate::wire::GresReport;
@@ -71,6 +75,7 @@ pub struct Watch {
     latest: watch::Sender<Survey>,
     /// One that has not come back in time.
     overdue: Mutex<Option<JoinHandle<Survey>>>,
+    leftovers: std::sync::Mutex<leftovers::Leftovers>,
 }
 
 impl Watch {
@@ -84,13 +89,14 @@ impl Watch {
             spawn_blocking(move || Survey::take(Path::new("/"), &node, &files, nvml))
         });
         let before = self.latest.borrow().clone();
-        let survey = match timeout(DRIVER_TIME, &mut task).await {
+        let mut survey = match timeout(DRIVER_TIME, &mut task).await {
             Ok(survey) => survey.unwrap_or_else(|_| before.failing("it cannot be examined")),
             Err(_) => {
                 *overdue = Some(task);
                 before.failing("its driver does not answer")
             }
         };
+        lock(&self.leftovers).add_to(&mut survey.report);
         let (old, new) = (&before.report, &survey.report);
         for problem in new.problems.iter().filter(|it| !old.problems.contains(it)) {
             tracing::warn!("{problem}");
@@ -99,6 +105,17 @@ impl Watch {
             tracing::warn!("GPU {number} is withheld: {fault}");
         }
         self.latest.send_replace(survey);
+    }
+
+    /// Withholds those of `gpus` that are in use, and says what it found first.
+    pub async fn withhold_if_busy(&self, settings: &Settings, gpus: &Numbers) -> Option<String> {
+        if self.latest.borrow().report.uses.is_empty() {
+            return None;
+        }
+        self.look(settings).await;
+        let found = lock(&self.leftovers).note(gpus, &self.latest.borrow().report.uses);
+        self.latest.send_modify(|survey| lock(&self.leftovers).add_to(&mut survey.report));
+        found
     }
 
     pub fn cards(&self) -> Vec<Card> {
@@ -110,6 +127,23 @@ impl Watch {
         let report = &self.latest.borrow().report;
         (*report != GresReport::default()).then(|| serde_json::to_string(report)).transpose()
     }
+}
+
+/// For a node that has found none itself: the cards whose files the server names, else those that
+/// /dev has files for.
+pub fn unexamined(named: Option<&BTreeMap<u32, Vec<String>>>) -> Vec<Card> {
+    let files = named.filter(|named| !named.is_empty()).cloned().unwrap_or_else(|| {
+        let paths = entries(Path::new("/dev")).into_iter().map(|path| path.display().to_string());
+        let numbered =
+            |path: String| Some((path.strip_prefix("/dev/nvidia")?.parse().ok()?, vec![path]));
+        paths.filter_map(numbered).collect()
+    });
+    let card = |(number, files): (u32, Vec<String>)| {
+        let is_amd = files.iter().any(|file| file.contains("renderD"));
+        let vendor = if is_amd { Vendor::Amd } else { Vendor::Nvidia };
+        Card { number, vendor, files, uuid: None, rank: None }
+    };
+    files.into_iter().map(card).collect()
 }
 
 /// An absolute path, seen from `root`.

@@ -30,6 +30,10 @@ int nvmlDeviceGetGpuInstanceId(device *d, unsigned *id) { *id = d->instance; ret
 int nvmlDeviceGetComputeInstanceId(device *d, unsigned *id) { *id = 0; return OK; }
 int nvmlDeviceGetNvLinkState(device *d, unsigned link, unsigned *on) { *on = d < cards + 2 && link < 4; return OK; }
 
+static unsigned modes[] = {0, 2, 0, 0, 0};
+int nvmlDeviceGetComputeMode(device *d, unsigned *mode) { *mode = modes[d - cards]; return OK; }
+int nvmlDeviceSetComputeMode(device *d, unsigned mode) { modes[d - cards] = mode; return OK; }
+
 int nvmlDeviceGetUUID(device *d, char *uuid, unsigned size) {
     snprintf(uuid, size, d->instance ? "MIG-%x-%u" : "GPU-%x", d->bus, d->instance);
     return OK;

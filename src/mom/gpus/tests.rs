@@ -157,6 +157,24 @@ fn nvml_adds_links_instances_health_and_use() {
 }
 
 #[test]
+fn a_mode_is_set_by_device_number_and_a_lost_card_spoils_no_other() {
+    use crate::model::GpuMode::{ExclusiveProcess, Prohibited, Shared};
+    let root = machine(&[("nvml.c", include_str!("nvml.c"))]);
+    let mut compiler = Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-o", "nvml.so", "nvml.c"]).current_dir(&root);
+    assert!(compiler.status().unwrap().success());
+    let nvml = Nvml::builder().lib_path(root.path().join("nvml.so").as_os_str()).init().unwrap();
+    let read = || modes::read(&nvml, &Numbers::from_iter([0, 1, 4])).unwrap();
+    let before = read();
+    assert_eq!(before, [(0, Prohibited), (1, Shared), (4, Shared)].into());
+    let error = modes::set(&nvml, &[0, 3, 4].map(|it| (it, ExclusiveProcess)).into()).unwrap_err();
+    assert_eq!(error.to_string(), "NVML does not reach GPU 3 as a whole card");
+    assert_eq!(read(), [(0, ExclusiveProcess), (1, Shared), (4, ExclusiveProcess)].into());
+    modes::set(&nvml, &before).unwrap();
+    assert_eq!(read(), before);
+}
+
+#[test]
 fn a_driver_that_nvml_cannot_use_withholds_every_card() {
     let root = machine(&NVIDIA);
     let mismatch = || Err(NvmlError::LibRmVersionMismatch);

@@ -32,6 +32,9 @@ pub fn of(
     let arguments = arguments(&launch.job.arguments)?;
     let rest =
         option.into_iter().chain([script.as_os_str()]).chain(arguments.iter().map(OsStr::new));
+    let starter = launch.place.settings().starter.as_ref().map(OsStr::new);
+    let (program, rest) =
+        (starter.unwrap_or(program), starter.map(|_| program).into_iter().chain(rest));
     let shell = launch.has_login_shell().then_some(&account.shell);
     let mut command = Command::new(shell.map_or(program, |shell| shell.as_os_str()));
     command.env_clear().envs(environment);
@@ -40,6 +43,28 @@ pub fn of(
         None => _ = command.args(rest).stdin(Stdio::null()),
     }
     Ok(command)
+}
+
+/// The shell of an interactive job.
+pub fn shell(launch: &Launch, account: &Account, environment: &Environment) -> Command {
+    let starter = launch.place.settings().starter.as_ref();
+    let mut command = Command::new(starter.map_or(account.shell.as_path(), Path::new));
+    if starter.is_some() {
+        command.arg(&account.shell);
+    } else if launch.has_login_shell() {
+        command.arg0(login_name(&account.shell));
+    }
+    if let Some(line) = launch.job.interactive.as_ref().and_then(|it| it.command.as_ref()) {
+        command.arg("-c").arg(line);
+    }
+    command.env_clear().envs(environment);
+    command
+}
+
+fn login_name(shell: &Path) -> OsString {
+    let mut name = OsString::from("-");
+    name.push(shell.file_name().unwrap_or_default());
+    name
 }
 
 /// The program of a `#!` line, and its one argument.
@@ -69,9 +94,7 @@ fn through_login_shell<'a>(
     let words = variables.iter().map(|(name, _)| format!("\"${name}\"")).join(" ");
     let (reader, mut writer) = io::pipe()?;
     writeln!(writer, "exec /usr/bin/env {unset} -- {words} </dev/null")?;
-    let mut name = OsString::from("-");
-    name.push(shell.file_name().unwrap_or_default());
-    command.arg0(name).envs(variables).stdin(reader);
+    command.arg0(login_name(shell)).envs(variables).stdin(reader);
     Ok(())
 }
 

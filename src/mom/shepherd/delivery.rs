@@ -1,10 +1,10 @@
 //! Copying spooled output to its place, as the job's user.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -35,6 +35,10 @@ pub fn open(path: &Path, umask: u32) -> io::Result<File> {
 /// If `to` is a folder, the copy is `name` in it.
 pub fn copy(job: &Job, from: &Path, to: &Path, name: &str) -> anyhow::Result<()> {
     let copied = job.account.identity.act(|| {
+        if job.launch.place.settings().makes_output_folder {
+            let mut folders = DirBuilder::new();
+            folders.recursive(true).mode(0o777 & !job.umask).create(to.parent().unwrap_or(to))?;
+        }
         let to = if to.is_dir() { to.join(name) } else { to.into() };
         let mut source = File::open(from)?;
         let mut copy = open(&to, job.umask)?;
@@ -47,8 +51,13 @@ pub fn copy(job: &Job, from: &Path, to: &Path, name: &str) -> anyhow::Result<()>
 
 pub fn scp(job: &Job, from: &Path, host: &HostName, to: &Path) -> anyhow::Result<()> {
     let run = || {
-        let mut scp = Command::new("scp");
-        scp.args(SCP_OPTIONS).arg("--").arg(from).arg(scp_target(host, to)?);
+        let site_command = job.launch.place.settings().copy_command.split_first();
+        let mut scp = Command::new(site_command.map_or("scp", |(program, _)| program));
+        match site_command {
+            Some((_, options)) => scp.args(options),
+            None => scp.args(SCP_OPTIONS).arg("--"),
+        };
+        scp.arg(from).arg(scp_target(host, to)?);
         scp.env_clear().envs(environment::base(&job.launch.place)).env("HOME", &job.account.home);
         scp.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
         process::isolate(
@@ -56,7 +65,7 @@ pub fn scp(job: &Job, from: &Path, host: &HostName, to: &Path) -> anyhow::Result
             job.account.identity.clone(),
             Mode::from_bits_truncate(job.umask),
         );
-        let result = scp.output().context("cannot run scp")?;
+        let result = scp.output().with_context(|| format!("cannot run {:?}", scp.get_program()))?;
         let complaint = String::from_utf8_lossy(&result.stderr);
         let complaint: String = complaint.trim().chars().take(500).collect();
         ensure!(result.status.success(), "{}", complaint.replace("\r\n", "\n").replace('\n', ", "));

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::account::Account;
+use crate::mom::errand::SOCKET_VARIABLE;
 use crate::mom::launch::{DEFAULT_PATH, JobSpec, Launch, Place};
 use crate::mom::spool::JobFolder;
 use crate::site::Home;
 use crate::wire::TORQUE_VERSION;
+use crate::wire::terminal::SECRET_VARIABLE;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -25,20 +27,26 @@ pub fn of(launch: &Launch, folder: &JobFolder, account: &Account) -> Environment
             *path = commands;
         }
         environment.insert(Home::VARIABLE.into(), home.clone());
+        // Open MPI names its shared memory after the machine, which all these hosts are.
+        if job.cores.len() > 1 {
+            environment.entry("OMPI_MCA_btl".into()).or_insert("^vader".into());
+        }
     }
-    let (node_count, cores_per_node) = shape(job.nodes.as_deref().unwrap_or("1"));
+    let (node_count, cores_per_node) = shape(job.resource("nodes").unwrap_or("1"));
     let texts = [
-        ("ENVIRONMENT", "BATCH".into()),
         ("HOSTNAME", launch.node.to_string()),
         ("LOGNAME", job.user.to_string()),
         ("USER", job.user.to_string()),
-        ("PBS_ENVIRONMENT", "PBS_BATCH".into()),
+        (
+            "PBS_ENVIRONMENT",
+            if job.interactive.is_some() { "PBS_INTERACTIVE" } else { "PBS_BATCH" }.into(),
+        ),
         ("PBS_JOBCOOKIE", launch.cookie.clone()),
         ("PBS_JOBID", launch.id.to_string()),
         ("PBS_JOBNAME", job.name.clone()),
         ("PBS_MICFILE", "/dev/null".into()),
         ("PBS_MOMPORT", launch.manager_port.to_string()),
-        ("PBS_NODENUM", "0".into()),
+        ("PBS_NODENUM", job.rank.to_string()),
         ("PBS_NP", job.cores.iter().map(|(_, cores)| cores.count()).sum::<u64>().to_string()),
         ("PBS_NUM_NODES", node_count.to_string()),
         ("PBS_NUM_PPN", cores_per_node.to_string()),
@@ -52,14 +60,23 @@ pub fn of(launch: &Launch, folder: &JobFolder, account: &Account) -> Environment
         ("SHELL", account.shell.clone()),
         ("PBS_NODEFILE", folder.node_file()),
         ("PBS_GPUFILE", folder.gpu_file()),
+        (SOCKET_VARIABLE, launch.socket.clone()),
     ];
     environment.extend(texts.map(|(name, value)| (name.into(), value.into())));
     environment.extend(paths.map(|(name, value)| (name.into(), value.into())));
+    environment.extend(scratch(launch).map(|folder| ("TMPDIR".into(), folder.into())));
+    environment.extend(job.interactive.is_none().then(|| ("ENVIRONMENT".into(), "BATCH".into())));
+    environment.remove(OsStr::new(SECRET_VARIABLE));
     match job.walltime {
         Some(limit) => environment.insert("PBS_WALLTIME".into(), limit.0.to_string().into()),
         None => environment.remove(OsStr::new("PBS_WALLTIME")),
     };
     environment
+}
+
+/// The job's own folder in `$tmpdir`.
+pub fn scratch(launch: &Launch) -> Option<PathBuf> {
+    launch.place.settings().scratch.as_ref().map(|it| Path::new(it).join(launch.id.to_string()))
 }
 
 /// What holds for every job.
@@ -83,9 +100,9 @@ fn shape(nodes: &str) -> (u64, u64) {
 }
 
 /// A line per core.
-pub fn node_file(job: &JobSpec) -> String {
+pub fn node_file(job: &JobSpec, suffix: &str) -> String {
     let hosts = job.cores.iter().flat_map(|(host, cores)| cores.iter().map(move |_| host));
-    hosts.map(|host| format!("{host}\n")).collect()
+    hosts.map(|host| format!("{host}{suffix}\n")).collect()
 }
 
 /// A line per GPU, with its device number.
@@ -115,7 +132,7 @@ pub mod tests {
     #[test]
     fn the_files_name_every_host() {
         let job = launch(&[("exec_host", "n1/0,3+n10/1"), ("exec_gpus", "n1-gpu/2+n10-gpu/0")]).job;
-        assert_eq!(node_file(&job), "n1\nn1\nn10\n");
+        assert_eq!(node_file(&job, "-ib"), "n1-ib\nn1-ib\nn10-ib\n");
         assert_eq!(gpu_file(&job), "n1-gpu2\nn10-gpu0\n");
     }
 
@@ -137,7 +154,11 @@ pub mod tests {
     #[test]
     fn a_job_in_a_sandbox_finds_the_commands_whatever_its_path() {
         for (variables, path) in [("", "/box/bin:/moms"), ("PATH=/own", "/box/bin:/own")] {
-            let place = Place::Sandbox { home: "/box".into(), path: "/moms".into() };
+            let place = Place::Sandbox {
+                home: "/box".into(),
+                path: "/moms".into(),
+                settings: <_>::default(),
+            };
             let launch = Launch { place, ..launch(&[("Variable_List", variables)]) };
             assert_eq!(value(&launch, "PATH").unwrap(), path);
             assert_eq!(value(&launch, "LANAI_HOME").unwrap(), "/box");

@@ -24,8 +24,7 @@ pub fn select(
     environment: &mut Environment,
 ) -> anyhow::Result<()> {
     let Launch { job, cards, .. } = launch;
-    let told_of_none = [CUDA, ROCR].iter().any(|it| job.variable(it).is_some_and(OsStr::is_empty));
-    if job.gpus.is_empty() && !told_of_none {
+    if !job.is_told_of_gpus() {
         return Ok(());
     }
     let vendor = match cards.first() {

@@ -1,35 +1,53 @@
 //! The process that looks after one job, from opening its files to delivering its output.
 //!
 //! It keeps the mom's identity, so that the job cannot kill it, and is a subreaper, so that no
-//! process can leave the job. It has one thread, which lets it act as the job's user for a moment.
+//! process can leave the job. It acts as the job's user for a moment, which holds for all its
+//! threads, only before and after the job's processes run.
 
 mod account;
 mod command;
 mod delivery;
 mod environment;
 mod gpus;
+mod hooks;
+mod modes;
 mod output;
+mod sisters;
 mod stopwatch;
 mod strays;
+mod streams;
+mod tasks;
+mod terminal;
 mod watch;
 
-use std::fs::File;
+use std::cell::OnceCell;
+use std::convert::identity;
+use std::fs::{DirBuilder, File};
 use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::Command;
+use std::time::Duration;
 use std::{env, fmt, fs, io};
 
 use account::Account;
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use environment::Environment;
+pub use hooks::is_safe_for_root;
+use nix::sys::resource::Resource;
 use nix::sys::stat::Mode;
 use output::Output;
+use sisters::Sisters;
+use streams::Streams;
 use watch::Watch;
 
+use super::confinement::Confinement;
+use super::errand::RESTART_TIME;
 use super::launch::Launch;
-use super::spool::{End, JobFolder, Start, create_file};
-use crate::model::ExitStatus;
-use crate::sys::{clock, process};
+use super::spool::{self, End, JobFolder, Start, create_file};
+use crate::model::{ExitStatus, Numbers};
+use crate::syntax::mom_config::Limit;
+use crate::sys::{self, clock, process};
 
 /// Torque's, for a job and its output.
 const DEFAULT_UMASK: u32 = 0o077;
@@ -49,13 +67,13 @@ pub fn run(duty: Duty, folder: PathBuf) -> anyhow::Result<()> {
     let folder = JobFolder(folder);
     let launch: Launch = folder.read()?;
     let end = match Account::find(&launch) {
-        Ok(account) => Job::new(&launch, &folder, &account).see_through(duty, watch),
+        Ok(account) => Job::new(&launch, &folder, &account).see_through(duty, &watch),
         Err(error) => match duty {
             Duty::Run => failure(ExitStatus::FAILED_BEFORE_FILES, &launch, error),
             Duty::Salvage => return Err(error),
         },
     };
-    Ok(folder.write(&end)?)
+    Ok(folder.write_end(&end)?)
 }
 
 fn failure(status: ExitStatus, launch: &Launch, reason: impl fmt::Display) -> End {
@@ -73,6 +91,10 @@ struct Job<'a> {
     account: &'a Account,
     environment: Environment,
     umask: u32,
+    sisters: Option<Sisters>,
+    confinement: Confinement<'a>,
+    /// What that has left unconfined, once it is built.
+    gaps: OnceCell<Vec<String>>,
 }
 
 impl<'a> Job<'a> {
@@ -83,54 +105,114 @@ impl<'a> Job<'a> {
             folder,
             account,
             environment,
-            umask: launch.job.umask.unwrap_or(DEFAULT_UMASK),
+            umask: launch.job.umask.or(launch.place.settings().umask).unwrap_or(DEFAULT_UMASK),
+            sisters: Sisters::of(launch, folder),
+            confinement: Confinement::of(launch),
+            gaps: OnceCell::new(),
         }
     }
 
-    fn see_through(&self, duty: Duty, watch: Watch) -> End {
+    fn see_through(&self, duty: Duty, watch: &Watch) -> End {
         let output = Output::plan(self);
         let mut end = match duty {
-            Duty::Run => match output.open() {
-                Ok((stdout, stderr)) => self.run(stdout, &stderr, watch),
-                Err(error) => failure(ExitStatus::NO_OUTPUT_FILES, self.launch, error),
-            },
-            Duty::Salvage => {
-                strays::kill(&self.launch.cookie, self.folder.read().ok().as_ref());
-                End::lost()
-            }
+            Duty::Run => self.run(&output, watch).unwrap_or_else(identity),
+            Duty::Salvage => self.salvage(watch),
         };
         close_stdout();
+        end.reasons.extend(self.confinement.remove());
+        end.reasons.extend(modes::restore(self));
+        if spool::is_full(&self.folder.0) {
+            let node = &self.launch.node;
+            end.reasons.push(format!("the spool of {node} is full, so output may be cut short"));
+        }
         end.reasons.extend(output.deliver());
         process::kill_descendants();
+        end.reasons.extend(self.remove_scratch().err().map(|error| format!("{error:#}")));
         end
     }
 
-    fn run(&self, stdout: File, mut stderr: &File, watch: Watch) -> End {
-        let end = match self.start(stdout, stderr) {
-            Ok(session) => {
-                // Without this record only the usage while it runs is missing.
-                let _ = self.folder.write(&self.start_record(session));
-                close_stdout();
-                watch.until_end(session, self.launch.job.walltime, self.folder)
-            }
-            Err(end) => end,
-        };
-        for reason in &end.reasons {
-            let _ = writeln!(stderr, "=>> PBS: {reason}");
+    /// An error is the end of a job that did not get as far as its output files.
+    fn run(&self, output: &Output, watch: &Watch) -> Result<End, End> {
+        self.sisters.iter().try_for_each(Sisters::join)?;
+        let streams = Streams::open(self, output).map_err(|end| self.dismiss(end, watch))?;
+        let unset_mode = modes::set(self);
+        let begun = self.prepare().and_then(|()| hooks::prologues(self, &streams));
+        let has_begun = begun.is_ok();
+        let end = begun.and_then(|()| self.attend(&streams, watch)).unwrap_or_else(identity);
+        let mut end = self.dismiss(end, watch);
+        end.reasons.extend(unset_mode);
+        // Elsewhere the reasons travel to the first host.
+        for reason in end.reasons.iter().filter(|_| self.launch.job.rank == 0) {
+            let _ = writeln!(&streams.stderr, "=>> PBS: {reason}");
+        }
+        if has_begun {
+            end.reasons.extend(hooks::epilogues(self, &streams, &end));
+        }
+        process::kill_descendants();
+        Ok(end)
+    }
+
+    fn salvage(&self, watch: &Watch) -> End {
+        let start = self.folder.read().ok();
+        // Built afresh for the user's epilogues, which then fail if that does.
+        let _ = (self.confinement.remove(), self.confinement.build());
+        strays::kill(&self.launch.cookie, start.as_ref());
+        let mut end = self.dismiss(End::lost(), watch);
+        if let Some(streams) = start.and_then(|_| Streams::log(self.folder).ok()) {
+            end.reasons.extend(hooks::epilogues(self, &streams, &end));
         }
         end
+    }
+
+    fn dismiss(&self, end: End, watch: &Watch) -> End {
+        let patience = if watch.is_hurried.get() { Duration::ZERO } else { RESTART_TIME };
+        match &self.sisters {
+            Some(sisters) => sisters.dismiss(end, patience),
+            None => end,
+        }
+    }
+
+    /// Returns when no process of the job is left on this host.
+    fn attend(&self, streams: &Streams, watch: &Watch) -> Result<End, End> {
+        let unready = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
+        let environment = self.environment_with(None).map_err(unready)?;
+        let script = match self.launch.job.rank {
+            0 => Some(self.start(environment, streams)?),
+            _ => None,
+        };
+        let record = self.start_record(script.unwrap_or(std::process::id().cast_signed()));
+        // Without this record only the usage while the script runs is missing.
+        let recorded = self.folder.write(&record);
+        close_stdout();
+        Ok(match (script, &self.sisters) {
+            (Some(script), Some(them)) => them.attend(|relay| watch.until_end(script, self, relay)),
+            (Some(script), None) => watch.until_end(script, self, &|_| {}),
+            (None, _) => {
+                recorded.map_err(|error| failure(ExitStatus::RETRY, self.launch, error))?;
+                watch.until_dismissed(self)
+            }
+        })
     }
 
     /// Gives the id of the script's process, which is also that of its session.
-    fn start(&self, stdout: File, stderr: &File) -> Result<i32, End> {
+    fn start(&self, mut environment: Environment, streams: &Streams) -> Result<i32, End> {
         let unready = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
-        let environment = self.prepare().map_err(unready)?;
-        let spawn = || {
-            let script = self.folder.script();
-            let mut command = command::of(self.launch, self.account, &script, &environment)?;
-            command.stdout(stdout).stderr(Stdio::from(stderr.try_clone()?));
-            let mask = Mode::from_bits_truncate(self.umask);
-            process::isolate(&mut command, self.account.identity.clone(), mask);
+        self.enter_start_folder().map_err(unready)?;
+        let mut spawn = || {
+            let mut command = match &streams.terminal {
+                Some(terminal) => {
+                    environment.insert("TERM".into(), terminal.kind.clone());
+                    command::shell(self.launch, self.account, &environment)
+                }
+                None => {
+                    command::of(self.launch, self.account, &self.folder.script(), &environment)?
+                }
+            };
+            command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
+            self.adopt(&mut command)?;
+            if streams.terminal.is_some() {
+                sys::terminal::take_control(command.stdin(streams.stdout.try_clone()?));
+            }
             let program = command.get_program().to_owned();
             let child = command.spawn().map_err(|e| anyhow!("cannot run {program:?}: {e}"))?;
             anyhow::Ok(child.id().cast_signed())
@@ -138,31 +220,97 @@ impl<'a> Job<'a> {
         spawn().map_err(|reason| failure(ExitStatus::CANNOT_RUN_COMMAND, self.launch, reason))
     }
 
-    /// Sets up the job's files and folder, and completes its environment.
-    fn prepare(&self) -> anyhow::Result<Environment> {
+    /// Makes the command's process one of the job's: its user's, and within its limits.
+    fn adopt(&self, command: &mut Command) -> io::Result<()> {
+        let (job, settings) = (&self.launch.job, self.launch.place.settings());
+        self.confinement.take_in(command)?;
+        if let Some(score) = settings.oom_score {
+            process::adjust_oom_score(command, score);
+        }
+        let mask = Mode::from_bits_truncate(self.umask);
+        process::isolate(command, self.account.identity.clone(), mask);
+        let cpu_time = job.duration("pcput").filter(|_| settings.enforces(Limit::CpuTime));
+        let space = job.size("pvmem").filter(|_| settings.enforces(Limit::VirtualMemory));
+        let limits = [
+            cpu_time.map(|time| (Resource::RLIMIT_CPU, time.0)),
+            space.map(|size| (Resource::RLIMIT_AS, size.0)),
+            job.size("file").map(|size| (Resource::RLIMIT_FSIZE, size.0)),
+        ];
+        let limits = limits.into_iter().flatten().filter(|_| !self.launch.is_sandbox());
+        process::limit(
+            command,
+            limits.collect(),
+            job.resource("nice").and_then(|it| it.parse().ok()),
+        );
+        Ok(())
+    }
+
+    /// Sets up what a prologue may count on.
+    fn prepare(&self) -> Result<(), End> {
+        let unready = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
+        let unfit = |reason| failure(ExitStatus::RETRY, self.launch, reason);
         let job = &self.launch.job;
         if let Some(feature) = &job.unsupported {
-            bail!("Lanai's mom does not support {feature}");
+            return Err(unready(anyhow!("Lanai's mom does not support {feature}")));
         }
+        let suffix = &self.launch.place.settings().node_file_suffix;
         let write =
             |path: PathBuf, text: String| create_file(&path, 0o644)?.write_all(text.as_bytes());
-        write(self.folder.node_file(), environment::node_file(job))
+        write(self.folder.node_file(), environment::node_file(job, suffix))
             .and_then(|()| write(self.folder.gpu_file(), environment::gpu_file(job)))
             .and_then(|()| self.account.give(&self.folder.script()))
-            .context("cannot write to the mom's spool")?;
+            .context("cannot write to the mom's spool")
+            .map_err(unfit)?;
         let reach_script = || fs::metadata(self.folder.script());
         (self.account.identity.act(reach_script))
-            .with_context(|| format!("{} cannot reach {}", job.user, self.folder.0.display()))?;
-        let start_folder =
-            self.account.home.join(job.variable("PBS_O_INITDIR").unwrap_or_default());
-        let start_folder: PathBuf = start_folder.components().collect();
-        let enter = || -> io::Result<()> { env::set_current_dir(&start_folder) };
-        (self.account.identity.act(enter))
-            .with_context(|| format!("cannot enter {}", start_folder.display()))?;
+            .with_context(|| format!("{} cannot reach {}", job.user, self.folder.0.display()))
+            .map_err(unready)?;
+        let unconfined = |reason| failure(ExitStatus::RETRY_CGROUP, self.launch, reason);
+        let _ = self.gaps.set(self.confinement.build().map_err(unconfined)?);
+        self.make_scratch().map_err(unfit)
+    }
+
+    fn make_scratch(&self) -> anyhow::Result<()> {
+        let Some(folder) = environment::scratch(self.launch) else { return Ok(()) };
+        let make = || {
+            DirBuilder::new().mode(0o700).recursive(true).create(&folder)?;
+            fs::symlink_metadata(&folder)
+        };
+        let made = (self.account.identity.act(make))
+            .with_context(|| format!("cannot make {} ($tmpdir)", folder.display()))?;
+        let is_own = made.is_dir() && made.uid() == self.account.uid.as_raw();
+        ensure!(is_own, "{} ($tmpdir) is another user's", folder.display());
+        Ok(())
+    }
+
+    fn remove_scratch(&self) -> anyhow::Result<()> {
+        let Some(folder) = environment::scratch(self.launch) else { return Ok(()) };
+        match self.account.identity.act(|| fs::remove_dir_all(&folder)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                bail!("cannot remove {}:{}: {error}", self.launch.node, folder.display())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn start_folder(&self) -> PathBuf {
+        let given = self.launch.job.variable("PBS_O_INITDIR").unwrap_or_default();
+        self.account.home.join(given).components().collect()
+    }
+
+    fn enter_start_folder(&self) -> anyhow::Result<()> {
+        let folder = self.start_folder();
+        (self.account.identity.act(|| env::set_current_dir(&folder)))
+            .with_context(|| format!("cannot enter {}", folder.display()))
+    }
+
+    /// For a process that sees these of the job's GPUs on this host, or else all of them.
+    fn environment_with(&self, own: Option<&Numbers>) -> anyhow::Result<Environment> {
         let mut environment = self.environment.clone();
-        environment.insert("PWD".into(), start_folder.into());
-        let own = job.own_gpus().cloned().unwrap_or_default();
-        gpus::select(self.launch, &own, None, &mut environment)?;
+        environment.insert("PWD".into(), self.start_folder().into());
+        let all = self.launch.job.own_gpus().cloned().unwrap_or_default();
+        let confined_to = self.confinement.hides_gpus().then_some(&all);
+        gpus::select(self.launch, own.unwrap_or(&all), confined_to, &mut environment)?;
         Ok(environment)
     }
 
@@ -175,6 +323,7 @@ impl<'a> Job<'a> {
             uid: self.account.uid.as_raw(),
             ticks_since_boot: script.ok().map(|script| script.starttime),
             boot: procfs::sys::kernel::random::boot_id().ok(),
+            gaps: self.gaps.get().cloned().unwrap_or_default(),
         }
     }
 }

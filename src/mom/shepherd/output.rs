@@ -119,18 +119,25 @@ fn destination(job: &Job, stream: Stream) -> Destination {
     if path.as_os_str().as_bytes().ends_with(b"/") {
         path.push(file_name(job, stream));
     }
+    let local = |path: PathBuf| match launch.place.settings().writes_in_place {
+        true if job.account.identity.act(|| Ok(path.is_dir())).unwrap_or(false) => {
+            Destination::Direct(path.join(file_name(job, stream)))
+        }
+        true => Destination::Direct(path),
+        false => Destination::Local(path),
+    };
     match (host, &launch.place) {
         _ if path == Path::new("/dev/null") => Destination::Direct(path),
         (Some(host), Place::Node { settings, .. }) => {
             let own = [launch.node.clone(), net::hostname(), "localhost".into()];
             match settings.shared_folders.iter().find_map(|shared| mounted_at(shared, &host, &path))
             {
-                Some(path) => Destination::Local(path),
-                None if own.iter().any(|name| name.is_same_host(&host)) => Destination::Local(path),
+                Some(path) => local(path),
+                None if own.iter().any(|name| name.is_same_host(&host)) => local(path),
                 None => Destination::Remote(host, path),
             }
         }
-        _ => Destination::Local(path),
+        _ => local(path),
     }
 }
 
@@ -182,7 +189,7 @@ mod tests {
     fn plan(attributes: &[(&str, &str)]) -> (Destination, Option<Destination>) {
         let (hosts, there, here) = ("*.lab".into(), "/export".into(), "/nfs".into());
         let shared_folders = vec![SharedFolder { hosts, there, here }];
-        let settings = JobSettings { shared_folders, skip_login: false };
+        let settings = JobSettings { shared_folders, ..<_>::default() };
         let place = Place::Node { environment: Vec::new(), settings };
         let launch = Launch { place, ..launch(attributes) };
         let (folder, account) = (JobFolder("/spool/7.head".into()), account());

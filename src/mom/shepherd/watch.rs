@@ -1,5 +1,6 @@
 //! Waiting for a job to end, and seeing that it does.
 
+use std::cell::Cell;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
@@ -12,9 +13,11 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
 
 use super::stopwatch::Stopwatch;
+use super::{Job, hooks, tasks};
 use crate::model::{Bytes, ExitStatus, Seconds, Usage};
 use crate::mom::control::Control;
-use crate::mom::spool::{End, JobFolder, Walltime};
+use crate::mom::spool::{End, JobFolder, Verdict, Walltime};
+use crate::syntax::mom_config::Limit;
 use crate::sys::process;
 
 /// The time between SIGTERM and SIGKILL, as Torque's default `kill_delay`.
@@ -22,6 +25,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Watch {
     own_signals: SignalFd,
+    /// It was told to wait for no other host.
+    pub is_hurried: Cell<bool>,
 }
 
 enum Event {
@@ -33,16 +38,39 @@ enum Event {
     Other,
 }
 
+/// From another thread to the one that watches, through the pipe that the mom writes to.
+pub fn tell(control: Control) {
+    let _ = nix::unistd::write(io::stdin(), &[control.to_byte()]);
+}
+
+pub fn condemn(folder: &JobFolder, end: End) {
+    if folder.read::<Verdict>().is_err() {
+        let _ = folder.write(&Verdict(end));
+    }
+    tell(Control::Condemn);
+}
+
 impl Watch {
     /// From here on no signal but SIGKILL ends the shepherd.
     pub fn new() -> io::Result<Self> {
         SigSet::all().thread_block()?;
         let wanted = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT]);
-        Ok(Self { own_signals: SignalFd::with_flags(&wanted, SfdFlags::SFD_CLOEXEC)? })
+        let own_signals = SignalFd::with_flags(&wanted, SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self { own_signals, is_hurried: Cell::new(false) })
     }
 
-    /// Returns when no process of the job is left.
-    pub fn until_end(self, script: i32, mut walltime: Option<Seconds>, folder: &JobFolder) -> End {
+    /// On the job's first host. Returns when no process of the job is left there.
+    pub fn until_end(&self, script: i32, job: &Job, to_others: &dyn Fn(u8)) -> End {
+        let (folder, mut walltime) = (job.folder, job.launch.job.walltime);
+        let keeps_time = job.launch.place.settings().enforces(Limit::Walltime);
+        let mut is_warned = false;
+        let mut send = |number: i32| {
+            if number == libc::SIGTERM && !std::mem::replace(&mut is_warned, true) {
+                hooks::precancel(job);
+            }
+            to_others(number as u8);
+            process::signal_descendants(script, number);
+        };
         let mut stopwatch = Stopwatch::start();
         let (mut status, mut overrun) = (None, None);
         // After SIGTERM the script's children get their time, even if it dies at once.
@@ -56,15 +84,20 @@ impl Watch {
                 break;
             }
             if kill_at.take_if(|moment| *moment <= now).is_some() {
-                process::signal_descendants(script, libc::SIGKILL);
+                send(libc::SIGKILL);
             }
-            let limit = walltime.filter(|_| status.is_none() && overrun.is_none());
+            let limit = walltime.filter(|_| keeps_time && status.is_none() && overrun.is_none());
             let limit = limit.and_then(|limit| stopwatch.reaches(limit));
             let event = if limit.is_some_and(|moment| moment <= now) {
                 overrun = Some(stopwatch.elapsed().as_secs_f64().ceil());
                 Event::Stop
+            } else if kill_at.is_none() && status.is_none() && job.confinement.overdraft().is_some()
+            {
+                Event::Stop
             } else {
-                self.next([limit, spared_until, kill_at].into_iter().flatten().min())
+                self.next(
+                    [limit, spared_until, kill_at, next_look(job)].into_iter().flatten().min(),
+                )
             };
             let number = match event {
                 Event::Relay(Control::Signal(number)) => number.into(),
@@ -83,13 +116,25 @@ impl Watch {
                     walltime = folder.read().map(|Walltime(limit)| limit).ok().or(walltime);
                     continue;
                 }
-                Event::Stop => {
+                Event::Relay(Control::StartTasks) => {
+                    tasks::start_ordered(job);
+                    continue;
+                }
+                Event::Relay(Control::StartAgent) => {
+                    let _ = tasks::start_agent(job);
+                    continue;
+                }
+                Event::Relay(Control::Finish) => {
+                    self.is_hurried.set(true);
+                    libc::SIGKILL
+                }
+                Event::Stop | Event::Relay(Control::Condemn) => {
                     kill_at.get_or_insert(Instant::now() + GRACE);
                     libc::SIGTERM
                 }
                 Event::Other => continue,
             };
-            process::signal_descendants(script, number);
+            send(number);
             match number {
                 libc::SIGSTOP => process::stop_stragglers(),
                 // The script may see a child die first, and exit as if it had ended by itself.
@@ -97,10 +142,12 @@ impl Watch {
                 libc::SIGTERM => {
                     spared_until = Some(Instant::now() + GRACE);
                     // A suspended job must run to take it.
-                    if matches!(event, Event::Stop | Event::Relay(Control::Signal(_)))
-                        && stopwatch.go_on()
+                    if matches!(
+                        event,
+                        Event::Stop | Event::Relay(Control::Signal(_) | Control::Condemn)
+                    ) && stopwatch.go_on()
                     {
-                        process::signal_descendants(script, libc::SIGCONT);
+                        send(libc::SIGCONT);
                     }
                 }
                 _ => {}
@@ -112,14 +159,39 @@ impl Watch {
                 ExitStatus::OVER_WALLTIME,
                 format!("job killed: walltime {used} exceeded limit {limit}"),
             ),
-            None => End {
-                status: status.unwrap_or(ExitStatus::LOST),
-                usage: Usage::default(),
-                reasons: Vec::new(),
-            },
+            None => (job.confinement.overdraft().or(folder.read().map(|Verdict(end)| end).ok()))
+                .unwrap_or(End::plain(status.unwrap_or(ExitStatus::LOST))),
         };
-        end.usage = usage(stopwatch.elapsed());
+        end.usage = usage(job, stopwatch.elapsed());
         end
+    }
+
+    /// On the job's other hosts, where it has only tasks.
+    pub fn until_dismissed(&self, job: &Job) -> End {
+        let (began, own) = (Instant::now(), std::process::id().cast_signed());
+        let end = loop {
+            reap(own, &mut None);
+            if let Some(end) = job.confinement.overdraft() {
+                break end;
+            }
+            match self.next(next_look(job)) {
+                Event::Relay(Control::Signal(number)) => {
+                    process::signal_descendants(own, number.into());
+                    if i32::from(number) == libc::SIGSTOP {
+                        process::stop_stragglers();
+                    }
+                }
+                Event::Relay(Control::StartTasks) => tasks::start_ordered(job),
+                Event::Relay(Control::StartAgent) => _ = tasks::start_agent(job),
+                Event::Relay(Control::Finish) => {
+                    break job.confinement.overdraft().unwrap_or(End::plain(ExitStatus(0)));
+                }
+                Event::Stop => break End::failure(ExitStatus::LOST, "the node is shutting down"),
+                Event::Relay(_) | Event::Other => {}
+            }
+        };
+        process::kill_descendants();
+        End { usage: usage(job, began.elapsed()), ..end }
     }
 
     fn next(&self, deadline: Option<Instant>) -> Event {
@@ -143,6 +215,11 @@ impl Watch {
     }
 }
 
+/// Nothing tells the shepherd when the kernel kills a process of the job for want of memory.
+fn next_look(job: &Job) -> Option<Instant> {
+    job.confinement.memory_limit().map(|_| Instant::now() + GRACE)
+}
+
 /// Collects the children that have ended, and says whether others are left.
 fn reap(script: i32, status: &mut Option<ExitStatus>) -> bool {
     loop {
@@ -159,12 +236,13 @@ fn reap(script: i32, status: &mut Option<ExitStatus>) -> bool {
 }
 
 /// The kernel knows the peak memory of the largest process only; the mom samples their sum.
-fn usage(elapsed: Duration) -> Usage {
+fn usage(job: &Job, elapsed: Duration) -> Usage {
     let walltime = Seconds(elapsed.as_secs());
     let Ok(children) = getrusage(UsageWho::RUSAGE_CHILDREN) else {
         return Usage { walltime, ..Usage::default() };
     };
     let cpu_time = (children.user_time() + children.system_time()).num_seconds().unsigned_abs();
     let memory = Bytes::from_kb(children.max_rss().unsigned_abs());
-    Usage { cpu_time: Seconds(cpu_time), walltime, memory, virtual_memory: memory }
+    let reaped = Usage { cpu_time: Seconds(cpu_time), walltime, memory, virtual_memory: memory };
+    Usage { memory, ..job.confinement.correct(reaped) }
 }

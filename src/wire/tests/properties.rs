@@ -98,6 +98,7 @@ fn body() -> impl Strategy<Value = Body> {
         }),
         Just(Body::Disconnect),
         text().prop_map(|json| Body::Scheduler { json }),
+        text().prop_map(|json| Body::Errand { json }),
     ]
 }
 

@@ -1,6 +1,6 @@
 //! Hosts on a private network, each a set of namespaces. It needs root.
 //!
-//! A host has its own processes, /tmp and /var/spool. All share the lab's folder, and the accounts
+//! A host has its own processes, /tmp and /var/spool, and sees no cgroups. All share the lab's folder, and the accounts
 //! `ann` and `ben`, which exist nowhere else.
 
 use std::collections::BTreeMap;
@@ -20,6 +20,7 @@ ip link set lo up
 for file in etc/*; do mount --bind "$file" "/$file"; done
 mount -t tmpfs -o mode=755 spool /var/spool
 mount -t tmpfs tmp /tmp
+mount -t tmpfs hidden /sys/fs/cgroup
 mkdir "$PWD"
 mount --no-canonicalize --bind . "$PWD"
 echo up
@@ -50,6 +51,7 @@ impl Lab {
             for user in ann:x:2001 ben:x:2002; do
                 echo "$user:${user##*:}::$PWD/work:/bin/sh" >>etc/passwd; echo "$user:" >>etc/group
             done
+            echo "PATH=\$PATH:$PWD/bin" >work/.profile
             echo "ADMIN1 root" >site/maui.cfg; echo "$NODES" >site/nodes; echo "$QMGR" >site/qmgr"#);
 
         let hosts = names.iter().map(|name| (name.to_string(), boot(&outside, name))).collect();

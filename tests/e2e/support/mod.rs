@@ -7,6 +7,7 @@
 mod lab;
 mod sandbox;
 mod shell;
+mod terminal;
 mod wire;
 
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ pub use lab::Lab;
 pub use sandbox::Sandbox;
 pub use shell::Shell;
 use tempfile::TempDir;
+pub use terminal::Terminal;
 pub use wire::{Wire, number, string};
 
 pub const LANAI: &str = env!("CARGO_BIN_EXE_lanai");

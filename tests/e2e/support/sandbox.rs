@@ -57,6 +57,21 @@ impl Sandbox {
         self.ok(&format!("kill -9 {old}"));
         wait_until("the daemon is started again", || read() != old);
     }
+
+    /// Puts a program into the `mom_priv` that all its moms share.
+    pub fn install(&self, name: &str, body: &str) {
+        let write = r#"cd "$LANAI_HOME"; mkdir -p mom_priv; cd mom_priv
+            printf '#!/bin/sh\n%s\n' "$BODY" >"$NAME"; chmod 755 "$NAME""#;
+        self.with("NAME", name).with("BODY", body).ok(write);
+    }
+
+    /// Gives the mom of `node` this `mom_priv/config`.
+    pub fn configure(&self, node: &str, config: &str) {
+        fs::create_dir_all(self.home.join("mom_priv")).unwrap();
+        fs::write(self.home.join("mom_priv/config"), format!("{config}\narch configured")).unwrap();
+        self.ok(&format!("kill -HUP $(cat $LANAI_HOME/moms/{node}/mom.pid)"));
+        wait_until("the mom has read it", || self.ok("pbsnodes -a").contains("arch=configured"));
+    }
 }
 
 impl Deref for Sandbox {

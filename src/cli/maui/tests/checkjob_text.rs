@@ -91,7 +91,7 @@ fn checkjob_explains_each_scope() {
         "-l nodes=2:ppn=2 -W x=GRES:gpu@3/job",
         "-l nodes=1:gpus=4+1:gpus=1",
         "-l procs=3 -W x=GRES:tape@2,abaqus@2",
-        "-l gres=gpu:1:exclusive_process",
+        "-l gres=gpu:1:reseterr",
     ];
     let explained = requests.map(|options| {
         let job = bench.submit(&format!("-h {options}"));
@@ -105,7 +105,22 @@ fn checkjob_explains_each_scope() {
     GRES: tape@2/node (GRESCFG[tape] SCOPE at maui.cfg:3): 2 tape on each node that it gets
     GRES: abaqus@2/job (floating resources and software count per job): 2 abaqus in all
     GRES: gpu@1/task (AUTO, since per task fits): 1 task x 1 = 1 gpu
-    Not in force: GPU mode exclusive_process
+    Not in force: GPU mode reseterr
+    ");
+}
+
+#[test]
+fn checkjob_shows_how_much_of_its_gpus_a_job_uses() {
+    let mut bench = Bench::new("n1 np=4 gpus=3", "");
+    let job = bench.submit("-l nodes=1:gpus=2:exclusive");
+    bench.advance(45);
+    let busy = r#"{"percent":87,"memory":95420416,"processes":[7]}"#;
+    let uses = format!(r#"lanai_gres={{"uses":{{"0":{busy},"1":{{"percent":0}},"2":{{}}}}}}"#);
+    bench.report("n1", &["lanai=1", &uses]);
+    assert_snapshot!(lines(&bench, &format!("checkjob {job}"), &["GPU"]), @r"
+    GPUs on n1: 0,1
+    GPU use on n1: 1 of 2 (0: 87%, 91mb; 1: idle)
+    GPU mode: exclusive_process
     ");
 }
 

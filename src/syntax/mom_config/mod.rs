@@ -1,5 +1,8 @@
 //! A mom's files: `mom_priv/config` and `pbs_environment`.
 
+mod settings;
+mod table;
+
 use std::sync::Arc;
 
 use nom::bytes::complete::{take_till1, take_while1};
@@ -7,34 +10,9 @@ use nom::character::complete::char;
 use nom::combinator::{all_consuming, opt, rest};
 use nom::sequence::{preceded, separated_pair};
 use nom::{IResult, Parser};
-use serde::{Deserialize, Serialize};
+pub use settings::*;
 
 use super::{Diagnostic, Source, closest};
-use crate::model::HostName;
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct MomConfig {
-    /// The host, and the port if one is given.
-    pub server: Option<(HostName, Option<u16>)>,
-    pub jobs: JobSettings,
-}
-
-/// The part that a shepherd needs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct JobSettings {
-    pub shared_folders: Vec<SharedFolder>,
-    /// `$source_login_batch false`.
-    pub skip_login: bool,
-}
-
-/// `$usecp`: a folder of other hosts that this one has mounted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedFolder {
-    /// A name, or `*` and the end of one.
-    pub hosts: String,
-    pub there: String,
-    pub here: String,
-}
 
 /// The lines that say something, without their comments.
 fn lines(source: &Source) -> impl Iterator<Item = &str> {
@@ -51,13 +29,12 @@ fn pair(separator: char, text: &str) -> IResult<&str, (&str, &str)> {
     separated_pair(name, char(separator), rest).parse(text)
 }
 
-pub fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> MomConfig {
-    let mut config = MomConfig::default();
-    problems.extend(lines(source).filter_map(|line| config.read(source, line).err()));
-    config
-}
-
 impl MomConfig {
+    pub fn amended(mut self, source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> Self {
+        problems.extend(lines(source).filter_map(|line| self.read(source, line).err()));
+        self
+    }
+
     fn read(&mut self, source: &Arc<Source>, line: &str) -> Result<(), Diagnostic> {
         let span = source.span_of(line);
         let mut words = line.split('#').next().unwrap_or(line).split_whitespace();
@@ -86,22 +63,27 @@ impl MomConfig {
                     return Err(problem.help("write it like $usecp *:/home /home"));
                 }
             },
-            "$source_login_batch" => {
-                let switch = match values.join(" ").to_lowercase().as_str() {
-                    "true" | "t" | "yes" | "y" | "on" | "1" => true,
-                    "false" | "f" | "no" | "n" | "off" | "0" => false,
-                    _ => return Err(span.error("$source_login_batch needs true or false")),
-                };
-                self.jobs.skip_login = !switch;
+            lower if lower.starts_with("size[fs=") => {
+                let folder = keyword.split_once('=').and_then(|(_, rest)| rest.strip_suffix(']'));
+                let folder = folder.filter(|folder| folder.starts_with('/'));
+                let folder = folder.ok_or_else(|| span.error("write it like size[fs=/scratch]"))?;
+                self.node.sized_folder = Some(folder.into());
             }
-            _ => {
-                let warning = span.warning(format!("{} is not in force", keyword.escape_debug()));
-                return Err(
-                    match closest(keyword, ["$pbsserver", "$usecp", "$source_login_batch"]) {
-                        Some(meant) => warning.help(format!("did you mean {meant}?")),
+            lower => {
+                let Some((name, set)) = table::KEYWORDS.iter().find(|(name, _)| *name == lower)
+                else {
+                    let known = table::KEYWORDS.iter().map(|(name, _)| *name);
+                    let meant = closest(lower, known.chain(["$pbsserver", "$usecp"]));
+                    let meant = meant.map(|meant| format!("did you mean {meant}?"));
+                    let warning =
+                        span.warning(format!("{} is not in force", keyword.escape_debug()));
+                    return Err(match table::advice(lower).map(Into::into).or(meant) {
+                        Some(help) => warning.help(help),
                         None => warning,
-                    },
-                );
+                    });
+                };
+                set(self, &values.join(" "))
+                    .map_err(|it| span.error(format!("{name} needs {it}")))?;
             }
         }
         Ok(())
@@ -131,6 +113,10 @@ mod tests {
     use super::*;
     use crate::syntax::{Severity, examples};
 
+    fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> MomConfig {
+        MomConfig::default().amended(source, problems)
+    }
+
     fn first_error<T>(
         parse: fn(&Arc<Source>, &mut Vec<Diagnostic>) -> T,
         text: &str,
@@ -142,12 +128,29 @@ mod tests {
 
     #[test]
     fn the_grammars_examples_hold() {
-        examples::check(include_str!("../../grammar/mom-config.ebnf"), |text| {
+        examples::check(include_str!("../../../grammar/mom-config.ebnf"), |text| {
             first_error(parse, text)
         });
-        examples::check(include_str!("../../grammar/pbs-environment.ebnf"), |text| {
+        examples::check(include_str!("../../../grammar/pbs-environment.ebnf"), |text| {
             first_error(parse_environment, text)
         });
+    }
+
+    #[test]
+    fn values_are_read_as_torque_writes_them() {
+        let text = "$node_check_interval 4,JobStart\n$ignmem 1\n$igncput true\n$ignmem off\n\
+                    $job_output_file_umask 027\nsize[fs=/Scratch]\n$rcpcmd /bin/scp  -rpB\n\
+                    $prologalarm 0";
+        let mut problems = Vec::new();
+        let MomConfig { node, jobs, .. } = parse(&Source::new("config", text), &mut problems);
+        assert_eq!(node.health, HealthCheck { interval: 4, at_job_start: true, ..<_>::default() });
+        assert_eq!(node.sized_folder.unwrap(), "/Scratch");
+        assert_eq!((jobs.unenforced, jobs.umask), (vec![Limit::CpuTime], Some(0o27)));
+        assert_eq!(jobs.copy_command, ["/bin/scp", "-rpB"]);
+        assert_eq!(
+            (problems[0].to_string().as_str(), jobs.hook_time.0),
+            ("config:8: error: $prologalarm needs a number of seconds above 0", 300)
+        );
     }
 
     #[test]
@@ -163,7 +166,7 @@ mod tests {
         assert_eq!(
             problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
             [
-                "config:1: warning: $logevent is not in force",
+                "config:1: warning: $logevent is not in force; the mom logs to stderr, at the level in LANAI_LOG",
                 "config:3: warning: only the first server, head, is used",
                 "config:4: warning: $usecpp is not in force; did you mean $usecp?",
             ]

@@ -1,0 +1,229 @@
+//! `qsub -I`: waiting for the job's mom to call, and joining this terminal to the job's.
+
+use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
+
+use anyhow::{Context, bail, ensure};
+use bstr::ByteSlice;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal, raise};
+use nix::sys::signalfd::SignalFd;
+use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
+
+use crate::cli::client::{Client, ClientError};
+use crate::cli::output;
+use crate::site::Home;
+use crate::sys::terminal::{self as tty, KEYS};
+use crate::wire::terminal::{Call, Terminal, halves};
+use crate::wire::{Attribute, Body, Code, Manage, ManageAction, ObjectKind, Verb};
+
+/// `^C`, `^\`, DEL, `^U`, `^D` and `^Z`.
+const USUAL_KEYS: [u8; 6] = *b"\x03\x1c\x7f\x15\x04\x1a";
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// How long a caller may take to name the job.
+const CALL_TIME: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    listener: TcpListener,
+    pub port: u16,
+    pub secret: String,
+    signals: SignalFd,
+}
+
+impl Session {
+    pub fn prepare(has_command: bool) -> anyhow::Result<Self> {
+        ensure!(
+            has_command || (io::stdin().is_terminal() && io::stdout().is_terminal()),
+            "standard input and output must be a terminal for interactive job submission; \
+             -x COMMAND needs none"
+        );
+        let address = match Home::named().is_some_and(|home| home.sandbox_pid().exists()) {
+            true => Ipv4Addr::LOCALHOST,
+            false => Ipv4Addr::UNSPECIFIED,
+        };
+        let listener = TcpListener::bind((address, 0)).context("cannot listen for the job")?;
+        // From here on a signal does not leave the job behind.
+        let endings = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
+        endings.thread_block()?;
+        let secret = crate::mom::secret()? + &crate::mom::secret()?;
+        let port = listener.local_addr()?.port();
+        Ok(Self { listener, port, secret, signals: SignalFd::new(&endings)? })
+    }
+
+    /// As in Torque, the job's exit status is not qsub's.
+    pub fn attend(&self, job: &str, server: Option<&str>) -> anyhow::Result<ExitCode> {
+        output::print(&format!("qsub: waiting for job {job} to start\n"))?;
+        let Some(line) = self.wait(job, server)? else { return Ok(ExitCode::SUCCESS) };
+        output::print(&format!("qsub: job {job} ready\n\n"))?;
+        self.relay(&line)?;
+        output::print(&format!("\nqsub: job {job} completed\n"))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Whether `source` has something, and the signal that has come.
+    fn next(&self, source: BorrowedFd, patience: PollTimeout) -> (bool, Option<u32>) {
+        let mut sources =
+            [source, self.signals.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+        let _ = poll(&mut sources, patience);
+        let [is_ready, is_signalled] = sources.map(|source| source.any() == Some(true));
+        let signal = is_signalled.then(|| self.signals.read_signal().ok()?).flatten();
+        (is_ready, signal.map(|signal| signal.ssi_signo))
+    }
+
+    /// `None` if the user gave up.
+    fn wait(&self, job: &str, server: Option<&str>) -> anyhow::Result<Option<TcpStream>> {
+        let mut pause = Duration::from_millis(250);
+        loop {
+            match self.next(self.listener.as_fd(), pause.try_into()?) {
+                (_, Some(signal)) if signal == Signal::SIGINT as u32 && !confirms_end() => {}
+                (_, Some(_)) => return delete(job, server).map(|()| None),
+                (true, None) => {
+                    if let Some(line) = self.answer(job)? {
+                        return Ok(Some(line));
+                    }
+                }
+                (false, None) => {
+                    check_on(job, server)?;
+                    pause = pause.mul_f32(1.25).min(LONGEST_PAUSE);
+                }
+            }
+        }
+    }
+
+    /// `None` for a caller that is not the job's mom.
+    fn answer(&self, job: &str) -> anyhow::Result<Option<TcpStream>> {
+        let (mut line, _) = self.listener.accept()?;
+        let mut call = [0; Call::SIZE];
+        line.set_read_timeout(Some(CALL_TIME))?;
+        // Torque's mom sends its complaints without padding.
+        let is_whole = line.read_exact(&mut call).is_ok();
+        let call = Call::decode(&call);
+        ensure!(!call.job.starts_with(b"PBS:"), "{}", call.job.as_bstr());
+        if !is_whole || call.job != job.as_bytes() {
+            return Ok(None);
+        }
+        let (moms, own) = halves(self.secret.as_bytes());
+        let kind = env::var_os("TERM").unwrap_or("unknown".into());
+        let terminal = Terminal {
+            kind: kind.as_bytes(),
+            keys: keys(tcgetattr(io::stdin()).ok().as_ref()),
+            size: tty::size().unwrap_or([20, 80, 0, 0]),
+            secret: if call.secret == moms { own } else { b"" },
+        };
+        line.write_all(&terminal.encode())?;
+        line.set_read_timeout(None).and(line.set_nodelay(true))?;
+        Ok(Some(line))
+    }
+
+    fn relay(&self, mut line: &TcpStream) -> anyhow::Result<()> {
+        let modes = Modes(tcgetattr(io::stdin()).ok());
+        modes.make_raw();
+        let (to_job, own_modes) = (line.try_clone()?, Modes(modes.0.clone()));
+        thread::spawn(move || pass_input(&to_job, &own_modes));
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            if self.next(line.as_fd(), PollTimeout::NONE).1.is_some() {
+                return Ok(());
+            }
+            let Ok(count @ 1..) = line.read(&mut buffer) else { return Ok(()) };
+            io::stdout().write_all(&buffer[..count]).and(io::stdout().flush())?;
+        }
+    }
+}
+
+/// Those that this terminal had, if there is one. They are restored when this is dropped.
+struct Modes(Option<Termios>);
+
+impl Modes {
+    fn make_raw(&self) {
+        if let Some(mut raw) = self.0.clone() {
+            cfmakeraw(&mut raw);
+            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &raw);
+        }
+    }
+
+    fn restore(&self) {
+        if let Some(modes) = &self.0 {
+            let _ = tcsetattr(io::stdin(), SetArg::TCSADRAIN, modes);
+        }
+    }
+}
+
+impl Drop for Modes {
+    fn drop(&mut self) {
+        self.restore();
+    }
+}
+
+fn keys(modes: Option<&Termios>) -> [u8; 6] {
+    modes.map_or(USUAL_KEYS, |modes| KEYS.map(|index| modes.control_chars[index as usize]))
+}
+
+fn pass_input(mut line: &TcpStream, modes: &Modes) -> io::Result<()> {
+    let [interrupt, _, _, kill, end_of_file, suspend] = keys(modes.0.as_ref());
+    if modes.0.is_none() {
+        io::copy(&mut io::stdin(), &mut line)?;
+        // The first may only end an unfinished line.
+        return line.write_all(&[end_of_file; 2]);
+    }
+    let mut typed = io::stdin().lock().bytes().map_while(Result::ok);
+    let mut starts_line = true;
+    while let Some(mut key) = typed.next() {
+        if starts_line && key == b'~' {
+            key = match typed.next() {
+                None | Some(b'.') => break,
+                Some(key) if key == suspend => {
+                    modes.restore();
+                    raise(Signal::SIGTSTP)?;
+                    modes.make_raw();
+                    continue;
+                }
+                Some(key) => line.write_all(b"~").map(|()| key)?,
+            };
+        }
+        starts_line = [b'\n', b'\r', interrupt, kill].contains(&key);
+        line.write_all(&[key])?;
+    }
+    line.shutdown(Shutdown::Both)
+}
+
+fn confirms_end() -> bool {
+    if !io::stdin().is_terminal() {
+        return true;
+    }
+    let _ = output::print("Do you wish to terminate the job and exit (y|[n])? ");
+    let answer = io::stdin().lock().lines().next();
+    answer.is_none_or(|line| line.is_ok_and(|line| line.trim_start().starts_with(['y', 'Y'])))
+}
+
+fn delete(job: &str, server: Option<&str>) -> anyhow::Result<()> {
+    let (verb, kind) = (Verb::Delete, ObjectKind::Job);
+    let what = Manage { verb, kind, name: job.into(), attributes: Vec::new() };
+    let deleted = Client::connect(server)
+        .and_then(|mut client| client.call(Body::Manage(ManageAction::DeleteJob, what), None));
+    deleted.with_context(|| format!("job {job} is still there; delete it with qdel"))?;
+    Ok(output::print(&format!("Job {job} is being deleted\n"))?)
+}
+
+/// Fails if the job will never call. A server that is away may come back.
+fn check_on(job: &str, server: Option<&str>) -> anyhow::Result<()> {
+    let wanted = ["job_state", "comment"].map(|name| Attribute::new(name, "")).into();
+    let found = Client::connect(server).and_then(|mut it| it.status(ObjectKind::Job, job, wanted));
+    let attributes = match found {
+        Ok(mut jobs) => jobs.pop().map(|job| job.attributes).unwrap_or_default(),
+        Err(ClientError::Rejected(it)) if it.code == Code::UNKNOWN_JOB => {
+            bail!("Job {job} was canceled while waiting to start; see `checkjob {job}`")
+        }
+        Err(_) => return Ok(()),
+    };
+    let text = |name| Attribute::find(&attributes, name).map(Attribute::text);
+    let why = text("comment").map(|comment| format!(": {comment}")).unwrap_or_default();
+    let has_ended = text("job_state").is_some_and(|state| state == "C");
+    ensure!(!has_ended, "Job {job} was canceled while waiting to start{why}");
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! Terminals.
+
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::sys::termios::SpecialCharacterIndices::{self, VEOF, VERASE, VINTR, VKILL, VQUIT, VSUSP};
+
+/// The keys that `qsub -I` passes on, in Torque's order.
+pub const KEYS: [SpecialCharacterIndices; 6] = [VINTR, VQUIT, VERASE, VKILL, VEOF, VSUSP];
+
+/// The rows, columns, width and height of the terminal on stdin.
+pub fn size() -> Option<[u16; 4]> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the pointer is to a live value of the type that this request fills.
+    let result = unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCGWINSZ, &raw mut size) };
+    (result == 0).then_some([size.ws_row, size.ws_col, size.ws_xpixel, size.ws_ypixel])
+}
+
+/// The child, which must lead a session by then, takes its stdin as that session's terminal.
+pub fn take_control(command: &mut Command) {
+    let take = || {
+        // SAFETY: this request takes a number, and touches no memory.
+        Errno::result(unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) })?;
+        Ok(())
+    };
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(take) };
+}
