@@ -44,8 +44,8 @@ impl Batch {
         if job.is_queued() && (is_reworded || !before.is_queued()) && has_conditions(job) {
             self.agenda.unjudged.insert(job.id);
         }
-        if !job.is_queued() {
-            self.stop_watching(job);
+        if is_reworded || !job.is_queued() {
+            self.stop_watching(before);
         }
         self.agenda.arrays.extend(job.id.array());
         self.agenda.routes |= ending.is_some()
@@ -164,7 +164,7 @@ impl Batch {
         Ok(reviewed)
     }
 
-    fn stop_watching(&mut self, job: &Job) {
+    pub(super) fn stop_watching(&mut self, job: &Job) {
         for subject in job.description.dependencies.iter().filter_map(Dependency::subject) {
             self.view.dependents.remove(&(subject, job.id));
         }

@@ -206,6 +206,9 @@ fn qalter_changes_a_kind_and_a_manager_may_release() {
         .unwrap();
     bench.settle();
     assert_eq!(bench.state(other), 'R');
+    let array = bench.submit("-t 1-500 -W depend=afterok:0");
+    bench.qdel("alice", array).unwrap();
+    assert!(bench.view().dependents.is_empty());
 }
 
 #[test]
