@@ -167,8 +167,7 @@ impl<'a> Routing<'a, '_> {
 
     fn check_type(&self, queue: &Queue) -> Result<(), Rejection> {
         let get = |attribute| self.description.get(attribute);
-        let is_interactive =
-            self.description.attributes.iter().any(|it| <&str>::from(it.0) == "interactive");
+        let is_interactive = get(JobAttribute::Interactive).is_some();
         let is_rerunnable = get(JobAttribute::Rerunable) != Some("False");
         let is_tolerant = get(JobAttribute::FaultTolerant) == Some("True");
         let types = [

@@ -19,6 +19,7 @@ use crate::net::Endpoint;
 use crate::site::Home;
 use crate::syntax::mom_config::JobSettings;
 use crate::syntax::quantity;
+use crate::syntax::staging::{self, StagedFile};
 use crate::wire::{Attribute, Code, Particulars, Rejection, ShareOfHost, hosts, list};
 
 pub const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -83,6 +84,10 @@ pub struct JobSpec {
     /// The stream whose file takes both.
     pub joined_into: Option<Stream>,
     pub kept: Vec<Stream>,
+    #[serde(default)]
+    pub stage_in: Vec<StagedFile>,
+    #[serde(default)]
+    pub stage_out: Vec<StagedFile>,
     /// What the job asks for that this mom cannot do.
     pub unsupported: Option<String>,
     /// This node's place in `cores`. The first runs the script.
@@ -203,7 +208,7 @@ impl JobSpec {
             find(name).is_some_and(|it| it.value != "0" && !it.value.eq_ignore_ascii_case(b"false"))
                 || (*name == "PBS_O_ROOTDIR" && variables.iter().any(|(it, _)| it == *name))
         };
-        let unsupported = ["forward_x11", "stagein", "stageout", "PBS_O_ROOTDIR"];
+        let unsupported = ["forward_x11", "PBS_O_ROOTDIR"];
         let cores =
             parsed(find("exec_host"), hosts::parse_exec_host)?.ok_or(missing("exec_host"))?;
         let [entries, ports] = ["exec_host", "exec_port"].map(|it| text(it).unwrap_or_default());
@@ -260,6 +265,8 @@ impl JobSpec {
                 _ => None,
             },
             kept: Stream::BOTH.into_iter().filter(keeps).collect(),
+            stage_in: parsed(find("stagein"), |it| staging::parse(it).ok())?.unwrap_or_default(),
+            stage_out: parsed(find("stageout"), |it| staging::parse(it).ok())?.unwrap_or_default(),
             unsupported: unsupported.into_iter().find(asks_for).map(Into::into),
             variables,
         })
@@ -412,7 +419,6 @@ pub mod tests {
     #[test]
     fn what_cannot_be_done_is_noticed() {
         let unsupported = |name, value| spec(&[(name, value)]).unwrap().unsupported;
-        assert_eq!(unsupported("stageout", "a@head:b").as_deref(), Some("stageout"));
         assert_eq!(unsupported("Variable_List", "PBS_O_ROOTDIR=/x").unwrap(), "PBS_O_ROOTDIR");
         assert_eq!(unsupported("forward_x11", "False"), None);
     }

@@ -17,8 +17,8 @@ use super::spool::JobName;
 use crate::model::HostName;
 use crate::net::{self, Connection, Endpoint, Listener, Peer};
 use crate::wire::{
-    Answer, Attribute, Body, Code, Incoming, JobAction, ManageAction, NodeMessage, Object,
-    ObjectKind, Rejection, Reply, Request, Version, WireError,
+    Answer, Attribute, Body, Code, Direction, Incoming, JobAction, ManageAction, NodeMessage,
+    Object, ObjectKind, Rejection, Reply, Request, Version, WireError,
 };
 
 const MAX_SCRIPT: usize = 256 << 20;
@@ -180,6 +180,8 @@ impl Conversation {
                 self.with_arrival(&job, |_| Ok(Answer::ReadyToCommit(job.clone())))
             }
             Body::Job(JobAction::Commit, job) => self.commit(job_name(&job)?).await,
+            // Torque's server asks for this before a start. The job's attribute has the same files.
+            Body::CopyFiles(copy) if copy.direction == Direction::In => Ok(Answer::Done),
             Body::SignalJob { job, signal } => {
                 self.signal(&job, Control::read(&signal, extension)?)
             }

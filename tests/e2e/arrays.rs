@@ -49,6 +49,19 @@ fn mail_goes_to_sendmail_with_its_addresses_as_arguments() {
 }
 
 #[test]
+fn files_are_staged_and_a_job_without_them_ends_with_the_reason() {
+    let cluster = Sandbox::start("", "n1");
+    cluster.ok("mkdir node results; echo data >input");
+    let staging = "-d . -W stagein=$PWD/node/in@head:$PWD/input -W \"stageout=$PWD/node/*.out@head:$PWD/results\"";
+    cluster.run_job(staging, "tr a-z A-Z <node/in | tee node/1.out >node/2.out");
+    assert_eq!(cluster.ok("cat input results/1.out results/2.out; ls node"), "data\nDATA\nDATA\n");
+
+    let job = cluster.submit("-W stagein=$PWD/node/in@head:$PWD/missing", "true");
+    let comment = cluster.wait_for(&job, "C")["comment"].to_string();
+    assert_contains(&comment, &["cannot stage in", "missing"]);
+}
+
+#[test]
 fn a_job_without_its_folder_ends_once_with_the_reason() {
     let cluster = Sandbox::start("", "n1");
     cluster.ok("mkdir gone");

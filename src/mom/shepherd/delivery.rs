@@ -1,6 +1,6 @@
 //! Copying spooled output to its place, as the job's user.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -17,7 +17,7 @@ use crate::mom::is_file_name;
 use crate::sys::process;
 
 const SCP_OPTIONS: [&str; 4] =
-    ["-Bp", "-oConnectTimeout=30", "-oServerAliveInterval=30", "-oControlPath=none"];
+    ["-Bpr", "-oConnectTimeout=30", "-oServerAliveInterval=30", "-oControlPath=none"];
 
 /// Opens a file of the user's choosing, which may be a pipe that nobody reads, or a terminal.
 pub fn open(path: &Path, umask: u32) -> io::Result<File> {
@@ -50,32 +50,36 @@ pub fn copy(job: &Job, from: &Path, to: &Path, name: &str) -> anyhow::Result<()>
 }
 
 pub fn scp(job: &Job, from: &Path, host: &HostName, to: &Path) -> anyhow::Result<()> {
-    let run = || {
-        let site_command = job.launch.place.settings().copy_command.split_first();
-        let mut scp = Command::new(site_command.map_or("scp", |(program, _)| program));
-        match site_command {
-            Some((_, options)) => scp.args(options),
-            None => scp.args(SCP_OPTIONS).arg("--"),
-        };
-        scp.arg(from).arg(scp_target(host, to)?);
-        scp.env_clear().envs(environment::base(&job.launch.place)).env("HOME", &job.account.home);
-        scp.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
-        process::isolate(
-            &mut scp,
-            job.account.identity.clone(),
-            Mode::from_bits_truncate(job.umask),
-        );
-        let result = scp.output().with_context(|| format!("cannot run {:?}", scp.get_program()))?;
-        let complaint = String::from_utf8_lossy(&result.stderr);
-        let complaint: String = complaint.trim().chars().take(500).collect();
-        ensure!(result.status.success(), "{}", complaint.replace("\r\n", "\n").replace('\n', ", "));
-        Ok(())
+    let copied = scp_target(host, to).and_then(|target| transfer(job, from.as_os_str(), &target));
+    copied.with_context(|| format!("cannot copy to {host}:{}", to.display()))
+}
+
+/// One of the two is from [`scp_target`].
+pub fn transfer(job: &Job, from: &OsStr, to: &OsStr) -> anyhow::Result<()> {
+    let site_command = job.launch.place.settings().copy_command.split_first();
+    let mut scp = Command::new(site_command.map_or("scp", |(program, _)| program));
+    match site_command {
+        Some((_, options)) => scp.args(options),
+        None => scp.args(SCP_OPTIONS).arg("--"),
     };
-    run().with_context(|| format!("cannot copy to {host}:{}", to.display()))
+    run(job, scp.arg(from).arg(to))
+}
+
+/// Runs a program that copies. The error is what it complained of.
+pub fn run(job: &Job, command: &mut Command) -> anyhow::Result<()> {
+    command.env_clear().envs(environment::base(&job.launch.place)).env("HOME", &job.account.home);
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
+    process::isolate(command, job.account.identity.clone(), Mode::from_bits_truncate(job.umask));
+    let result =
+        command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let complaint = String::from_utf8_lossy(&result.stderr);
+    let complaint: String = complaint.trim().chars().take(500).collect();
+    ensure!(result.status.success(), "{}", complaint.replace("\r\n", "\n").replace('\n', ", "));
+    Ok(())
 }
 
 /// Before OpenSSH 9, scp hands the path to a shell on the other host.
-fn scp_target(host: &HostName, path: &Path) -> anyhow::Result<OsString> {
+pub fn scp_target(host: &HostName, path: &Path) -> anyhow::Result<OsString> {
     ensure!(is_file_name(host.as_str()), "that is not a host name");
     let plain = |byte: &u8| {
         !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-+=,:@%[] ".contains(byte)

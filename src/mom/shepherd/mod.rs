@@ -13,6 +13,7 @@ mod hooks;
 mod modes;
 mod output;
 mod sisters;
+mod staging;
 mod stopwatch;
 mod strays;
 mod streams;
@@ -38,6 +39,7 @@ use nix::sys::resource::Resource;
 use nix::sys::stat::Mode;
 use output::Output;
 use sisters::Sisters;
+use staging::Staged;
 use streams::Streams;
 use watch::Watch;
 
@@ -136,7 +138,11 @@ impl<'a> Job<'a> {
         self.sisters.iter().try_for_each(Sisters::join)?;
         let streams = Streams::open(self, output).map_err(|end| self.dismiss(end, watch))?;
         let unset_mode = modes::set(self);
-        let begun = self.prepare().and_then(|()| hooks::prologues(self, &streams));
+        let mut staged = Staged::new(self);
+        let unstaged = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
+        let begun = (self.prepare())
+            .and_then(|()| staged.copy_in().map_err(unstaged))
+            .and_then(|()| hooks::prologues(self, &streams));
         let has_begun = begun.is_ok();
         let end = begun.and_then(|()| self.attend(&streams, watch)).unwrap_or_else(identity);
         let mut end = self.dismiss(end, watch);
@@ -147,6 +153,7 @@ impl<'a> Job<'a> {
         }
         if has_begun {
             end.reasons.extend(hooks::epilogues(self, &streams, &end));
+            end.reasons.extend(staged.copy_out());
         }
         process::kill_descendants();
         Ok(end)

@@ -126,19 +126,21 @@ fn destination(job: &Job, stream: Stream) -> Destination {
         true => Destination::Direct(path),
         false => Destination::Local(path),
     };
-    match (host, &launch.place) {
+    match host {
         _ if path == Path::new("/dev/null") => Destination::Direct(path),
-        (Some(host), Place::Node { settings, .. }) => {
-            let own = [launch.node.clone(), net::hostname(), "localhost".into()];
-            match settings.shared_folders.iter().find_map(|shared| mounted_at(shared, &host, &path))
-            {
-                Some(path) => local(path),
-                None if own.iter().any(|name| name.is_same_host(&host)) => local(path),
-                None => Destination::Remote(host, path),
-            }
+        Some(host) => {
+            on_this_host(job, &host, &path).map_or(Destination::Remote(host, path), local)
         }
-        _ => local(path),
+        None => local(path),
     }
+}
+
+/// Where this host has what `host` has at `path`, if it can reach that without scp.
+pub fn on_this_host(job: &Job, host: &HostName, path: &Path) -> Option<PathBuf> {
+    let Place::Node { settings, .. } = &job.launch.place else { return Some(path.into()) };
+    let own = [job.launch.node.clone(), net::hostname(), "localhost".into()];
+    let shared = settings.shared_folders.iter().find_map(|shared| mounted_at(shared, host, path));
+    shared.or_else(|| own.iter().any(|name| name.is_same_host(host)).then(|| path.into()))
 }
 
 fn split_host(text: &[u8]) -> (Option<HostName>, &[u8]) {
@@ -160,7 +162,7 @@ fn mounted_at(shared: &SharedFolder, host: &HostName, path: &Path) -> Option<Pat
 }
 
 /// Replaces `$NAME` and `${NAME}` where the job has such a variable.
-fn expand(text: &[u8], environment: &Environment) -> OsString {
+pub fn expand(text: &[u8], environment: &Environment) -> OsString {
     let mut pieces = text.split(|byte| *byte == b'$');
     let mut expanded = pieces.next().unwrap_or_default().to_vec();
     for piece in pieces {
