@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::entrant::Entrant;
 use super::limits::Denial;
+use super::wait::Releaser;
 use super::{Level, Memory, Pass, Wait};
 use crate::model::{Hold, Job, JobFlag, JobId, JobState, Key, Prospect};
 use crate::policy::Accrual;
@@ -75,7 +76,9 @@ impl<'a> Pass<'a> {
             JobState::Arriving => Some(Wait::Arriving),
             _ if !job.holds.is_empty() => self.unmet_condition(job).or_else(|| {
                 let holds = job.holds.iter().copied().filter(|hold| !hold.is_condition());
-                Some(Wait::Held { holds: holds.collect(), cause: cause() })
+                let is_own = self.view.duty.is_attached() && !job.holds.contains(&Hold::Server);
+                let released_by = if is_own { Releaser::Releasehold } else { Releaser::Qrls };
+                Some(Wait::Held { holds: holds.collect(), cause: cause(), released_by })
             }),
             JobState::Queued { retry_at: Some(at) } if at > self.now => {
                 Some(Wait::Retry { at, cause: cause() })

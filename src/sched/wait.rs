@@ -19,6 +19,8 @@ pub enum Wait {
     Held {
         holds: Vec<Hold>,
         cause: Option<String>,
+        #[serde(default)]
+        released_by: Releaser,
     },
     /// The first that is pending, and how many `more` are.
     Dependency {
@@ -142,6 +144,16 @@ impl Display for WithheldGpu {
     }
 }
 
+/// The command that ends a hold. An attached scheduler's holds are unknown to Torque.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Releaser {
+    #[default]
+    Qrls,
+    Releasehold,
+}
+
 impl Wait {
     /// Whether it is a limit on what a credential runs or queues.
     pub fn is_limit(&self) -> bool {
@@ -156,9 +168,9 @@ impl Wait {
             Self::Held { holds, .. } if holds.contains(&Hold::Server) => {
                 "pbs_server keeps it back, by a hold, a dependency or a start time".into()
             }
-            Self::Held { holds, cause } => {
+            Self::Held { holds, cause, released_by } => {
                 let holds = holds.iter().join(" and ");
-                format!("it has a {holds} hold, which qrls releases{}", because(cause))
+                format!("it has a {holds} hold, which {released_by} releases{}", because(cause))
             }
             Self::Dependency { dependency, more } => {
                 let more = if *more > 0 { format!(", and for {more} more") } else { String::new() };

@@ -118,8 +118,7 @@ impl Liaison {
             let Some(wait) = pass.explain(job).filter(|wait| *wait != Wait::Starting) else {
                 continue;
             };
-            // Here qrls would find nothing to release.
-            let words = wait.describe(&view.zone).replacen("which qrls", "which releasehold", 1);
+            let words = wait.describe(&view.zone);
             let text = format!("{PREFIX}{}", words.replace(char::is_control, " "));
             if remark.takes(&wait, &text, now) {
                 changes.push((job.id, Attribute::new("comment", text)));

@@ -84,7 +84,7 @@ impl Liaison {
     ) -> Result<Result<String, Option<Rejection>>, CallError> {
         let (id, run) = (launch.job.id, launch.job.running());
         for neighbour in &launch.presumed {
-            if self.phase(*neighbour, line)? != Some(Phase::Running) {
+            if !matches!(self.phase(*neighbour, line)?, Some(Phase::Running | Phase::Leaving)) {
                 self.roster.doubt(*neighbour);
                 self.touched.insert(*neighbour);
                 return Ok(Err(None));

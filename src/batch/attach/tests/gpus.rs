@@ -138,6 +138,15 @@ fn an_end_just_before_a_start_does_not_change_the_numbers_unseen() {
 }
 
 #[test]
+fn a_job_that_takes_long_to_end_holds_up_no_start_beside_it() {
+    let mut site = Site::new("n1 np=8 gpus=2", "");
+    let first = site.submit(ONE);
+    site.server.set(&first, &[("job_state", "E")]);
+    let second = site.submit(ONE);
+    assert_eq!([site.server.get(&second, "exec_gpus"), site.told(&second)], ["n1-gpu/1", "1"]);
+}
+
+#[test]
 fn a_job_also_holds_the_gpu_that_the_server_gave_unforeseen() {
     let mut site = Site::new("n1 np=8 gpus=3", "");
     let (forced, job) = (site.server.qsub("bob", "-h"), site.server.qsub("alice", ONE));

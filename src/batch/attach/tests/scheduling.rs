@@ -91,7 +91,7 @@ fn torque_s_holds_and_maui_s_are_apart() {
     site.instruct(adjust(Direction::Set)).unwrap();
     site.server.set(&job, &[("job_state", "Q")]);
     site = site.restart("");
-    assert_eq!(site.states(&[&job]), "Q");
+    assert_eq!(site.why(&job), "it has a user hold, which releasehold releases");
     site.instruct(adjust(Direction::Release)).unwrap();
     assert_eq!(site.states(&[&job]), "R");
 }
