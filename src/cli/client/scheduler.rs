@@ -3,9 +3,11 @@
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use super::{Client, ClientError};
 use crate::model::Duty;
 use crate::net::Endpoint;
 use crate::site::{Home, Site, SiteFiles, maui_home};
+use crate::wire::{Attribute, Code, ObjectKind};
 
 const CONNECT_TIME: Duration = Duration::from_secs(1);
 
@@ -24,4 +26,18 @@ pub fn attached_scheduler() -> Option<Endpoint> {
     let mut addresses = (host.as_str(), port).to_socket_addrs().ok()?;
     let listens = addresses.any(|it| TcpStream::connect_timeout(&it, CONNECT_TIME).is_ok());
     listens.then_some(Endpoint::Tcp(host, port))
+}
+
+impl Client {
+    /// A stock server may leave one of Maui's commands unanswered for ever. It shows itself by
+    /// refusing an attribute that it does not know, or as 2.5 by refusing the protocol's version.
+    pub fn is_stock_server(&mut self) -> bool {
+        let unknown = vec![Attribute::new("lanai", "")];
+        self.server_host().is_some()
+            && matches!(
+                self.status(ObjectKind::Server, "", unknown),
+                Err(ClientError::Rejected(it))
+                    if matches!(it.code, Code::UNKNOWN_ATTRIBUTE | Code::BAD_ENCODING)
+            )
+    }
 }

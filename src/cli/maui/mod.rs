@@ -22,10 +22,7 @@ use super::output;
 use crate::batch::maui::configuration::{Premises, Reconfigured};
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
 use crate::sched::Level;
-use crate::wire::{Answer, Body, Code};
-
-/// What a stock server says to one of Maui's commands.
-const NOT_UNDERSTOOD: [Code; 2] = [Code::UNKNOWN_REQUEST, Code::BAD_ENCODING];
+use crate::wire::{Answer, Body};
 
 #[derive(clap::Args)]
 #[command(version, disable_version_flag = true)]
@@ -84,15 +81,16 @@ impl Common {
             ClientError::Unreachable { server, cause } => NoServer { server, cause }.into(),
             other => anyhow::Error::from(other),
         })?;
+        anyhow::ensure!(
+            !client.is_stock_server(),
+            "no scheduler answers, only a stock pbs_server; start `lanai attach`, or set \
+             MAUIHOMEDIR to the folder of its maui.cfg"
+        );
         match client.call(Body::Scheduler { json: serde_json::to_string(message)? }, None) {
             Ok(Answer::Text(json)) => {
                 serde_json::from_str(&json).context("cannot read the server's answer")
             }
             Ok(_) => Err(client.unexpected().into()),
-            Err(ClientError::Rejected(it)) if NOT_UNDERSTOOD.contains(&it.code) => anyhow::bail!(
-                "no scheduler answers, only a stock pbs_server; start `lanai attach`, or set \
-                 MAUIHOMEDIR to the folder of its maui.cfg"
-            ),
             Err(ClientError::Rejected(refusal)) => Err(Refusal(refusal).into()),
             Err(error) => Err(error.into()),
         }

@@ -76,6 +76,7 @@ fn each_job_sees_its_own_gpus_whoever_numbers_them() {
     for gpus in [",gpus=2", ""] {
         let cluster = cluster(&["node1", "node10"], gpus);
         let Cluster { root, ann, .. } = &cluster;
+        root.run("showq").refused(1, &["only a stock pbs_server"]);
         root.ok("maui");
         let on_node1 = format!("-l nodes=node1 {ONE_GPU}");
         let first = cluster.submit("a", &format!("{on_node1} -v CUDA=/opt,CUDA_VISIBLE_DEVICES=1"));
