@@ -13,7 +13,8 @@ echo head >server_name; echo PATH=/bin:/usr/bin >pbs_environment
 printf '$pbsserver head\n$usecp *:/tmp /tmp\n$source_login_batch false\n' >mom_priv/config
 [ ! -e "$TORQUE/sbin/trqauthd" ] || echo '$cuda_visible_devices true' >>mom_priv/config
 cd server_priv
-mkdir jobs queues arrays accounting acl_svr acl_hosts acl_users acl_groups disallowed_types"#;
+mkdir jobs queues arrays accounting credentials hostlist disallowed_types
+mkdir acl_svr acl_hosts acl_users acl_groups"#;
 
 const SET_UP: &str = "create queue batch queue_type = execution,enabled = true,started = true
 set server default_queue = batch,scheduling = true,keep_completed = 600,query_other_jobs = true";
