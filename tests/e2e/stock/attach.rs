@@ -109,7 +109,8 @@ fn a_scheduler_that_is_not_root_outlasts_a_bad_node_and_its_server() {
     root.as_user("ben").ok("maui");
     let first = cluster.submit("a", "");
     cluster.wait_for(&first, "exec_host", "node1");
-    assert_contains(&root.ok("checknode node2"), &["is left alone", "came back"]);
+    let log = root.ok("cat ../site/lanai-attach/stderr.log");
+    assert_contains(&log, &["node 'node2' is left alone", "came back"]);
 
     root.run("qterm -t quick");
     wait_until("the server has gone", || root.run("pgrep -x pbs_server").code != 0);
