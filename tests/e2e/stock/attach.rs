@@ -11,6 +11,7 @@ mkdir -p aux mom_logs mom_priv/jobs server_logs job_logs server_priv
 mkdir -m 1777 spool undelivered checkpoint
 echo head >server_name; echo PATH=/bin:/usr/bin >pbs_environment
 printf '$pbsserver head\n$usecp *:/tmp /tmp\n$source_login_batch false\n' >mom_priv/config
+echo '$status_update_time 3' >>mom_priv/config
 [ ! -e "$TORQUE/sbin/trqauthd" ] || echo '$cuda_visible_devices true' >>mom_priv/config
 cd server_priv
 mkdir jobs queues arrays accounting credentials hostlist disallowed_types
