@@ -30,7 +30,7 @@ impl<'a> Pass<'a> {
         }
         let mut left = self.backfill_within(passed_over, Level::Soft);
         if self.idle_cores > 0 {
-            left.retain(|it| self.throttle.denies(&it.ticket, Level::Soft).is_some());
+            left.retain(|it| self.throttle.denies(self.cards.ticket(it), Level::Soft).is_some());
             left.extend(over_soft_limit);
             left.sort_by_key(|it| it.place);
             self.backfill_within(left, Level::Hard);
@@ -73,7 +73,7 @@ impl<'a> Pass<'a> {
             let worth_trying = entrant.width.cores <= self.idle_cores
                 && (is_large(entrant) || !only_large)
                 && !sieve.rules_out(entrant)
-                && self.throttle.denies(&entrant.ticket, level).is_none()
+                && self.throttle.denies(self.cards.ticket(entrant), level).is_none()
                 && !failed.contains(&self.shape(job));
             let candidate = worth_trying.then(|| self.candidate(job)).flatten();
             let started = candidate.is_some_and(|it| self.try_start(&it, level, true));
@@ -114,7 +114,7 @@ impl<'a> Pass<'a> {
     fn best_combination(&mut self, jobs: &[&Entrant<'a>], level: Level) -> Vec<&'a Arc<Job>> {
         let allowed = jobs
             .iter()
-            .filter(|it| self.throttle.denies(&it.ticket, level).is_none())
+            .filter(|it| self.throttle.denies(self.cards.ticket(it), level).is_none())
             .take(GREEDY_JOBS);
         let fits = |it: &Candidate| {
             self.board.place(it, &self.board.suitable(it, &self.open), self.now).is_some()

@@ -93,9 +93,10 @@ impl Inventory {
     }
 
     /// `ENABLEMULTIREQJOBS FALSE`.
-    pub(super) fn bar_on_parts(&self, request: &Request) -> Option<Wait> {
+    pub(super) fn bar_on_parts(&self, job: &Job) -> Option<Wait> {
         let origin = self.policy.single_part.as_ref()?;
-        let counted = request.parts.iter().filter(|it| !matches!(it.layout, Layout::Named { .. }));
+        let counted =
+            job.request.parts.iter().filter(|it| !matches!(it.layout, Layout::Named { .. }));
         let parts = counted.count();
         (parts > 1)
             .then(|| Wait::Barred { bar: Bar::SeveralParts { parts, origin: origin.clone() } })

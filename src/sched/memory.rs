@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::entrant::Cards;
 use super::limits::Directory;
 use crate::model::{JobId, Timestamp};
 
@@ -21,5 +22,7 @@ pub struct Memory {
     /// outranks its reservation's owner would take its place again.
     pub preempting: HashSet<JobId>,
     pub directory: Option<Arc<Directory>>,
+    /// They hold only with `directory`.
+    pub cards: Arc<Cards>,
     pub last_job_end: Option<Timestamp>,
 }

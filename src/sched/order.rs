@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
             && !progress.powerless.contains(&self.shape(job));
         let confined = flags.contains(JobFlag::AdvRes);
         let in_turn = !progress.closed || may_reserve || may_preempt;
-        if !in_turn || self.throttle.denies(&entrant.ticket, Level::Soft).is_some() {
+        if !in_turn || self.throttle.denies(self.cards.ticket(entrant), Level::Soft).is_some() {
             return false;
         }
         let Some(candidate) = self.candidate(job) else { return false };

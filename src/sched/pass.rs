@@ -1,21 +1,15 @@
 //! The pass: what it works on, the order of its steps, and the plan that it yields.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use itertools::Itertools;
-
 use super::board::{Board, Candidate};
 use super::demand::Demand;
-use super::entrant::Party;
+use super::entrant::Cards;
 use super::matcher::Placement;
 use super::queue::{Queue, Standing};
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, calendar};
-use crate::model::{
-    Allocation, Credentials, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp,
-};
+use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
 
 /// While jobs wait, their priorities and limits move with the clock.
 const DRIFT: Seconds = Seconds(30);
@@ -75,7 +69,7 @@ pub struct Pass<'a> {
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
     pub(super) plan: Plan,
-    pub(super) parties: RefCell<HashMap<Credentials, Rc<Party>>>,
+    pub(super) cards: Arc<Cards>,
 }
 
 impl<'a> Pass<'a> {
@@ -104,23 +98,15 @@ impl<'a> Pass<'a> {
             throttle: Throttle::new(view, now),
             running: Vec::new(),
             queue: Rc::default(),
-            parties: RefCell::default(),
+            cards: Arc::default(),
             open: board.usable.clone(),
             idle_cores: 0,
             board,
             plan: Plan { generation: view.generation, ..Plan::default() },
         };
-        let (mut running, mut queued) = (Vec::new(), Vec::new());
-        for job in view.cluster.jobs.values().collect_vec() {
-            match &job.state {
-                JobState::Running(run) => running.push((job, run)),
-                JobState::Queued { .. } => queued.push(job),
-                JobState::Arriving | JobState::Complete(_) => {}
-            }
-        }
-        running.into_iter().for_each(|(job, run)| pass.enter_running(job, run));
+        let queue = pass.gather();
         pass.count_idle_cores();
-        pass.rank(pass.gather(&queued));
+        pass.rank(queue);
         pass
     }
 

@@ -1,14 +1,17 @@
 //! A job's rank in the queue.
 
+mod figures;
+
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
+pub use figures::Figures;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Shares, View, Wait, equivalents, usage_rate};
+use super::{Shares, View, Wait, usage_rate};
 use crate::model::{
-    Credential, CredentialKind, Credentials, Job, JobId, Key, Part, Seconds, SystemPriority,
+    Credential, CredentialKind, Credentials, Job, JobId, Key, Run, Seconds, SystemPriority,
     Timestamp, UserName,
 };
 use crate::policy::{Component, Factor, PriorityPolicy, Term};
@@ -47,6 +50,15 @@ pub struct Profile {
     expansion_weight: i64,
     queue_time_target: Option<Seconds>,
     expansion_target: Option<f64>,
+}
+
+/// A job as of now.
+struct Subject<'a> {
+    figures: Figures,
+    /// It stops at the job's start.
+    waited: Seconds,
+    bypassed: u32,
+    run: Option<&'a Run>,
 }
 
 /// A job's place in the queue; the least goes first.
@@ -99,21 +111,30 @@ impl<'a> Ranking<'a> {
 
     /// Higher goes first; [`Ranking::place`] orders equal jobs too.
     pub fn priority(&self, job: &Job) -> i64 {
-        self.priority_with(job, &self.profile(&job.credentials))
+        self.place(job).priority()
     }
 
     /// The key to sort the queue by.
     pub fn place(&self, job: &Job) -> Place {
-        self.place_with(job, &self.profile(&job.credentials))
+        self.place_with(&self.subject(job), &self.profile(&job.credentials))
     }
 
-    pub(super) fn place_with(&self, job: &Job, profile: &Profile) -> Place {
+    pub(super) fn place_of_waiting(
+        &self,
+        id: JobId,
+        figures: &Figures,
+        profile: &Profile,
+    ) -> Place {
+        self.place_with(&self.waiting(id, *figures), profile)
+    }
+
+    fn place_with(&self, job: &Subject, profile: &Profile) -> Place {
         let service = self.policy.component(Component::Service).weight.signum();
         let gains = service * self.factor(Term::QueueTime, profile).weight > 0;
         Place {
             priority: Reverse(self.priority_with(job, profile)),
-            waited: Reverse(if gains { self.queue_time(job) } else { Seconds(0) }),
-            job: job.rank(),
+            waited: Reverse(if gains { job.waited } else { Seconds(0) }),
+            job: job.figures.rank,
         }
     }
 
@@ -130,7 +151,7 @@ impl<'a> Ranking<'a> {
 
     /// What a running job weighs as a victim of preemption; the lightest per core goes first.
     pub fn weight_as_victim(&self, job: &Job) -> f64 {
-        let profile = self.profile(&job.credentials);
+        let (job, profile) = (&self.subject(job), self.profile(&job.credentials));
         let usage = self.sum(Component::Usage.terms(), job, &profile);
         self.priority_with(job, &profile) as f64
             + self.policy.component(Component::Usage).weigh(usage)
@@ -138,7 +159,7 @@ impl<'a> Ranking<'a> {
 
     /// The parts of the job's priority. Every job has the same components and terms.
     pub fn breakdown(&self, job: &Job) -> Vec<Breakdown> {
-        let profile = self.profile(&job.credentials);
+        let (job, profile) = (&self.subject(job), self.profile(&job.credentials));
         let weigh = |&term| {
             let factor = self.factor(term, &profile);
             let value = factor.capped(self.value(term, job, &profile));
@@ -156,14 +177,14 @@ impl<'a> Ranking<'a> {
         parts.collect()
     }
 
-    fn priority_with(&self, job: &Job, profile: &Profile) -> i64 {
+    fn priority_with(&self, job: &Subject, profile: &Profile) -> i64 {
         let weigh = |(component, terms): &(_, Vec<_>)| {
             self.policy.component(*component).weigh(self.sum(terms, job, profile))
         };
         let may_be_negative = self.policy.allows_negative || self.policy.rejects_negative.is_some();
         let lowest = if may_be_negative { f64::MIN } else { 1.0 };
         let own = self.weighted.iter().map(weigh).sum::<f64>().clamp(lowest, HIGHEST);
-        let priority = match job.system_priority {
+        let priority = match job.figures.system_priority {
             None => own,
             Some(SystemPriority::Absolute(above)) => HIGHEST + above as f64,
             Some(SystemPriority::Relative(more)) => own + more as f64,
@@ -171,7 +192,7 @@ impl<'a> Ranking<'a> {
         priority as i64
     }
 
-    fn sum(&self, terms: &[Term], job: &Job, profile: &Profile) -> f64 {
+    fn sum(&self, terms: &[Term], job: &Subject, profile: &Profile) -> f64 {
         let weigh = |&term| self.factor(term, profile).weigh(self.value(term, job, profile));
         terms.iter().map(weigh).sum()
     }
@@ -186,17 +207,14 @@ impl<'a> Ranking<'a> {
         Factor { weight: factor.weight.saturating_add(more), ..factor }
     }
 
-    fn value(&self, term: Term, job: &Job, profile: &Profile) -> f64 {
+    fn value(&self, term: Term, job: &Subject, profile: &Profile) -> f64 {
         use CredentialKind::{Account, Class, Group, Qos, User};
-        let request = &job.request;
-        let walltime = request.walltime.0 as f64;
-        let over_tasks = |each: fn(&Part) -> u64| {
-            request.parts.iter().map(|part| part.layout.tasks() as f64 * each(part) as f64).sum()
-        };
-        let waited = || self.queue_time(job).0 as f64;
-        let ran = || job.running().map_or(0.0, |run| self.now.since(run.started).0 as f64);
+        let Subject { figures, run, .. } = job;
+        let walltime = figures.walltime.0 as f64;
+        let waited = || job.waited.0 as f64;
+        let ran = || run.map_or(0.0, |run| self.now.since(run.started).0 as f64);
         let expansion = || {
-            (waited() + walltime) / request.walltime.max(self.policy.least_walltime).0.max(1) as f64
+            (waited() + walltime) / figures.walltime.max(self.policy.least_walltime).0.max(1) as f64
         };
         let nearness = |left: Option<f64>| left.map_or(0.0, |left| left.max(0.0001).powi(-2));
         match term {
@@ -212,45 +230,47 @@ impl<'a> Ranking<'a> {
             Term::ClassShare => profile.shares[Class as usize],
             Term::QueueTime => waited() / 60.0,
             Term::Expansion => expansion(),
-            Term::SoftViolation => job.running().is_some_and(|it| it.manner.over_soft_limit).into(),
-            Term::Bypass => match job.last_run() {
-                Some(run) => run.manner.bypassed.into(),
-                None => self.view.memory.bypassed.get(&job.id).map_or(0.0, |count| (*count).into()),
-            },
+            Term::SoftViolation => run.is_some_and(|it| it.manner.over_soft_limit).into(),
+            Term::Bypass => job.bypassed.into(),
             Term::QueueTimeTarget => {
                 nearness(profile.queue_time_target.map(|it| it.0 as f64 - waited()))
             }
             Term::ExpansionTarget => nearness(profile.expansion_target.map(|it| it - expansion())),
-            Term::Nodes => request
-                .parts
-                .iter()
-                .filter_map(|part| part.layout.hosts())
-                .map(|it| it as f64)
-                .sum(),
-            Term::Cores => request.cores() as f64,
-            Term::Memory => over_tasks(|part| part.memory_per_task.mb()),
-            Term::Swap => request.options.swap_per_task.mb() as f64 * request.tasks() as f64,
-            Term::Disk => request.options.disk_per_task.mb() as f64 * request.tasks() as f64,
-            Term::CoreSeconds => request.cores() as f64 * walltime,
-            Term::Equivalents => equivalents(request, &self.view.inventory),
+            Term::Nodes => figures.nodes,
+            Term::Cores => figures.cores,
+            Term::Memory => figures.memory,
+            Term::Swap => figures.swap,
+            Term::Disk => figures.disk,
+            Term::CoreSeconds => figures.cores * walltime,
+            Term::Equivalents => figures.equivalents,
             Term::UserCores => profile.load.cores as f64,
             Term::UserJobs => profile.load.jobs as f64,
             Term::Walltime => walltime,
-            Term::Gres => self.view.inventory.all_gres(request) as f64,
-            Term::Consumed => request.cores() as f64 * ran(),
-            Term::Remaining => request.cores() as f64 * (walltime - ran()).max(0.0),
+            Term::Gres => figures.gres,
+            Term::Consumed => figures.cores * ran(),
+            Term::Remaining => figures.cores * (walltime - ran()).max(0.0),
             Term::PercentConsumed => 100.0 * ran() / walltime.max(1.0),
             Term::ExecutionTime => ran(),
         }
     }
 
-    /// It stops at the job's start.
-    fn queue_time(&self, job: &Job) -> Seconds {
-        match job.last_run() {
-            Some(run) => run.started.since(job.eligible_since),
-            None if self.view.memory.not_accruing.contains(&job.id) => Seconds(0),
-            None => self.now.since(job.eligible_since),
+    fn waiting(&self, id: JobId, figures: Figures) -> Subject<'static> {
+        let memory = &self.view.memory;
+        let accrues = !memory.not_accruing.contains(&id);
+        let waited = if accrues { self.now.since(figures.eligible_since) } else { Seconds(0) };
+        Subject {
+            figures,
+            waited,
+            bypassed: memory.bypassed.get(&id).copied().unwrap_or(0),
+            run: None,
         }
+    }
+
+    fn subject<'j>(&self, job: &'j Job) -> Subject<'j> {
+        let figures = Figures::of(job, &self.view.inventory);
+        let Some(last) = job.last_run() else { return self.waiting(job.id, figures) };
+        let waited = last.started.since(job.eligible_since);
+        Subject { figures, waited, bypassed: last.manner.bypassed, run: job.running() }
     }
 
     fn profile(&self, credentials: &Credentials) -> Profile {

@@ -136,8 +136,8 @@ impl<'a> Pass<'a> {
 
     /// A job that has a reservation does not lose it to an idle limit.
     fn limit(&mut self, entrant: &Entrant, level: Level) -> Option<Denial> {
-        self.throttle.denies(&entrant.ticket, level).or_else(|| {
-            let over = self.throttle.admit_idle(&entrant.ticket, level).err();
+        self.throttle.denies(self.cards.ticket(entrant), level).or_else(|| {
+            let over = self.throttle.admit_idle(self.cards.ticket(entrant), level).err();
             over.filter(|_| !self.view.memory.reserved.contains(&entrant.id))
         })
     }
@@ -165,6 +165,7 @@ impl<'a> Pass<'a> {
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             not_accruing: self.not_accruing(&started),
             passes: before.passes + 1,
+            cards: self.cards.clone(),
             directory: Some(self.throttle.directory()),
             last_job_end: before.last_job_end,
         }
@@ -195,7 +196,8 @@ impl<'a> Pass<'a> {
     fn not_accruing(&self, started: &HashMap<JobId, bool>) -> HashSet<JobId> {
         let (queue, accrual) = (&self.queue, self.view.policy.backfill.accrual);
         let stands_still = |(entrant, verdict): &(&Entrant, &Verdict)| {
-            let at_limit = || self.throttle.denies(&entrant.ticket, Level::Hard).is_some();
+            let at_limit =
+                || self.throttle.denies(self.cards.ticket(entrant), Level::Hard).is_some();
             match (accrual, verdict.standing) {
                 (Accrual::Always, _) => false,
                 (Accrual::FullPolicy, Standing::Barred) => true,

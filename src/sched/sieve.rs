@@ -11,7 +11,7 @@ use super::timeline::Layer;
 use super::{HostIndex, Pass, Reservation};
 use crate::model::{Interval, Part, Request, Seconds};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Width {
     pub cores: u64,
     /// A host with fewer is of no use to the job.

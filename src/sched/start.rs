@@ -166,8 +166,9 @@ impl<'a> Pass<'a> {
         for share in &allocation.hosts {
             let Some(host) = inventory.find(&share.node) else { continue };
             // The timeline does not count a GPU that has failed or gone, whoever holds it.
-            let present = inventory.host(host).gpus.iter().map(|gpu| gpu.number);
-            let gpus: Numbers = present.filter(|number| share.gpus.contains(*number)).collect();
+            let is_there =
+                |number: &u32| inventory.host(host).gpus.iter().any(|it| it.number == *number);
+            let gpus: Numbers = share.gpus.iter().filter(is_there).collect();
             let gpus = gpus.without(&self.board.hosts[host.0].withheld);
             let amounts = inventory.amounts_of(share).with(Slot::GPU, gpus.count());
             shares.push(Share { host, tasks: share.tasks, amounts });

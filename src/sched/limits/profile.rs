@@ -128,6 +128,9 @@ impl Rule {
 
 #[derive(Debug)]
 pub struct Profile {
+    /// Its place among those of its directory.
+    pub number: usize,
+    pub credentials: Credentials,
     /// Those of a job that has no flags of its own.
     pub terms: Arc<Terms>,
     least_access: NodeAccess,
@@ -282,6 +285,8 @@ impl Directory {
         let on_hosts = tallies.iter().filter(|(it, _)| self.host_dimensions.contains(it));
         let terms = self.policy.credentials.terms(credentials, &Options::default());
         Profile {
+            number: self.profiles.len(),
+            credentials: credentials.clone(),
             least_access: self.inventory.least_access(&terms),
             terms: Arc::new(terms),
             closed_qos: self.closed_qos(credentials, layers),

@@ -11,6 +11,7 @@ use crate::policy::{Measure, Reach};
 use crate::sched::Wait;
 
 /// The rules that bind a job, and what it counts for.
+#[derive(Clone, Debug)]
 pub struct Ticket {
     profile: Arc<Profile>,
     asked: Usage,
@@ -34,6 +35,10 @@ pub struct Excess {
 }
 
 impl Ticket {
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
     fn gres_in(&self, tally: usize) -> Option<u64> {
         let at = self.profile.gres_tallies.iter().position(|(own, _)| *own == tally)?;
         Some(self.gres[at])
@@ -58,8 +63,8 @@ impl Ticket {
 }
 
 impl Throttle<'_> {
-    /// `profile` is that of the job's credentials.
-    pub fn ticket(&self, job: &Job, profile: Arc<Profile>) -> Ticket {
+    pub fn ticket(&self, job: &Job) -> Ticket {
+        let profile = self.profile(job);
         let access = profile.access(job);
         let asked = std::array::from_fn(|at| self.asked(job, access, Measure::VARIANTS[at]));
         let names = profile.gres_tallies.iter().map(|(_, name)| name);
@@ -69,7 +74,7 @@ impl Throttle<'_> {
 
     /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
     pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
-        let denial = self.denies(&self.ticket(job, self.profile(job)), level);
+        let denial = self.denies(&self.ticket(job), level);
         denial.and_then(|denial| self.describe(job, denial)).map_or(Ok(()), Err)
     }
 
