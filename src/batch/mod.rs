@@ -24,6 +24,7 @@ mod gpu_states;
 mod gres;
 mod gres_limits;
 mod holds;
+pub mod import;
 mod launch;
 mod life;
 pub mod mail;

@@ -39,6 +39,13 @@ pub struct AppliedFiles {
     pub(super) checkpoint: Option<Timestamp>,
 }
 
+impl AppliedFiles {
+    /// So that the next start applies all of the site's files.
+    pub(super) fn without_files(self) -> Self {
+        Self { nodes: Vec::new(), qmgr: None, ..self }
+    }
+}
+
 /// What the site's files say now.
 pub struct Declared {
     pub policy: Policy,
@@ -100,7 +107,7 @@ impl Batch {
         batch
     }
 
-    fn new(cluster: Cluster, setup: Setup, zone: Zone, now: Timestamp) -> Self {
+    pub(super) fn new(cluster: Cluster, setup: Setup, zone: Zone, now: Timestamp) -> Self {
         Self {
             meter: super::fairshare::Meter::resume(&cluster, now),
             view: View::new(cluster, Policy::default(), zone, now),

@@ -9,6 +9,7 @@ mod checknode;
 mod client;
 mod diagnose;
 mod each_job;
+mod import;
 pub mod link;
 mod maui;
 mod mjobctl;
@@ -79,6 +80,7 @@ enum Command {
     Attach(attach::Args),
     Report(attach::ReportArgs),
     Check(check::Args),
+    Import(import::Args),
     Link(link::Args),
     Mom(mom::Args),
     #[command(hide = true)]
@@ -211,6 +213,7 @@ impl Command {
             Self::Stock(Stock::Maui(args)) => attach::run_as_maui(args),
             Self::Report(args) => attach::report(args),
             Self::Check(args) => check::run(args),
+            Self::Import(args) => import::run(args),
             Self::Link(args) => link::run(args),
             Self::Mom(args) | Self::Stock(Stock::PbsMom(args)) => mom::run(args),
             Self::Shepherd(args) => shepherd::run(args),

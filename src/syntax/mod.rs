@@ -24,6 +24,7 @@ pub mod request;
 pub mod staging;
 pub mod task_request;
 pub mod torque_cfg;
+pub mod torque_state;
 pub mod values;
 
 pub use diagnostic::*;

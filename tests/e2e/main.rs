@@ -18,6 +18,7 @@ mod gpu_sharing;
 mod gpus;
 mod hooks;
 mod interactive;
+mod import;
 mod islands;
 mod jobs;
 mod limits;

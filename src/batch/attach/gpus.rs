@@ -27,7 +27,7 @@ impl Holder<'_> {
 }
 
 impl Batch {
-    pub(super) fn enter_gpus(&mut self, job: &Job) {
+    pub(in crate::batch) fn enter_gpus(&mut self, job: &Job) {
         let (jobs, holders) = (&self.view.cluster.jobs, &mut self.mirror.gpu_holders);
         let shares = job.running().into_iter().flat_map(|run| &run.allocation.hosts);
         for share in shares.filter(|share| !share.gpus.is_empty()) {

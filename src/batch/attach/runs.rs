@@ -12,6 +12,7 @@ use crate::model::{
     Timestamp,
 };
 use crate::sched::View;
+use crate::wire::Object;
 
 #[derive(PartialEq, Eq)]
 pub enum Found {
@@ -54,14 +55,28 @@ impl Batch {
         seen.hosts.iter().map(|(name, _)| node_name(&self.view, name))
     }
 
+    fn run_seen(&self, job: &Job, seen: &Sighting, now: Timestamp) -> Run {
+        let started = seen.started.unwrap_or(now).min(now);
+        let mut run = Run::new(allocation(&job.request, seen, &self.view), started, <_>::default());
+        self.number_adopted_gpus(&mut run, seen);
+        Run { stage: RunStage::Delivered, session: seen.session, usage: seen.usage, ..run }
+    }
+
+    /// The run of a job that has these attributes in Torque.
+    pub(in crate::batch) fn run_in_status(
+        &self,
+        job: &Job,
+        status: &Object,
+        now: Timestamp,
+    ) -> Run {
+        self.run_seen(job, &Sighting::read(job.id, status), now)
+    }
+
     pub(super) fn adopt_run(&mut self, seen: &Sighting, now: Timestamp) {
         let Some(job) = self.view.cluster.jobs.get(&seen.id) else { return };
         let mut job = Job { start_count: job.start_count + 1, comment: None, ..(**job).clone() };
         job.holds.retain(|hold| !matches!(hold, Hold::Stranded | Hold::Server));
-        let started = seen.started.unwrap_or(now).min(now);
-        let mut run = Run::new(allocation(&job.request, seen, &self.view), started, <_>::default());
-        self.number_adopted_gpus(&mut run, seen);
-        (run.stage, run.session, run.usage) = (RunStage::Delivered, seen.session, seen.usage);
+        let mut run = self.run_seen(&job, seen, now);
         // It may have been preempted, and then nobody else would resume it.
         run.suspended = (seen.phase == Phase::Suspended).then_some(now);
         self.save(Job { state: JobState::Running(Box::new(run)), modified: now, ..job });

@@ -17,6 +17,7 @@ mod gres;
 mod gres_fairness;
 mod gres_reservations;
 mod holds;
+mod import;
 mod keeping;
 mod launch;
 mod life;

@@ -13,6 +13,7 @@ use std::{fs, thread};
 
 use anyhow::Context;
 pub use line::ServerLine;
+pub use rounds::groups_of;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};

@@ -1,7 +1,6 @@
 //! The liaison's thread: when it makes calls, and when it asks the server for its state.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
@@ -17,8 +16,8 @@ use crate::daemon::Server;
 use crate::model::{Duty, JobId, UserName};
 use crate::net::Endpoint;
 use crate::sched::View;
-use crate::syntax::Source;
-use crate::syntax::checkpoint::{self, Checkpoint};
+use crate::site::read_checkpoint;
+use crate::syntax::checkpoint::Checkpoint;
 use crate::sys::{accounts, clock};
 use crate::wire::{Attribute, CallError, Code};
 
@@ -228,21 +227,14 @@ impl Rounds {
         if mem::replace(&mut self.checkpoint, changed) == changed {
             return None;
         }
-        let bytes = fs::read(&path).inspect_err(|error| {
-            if error.kind() != ErrorKind::NotFound {
-                let path = path.display();
-                tracing::warn!("Maui's holds and reservations are left out: {path}: {error}");
-            }
-        });
-        let source = Source::new(&path.to_string_lossy(), &String::from_utf8_lossy(&bytes.ok()?));
-        let mut problems = Vec::new();
-        let checkpoint = checkpoint::parse(&source, &mut problems);
-        problems.iter().for_each(|problem| tracing::warn!("{problem}"));
-        Some(checkpoint)
+        let mut warnings = Vec::new();
+        let checkpoint = read_checkpoint(&path, &mut warnings);
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        checkpoint
     }
 }
 
-fn groups_of(user: &UserName) -> Option<Groups> {
+pub fn groups_of(user: &UserName) -> Option<Groups> {
     let primary = User::from_name(user.as_str()).ok()??.gid;
     Some(Groups {
         primary: accounts::group_name(primary),

@@ -42,15 +42,15 @@ fn session_of_6_1(player: &mut Player) {
     player.play("auth qsub-gres qsub-multichunk qsub-array qsub-depend");
     root.ok("qmgr -c 'set server next_job_number = 9'");
     player.play("qsub-rejected");
-    root.ok("qrun -H node1:ppn=2:gpus=2 0");
+    player.run("0.head", "node1:ppn=2:gpus=2");
     player.play(
         "qstat-plain qstat-a qstat-n-1 qstat-f qstat-x qstat-t qstat-u qstat-q qstat-Q qstat-B
          qstat-unknown qselect pbsnodes-list qmgr-print qmgr-set pbsnodes-offline qhold-qrls qalter
          qmove",
     );
-    root.ok("qrerun 0");
-    player.end("0.head", 0);
-    root.ok("qrun -H node2 0 && qdel 4");
+    player.rerun("0.head");
+    player.run("0.head", "node2");
+    root.ok("qdel 4");
     player.play("qdel-queued qdel-running");
 
     player.begin_anew(10, &status);
@@ -60,7 +60,7 @@ fn session_of_6_1(player: &mut Player) {
     for _ in 16..=17 {
         carol.submit("-N long.sh", "sleep 600");
     }
-    root.ok("qrun -H node1 16");
+    player.run("16.head", "node1");
     player.play("qsig qrerun");
 
     player.begin_anew(18, &status);

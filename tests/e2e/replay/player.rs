@@ -6,6 +6,7 @@ use std::io::{BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use socket2::{Domain, Socket, Type};
@@ -105,17 +106,29 @@ impl Player {
         wait_until("the server answers", || self.root.run("qstat -B").code == 0);
     }
 
-    /// Ends a job as its mom would.
-    pub fn end(&mut self, job: &str, exit_status: usize) {
-        let (job, status) = (string(job), number(exit_status));
-        self.send(OWN_PORT, format!("+2+22+56+7pbs_mom{job}{status}+0+0").as_bytes());
-        assert_eq!(self.connections.remove(&OWN_PORT).unwrap().reply().unwrap().head[1], 0);
+    /// Sends root's request of this type, which must succeed.
+    fn ask(&mut self, kind: usize, body: &str) {
+        self.send(OWN_PORT, format!("+2+2{}+4root{body}+0", number(kind)).as_bytes());
+        let reply = self.connections.remove(&OWN_PORT).unwrap().reply().unwrap();
+        assert_eq!(reply.head[1], 0, "{reply:?}");
+    }
+
+    pub fn run(&mut self, job: &str, hosts: &str) {
+        self.ask(15, &format!("{}{}+0", string(job), string(hosts)));
+    }
+
+    /// With the obituary that a stock mom then sends.
+    pub fn rerun(&mut self, job: &str) {
+        self.ask(14, &string(job));
+        self.ask(56, &format!("{}+0+0", string(job)));
     }
 
     fn connect(&mut self, port: u16) -> &mut Dis<BufReader<TcpStream>> {
         self.connections.entry(port).or_insert_with(|| {
             let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
             socket.set_reuse_address(true).unwrap();
+            // So that the port is free for the next recording that uses it.
+            socket.set_linger(Some(Duration::ZERO)).unwrap();
             socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).unwrap();
             socket.connect(&SocketAddr::from((Ipv4Addr::LOCALHOST, 15001)).into()).unwrap();
             Dis(BufReader::new(socket.into()))
