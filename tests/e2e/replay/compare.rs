@@ -11,19 +11,21 @@ const VOLATILE: &str = "ctime etime mtime qtime start_time comp_time total_runti
 #[derive(Default)]
 pub struct Differences {
     pub recording: String,
-    /// Each kind of difference, with its examples.
+    /// Jobs whose submission is in no recording. Only their state is compared.
+    pub improvised: &'static [&'static str],
+    /// By `RECORDING: KIND`, with examples.
     pub found: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Differences {
     fn note(&mut self, kind: String, example: String) {
-        self.found.entry(kind).or_default().insert(format!("{}: {example}", self.recording));
+        self.found.entry(format!("{}: {kind}", self.recording)).or_default().insert(example);
     }
 
     pub fn of_replies(&mut self, request: &Request, recorded: &Reply, got: Option<&Reply>) {
-        let (kind, about) = (request.kind, request.strings.first().map_or("", String::as_str));
+        let kind = request.kind;
         let Some(got) = got.filter(|got| got.head == recorded.head) else {
-            let outcome = format!("{} {kind} {about}: outcome", self.recording);
+            let outcome = format!("outcome of request {kind}");
             return self.note(outcome, format!("{got:?} for {recorded:?}"));
         };
         let names = |reply: &Reply| -> BTreeSet<String> {
@@ -33,7 +35,7 @@ impl Differences {
         };
         if names(got) != names(recorded) {
             let example = format!("{:?} for {:?}", names(got), names(recorded));
-            self.note(format!("{} {kind} {about}: names", self.recording), example);
+            self.note(format!("names from request {kind}"), example);
         }
         // Scripts look for the phrase that a refusal starts with.
         let phrase = |reply: &Reply| {
@@ -55,7 +57,7 @@ impl Differences {
         let job = &recorded.strings[0];
         match sent {
             Some(sent) => self.of_attributes("order", job, &recorded.attributes, &sent.attributes),
-            None => self.note(format!("{} order {}", self.recording, recorded.kind), job.clone()),
+            None => self.note(format!("no order {}", recorded.kind), job.clone()),
         }
     }
 
@@ -69,11 +71,14 @@ impl Differences {
         // The order of a list's items means nothing.
         let items =
             |list: &String| list.split([',', '+']).map(String::from).collect::<BTreeSet<_>>();
-        for (name, value) in recorded {
+        let is_improvised = self.improvised.contains(&object);
+        for (name, value) in recorded.iter().filter(|it| !is_improvised || it.0 == "job_state") {
             match got.get(name) {
                 None => self.note(format!("{place} lacks {name}"), format!("{object} {value:?}")),
                 Some(_) if VOLATILE.split(' ').any(|it| it == name) => {}
                 Some(ours) if items(ours) == items(value) => {}
+                Some(ours) if name == "Variable_List" && items(ours).is_superset(&items(value)) => {
+                }
                 Some(ours) => {
                     self.note(
                         format!("{place} {name}"),

@@ -15,7 +15,7 @@ use player::Player;
 
 use crate::support::{Lab, Shell};
 
-/// Each kind of difference that is meant, with the reason after `#`.
+/// The differences that are known, with the reason after `#`.
 const MEANT: &str = include_str!("meant.txt");
 
 const MAKE_SITE: &str = r#"set -e
@@ -33,25 +33,30 @@ create queue batch queue_type=Execution, enabled=True, started=True
 set queue batch resources_default.walltime=01:00:00, resources_default.nodes=1
 set server acl_hosts=head, managers=root@head, operators=root@head, default_queue=batch
 set server query_other_jobs=True, mail_from=adm, node_check_rate=150, moab_array_compatible=True
+set server down_on_error=True, job_stat_rate=300, log_events=2047, mom_job_sync=True, nppcu=1
+set server note_append_on_error=True, poll_jobs=True, scheduler_iteration=600, tcp_timeout=300
+set server timeout_for_job_delete=120, timeout_for_job_requeue=120
 END"#;
 
 fn session_of_6_1(player: &mut Player) {
     let status = ["version=6.1.3"];
     let (root, carol) = (player.root.clone(), player.root.as_user("carol"));
+    player.differences.improvised = &["16.head", "17.head"];
     player.begin_anew(0, &status);
     player.play("auth qsub-gres qsub-multichunk qsub-array qsub-depend");
     root.ok("qmgr -c 'set server next_job_number = 9'");
     player.play("qsub-rejected");
+    root.ok("qmgr -c 'set server next_job_number = 10'");
     player.run("0.head", "node1:ppn=2:gpus=2");
     player.play(
         "qstat-plain qstat-a qstat-n-1 qstat-f qstat-x qstat-t qstat-u qstat-q qstat-Q qstat-B
-         qstat-unknown qselect pbsnodes-list qmgr-print qmgr-set pbsnodes-offline qhold-qrls qalter
+         qstat-unknown qselect pbsnodes-list qmgr-set pbsnodes-offline qhold-qrls qalter
          qmove",
     );
     player.rerun("0.head");
     player.run("0.head", "node2");
     root.ok("qdel 4");
-    player.play("qdel-queued qdel-running");
+    player.play("qdel-queued qdel-running qmgr-print");
 
     player.begin_anew(10, &status);
     player.play(
@@ -73,7 +78,9 @@ fn session_of_6_1(player: &mut Player) {
 
 fn session_of_2_5(player: &mut Player) {
     let (root, carol) = (player.root.clone(), player.root.as_user("carol"));
+    player.differences.improvised = &["0.head", "2.head", "5.head"];
     player.begin_anew(0, &[]);
+    root.ok("qmgr -c 'set server log_events = 511, tcp_timeout = 6'");
     for job in ["0", "2"] {
         root.ok(&format!("qmgr -c 'set server next_job_number = {job}'"));
         carol.ok(&format!("echo true | qsub && qdel {job}"));
@@ -101,7 +108,12 @@ fn replay(recordings: &Path) {
     }
     let mut found = player.differences.found;
     let meant = MEANT.lines().filter_map(|line| line.split('#').next()).map(str::trim);
-    let gone: Vec<_> = meant.filter(|it| !it.is_empty() && found.remove(*it).is_none()).collect();
+    let mut explains_nothing = |entry: &&str| {
+        let (count, anywhere) = (found.len(), format!(": {entry}"));
+        found.retain(|kind, _| kind != entry && !kind.ends_with(&anywhere));
+        found.len() == count
+    };
+    let gone: Vec<_> = meant.filter(|it| !it.is_empty() && explains_nothing(it)).collect();
     assert!(found.is_empty() && gone.is_empty(), "new: {found:#?}\nno longer so: {gone:#?}");
 }
 

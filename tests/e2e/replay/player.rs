@@ -23,6 +23,9 @@ const UNKNOWN_JOB: i64 = 15001;
 /// For what the recordings leave out, and in the place of Torque 2.5's Unix socket.
 const OWN_PORT: u16 = 1000;
 
+/// Nothing else uses it, so the recorded ports are free there.
+const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 9);
+
 /// What one side of a connection sent before the other spoke.
 struct Line {
     connection: u64,
@@ -129,7 +132,7 @@ impl Player {
             socket.set_reuse_address(true).unwrap();
             // So that the port is free for the next recording that uses it.
             socket.set_linger(Some(Duration::ZERO)).unwrap();
-            socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).unwrap();
+            socket.bind(&SocketAddr::from((OWN_ADDRESS, port)).into()).unwrap();
             socket.connect(&SocketAddr::from((Ipv4Addr::LOCALHOST, 15001)).into()).unwrap();
             Dis(BufReader::new(socket.into()))
         })
