@@ -48,6 +48,7 @@ pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placem
         // more hosts than there are floating units for.
         let order_matters = demand.parts.len() > 1
             || demand.per_job.iter().count() > 1
+            || gpu_credits(demand, &offers).nth(1).is_some()
             || !demand.floating(1).is_zero();
         if !order_matters {
             return None;
@@ -59,7 +60,17 @@ pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placem
             offers.sort_by_cached_key(|offer| {
                 let host = demand.inventory.host(offer.host);
                 let wanted_by = demand.parts.iter().filter(|p| p.suits(offer.host, host)).count();
-                (wanted_by, Reverse(demand.most_tasks_within(offer)))
+                let most = demand.most_tasks_within(offer);
+                let within = |gpus| {
+                    demand
+                        .parts
+                        .iter()
+                        .map(|it| it.tasks_within(offer, gpus))
+                        .fold(0, u64::saturating_add)
+                };
+                let gpus_needed =
+                    (0..offer.free.get(Slot::GPU)).take_while(|gpus| within(*gpus) < most).count();
+                (wanted_by, Reverse(most), gpus_needed)
             });
             attempt(&offers)
         })
@@ -67,12 +78,11 @@ pub fn place(demand: &Demand, offers: &[Offer], pool: &Amounts) -> Option<Placem
 }
 
 /// What a host allows may depend on the GPUs that the job gets there, and a per-job count is
-/// dealt last. So each share of it that an even deal can give is tried, the largest first.
+/// dealt last. So each share of it that a host could get is tried, the largest first.
 fn gpu_credits(demand: &Demand, offers: &[&Offer]) -> impl Iterator<Item = u64> + use<> {
-    let total = demand.per_job.get(Slot::GPU);
-    let matters = total > 0 && offers.iter().any(|offer| offer.ties.is_some());
-    let most_hosts = if matters { offers.len() as u64 } else { 1 };
-    (1..=most_hosts).map(move |hosts| total / hosts).dedup()
+    let tied = offers.iter().filter(|offer| offer.ties.is_some());
+    let most = tied.map(|offer| offer.free.get(Slot::GPU)).max().unwrap_or(0);
+    (0..=most.min(demand.per_job.get(Slot::GPU))).rev()
 }
 
 /// In millionths, how much of the per-job counts the offer has: of the scarcest, then of all.
@@ -135,10 +145,7 @@ impl<'a> Attempt<'a> {
             self.pack(part)?;
         }
         self.spread_job_totals()?;
-        let mut pairs = self.taken.iter().zip(self.offers);
-        if pairs.any(|(taken, offer)| taken.as_ref().is_some_and(|it| !offer.allows(&it.amounts))) {
-            return None;
-        }
+        self.mend_ties()?;
 
         let mut shares: Vec<_> = (self.taken.into_iter().zip(self.offers))
             .filter_map(|(taken, offer)| Some((taken?, offer.host)))
@@ -244,6 +251,34 @@ impl<'a> Attempt<'a> {
             }
         }
         (tasks == 0).then_some(())
+    }
+
+    /// Moves GPUs of the per-job count between hosts until all their ties allow them.
+    fn mend_ties(&mut self) -> Option<()> {
+        let total = self.demand.per_job.get(Slot::GPU);
+        let pairs = self.taken.iter_mut().zip(self.offers);
+        let mut shares =
+            pairs.filter_map(|(it, offer)| Some((&mut it.as_mut()?.amounts, *offer))).collect_vec();
+        let allows = |(share, offer): &(&mut Amounts, &Offer), gpus: u64| {
+            gpus <= offer.free.get(Slot::GPU)
+                && offer.allows(&(**share).clone().with(Slot::GPU, gpus))
+        };
+        while let Some(wrong) = shares.iter().position(|(share, offer)| !offer.allows(share)) {
+            let gpus = |at: usize| shares[at].0.get(Slot::GPU);
+            // Under strict affinity a host may do with no GPU where it cannot with one.
+            let most = total.min(shares[wrong].1.free.get(Slot::GPU));
+            let step =
+                if (gpus(wrong)..=most).any(|it| allows(&shares[wrong], it)) { 1 } else { -1 };
+            let partners =
+                (0..shares.len()).filter(|at| total > 0 && allows(&shares[*at], gpus(*at)));
+            let moves = partners.filter_map(|at| Some((at, gpus(at).checked_add_signed(-step)?)));
+            let (partner, theirs) = (moves.filter(|(at, count)| allows(&shares[*at], *count)))
+                .max_by_key(|(_, count)| count.cast_signed() * step)?;
+            let own = gpus(wrong).checked_add_signed(step)?;
+            shares[partner].0.set(Slot::GPU, theirs);
+            shares[wrong].0.set(Slot::GPU, own);
+        }
+        Some(())
     }
 
     /// Deals each per-job count over the job's hosts, as evenly as they allow.

@@ -71,7 +71,8 @@ impl Offer {
         // More tasks may pass where fewer do not: they bring GPUs, or fill the node.
         let passes = |tasks: &u64| {
             let [cores, memory, gpus] = TIED.map(|slot| base.get(slot) + task.get(slot) * tasks);
-            ties.allow(cores, memory, gpus.saturating_add(more_gpus).min(self.free.get(Slot::GPU)))
+            let most = gpus.saturating_add(more_gpus).min(self.free.get(Slot::GPU));
+            ties.allow(cores, memory, most) || most > gpus && ties.allow(cores, memory, gpus)
         };
         (1..=fit).rev().find(passes).unwrap_or(0)
     }

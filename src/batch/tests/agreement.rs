@@ -108,7 +108,7 @@ impl Site {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(3000))]
 
     #[test]
     fn every_admitted_job_starts_and_no_refused_one_could(site in site(), ask in ask()) {

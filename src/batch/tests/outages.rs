@@ -96,7 +96,7 @@ fn a_job_on_a_dead_node_runs_again_and_its_remains_are_killed() {
     let status = NodeStatus { ports: MomPorts::default(), items: vec!["jobs=0.head".into()] };
     bench.batch.report(&node.as_str().into(), &status, bench.now).unwrap();
     bench.settle();
-    let kill = bench.orders.last().unwrap();
+    let kill = bench.orders.iter().rfind(|it| matches!(it.errand, Errand::Stop { .. })).unwrap();
     assert!(
         kill.node.name().as_str() == node
             && matches!(kill.errand, Errand::Stop { force: Force::Rerun, .. })
