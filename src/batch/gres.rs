@@ -4,6 +4,7 @@ mod types;
 
 use itertools::Itertools;
 
+use super::resolve::Scrutiny;
 use super::resources::{ResourceList, bad_resource, bad_value};
 use crate::model::{
     GpuType, GresName, GresNeed, Layout, Part, Queue, Request, Scope, ScopeSource, SpareGpus,
@@ -189,6 +190,7 @@ pub fn settle(
     queue: &Queue,
     terms: &Terms,
     view: &View,
+    scrutiny: Scrutiny,
 ) -> Result<Request, Rejection> {
     let by_part = request.spare_gpus == SpareGpus::Leave;
     let mut open = Vec::new();
@@ -227,7 +229,9 @@ pub fn settle(
     }
 
     let fits = |request: &Request| could_ever_run(request, queue, terms, &view.inventory);
-    fits(&request).map_err(|shortage| refusal(&shortage, &request, queue, terms, view))?;
+    if scrutiny == Scrutiny::Admission {
+        fits(&request).map_err(|shortage| refusal(&shortage, &request, queue, terms, view))?;
+    }
     for (position, larger) in open {
         let modest = std::mem::replace(&mut request.gres[position], larger);
         if fits(&request).is_err() {

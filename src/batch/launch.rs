@@ -109,7 +109,7 @@ pub(super) fn with_gpu_selector(view: &View, allocation: &Allocation, variables:
     let mut items = list::split(variables);
     items
         .retain(|item| !GPU_SELECTORS.iter().any(|name| list::variable(item).0 == name.as_bytes()));
-    if stock_moms::confines_gpus(view, allocation) || view.attachment.moms_confine_gpus {
+    if stock_moms::confines_gpus(view, allocation) || view.attachment.confines(allocation) {
         return list::join(items);
     }
     let hosts = allocation.hosts.iter().filter_map(|share| {

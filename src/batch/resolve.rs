@@ -14,8 +14,27 @@ use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
 use crate::wire::{Code, Rejection};
 
+/// Whether a request must be one that could run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    Admission,
+    /// Another scheduler may have started it, and what it holds must be counted.
+    AsWritten,
+}
+
 /// Also completes `description`, with the defaults that applied and the words that are ignored.
 pub fn resolve(
+    own: &ResourceList,
+    description: &mut Description,
+    credentials: &Credentials,
+    queue: &Queue,
+    view: &View,
+) -> Result<Request, Rejection> {
+    resolve_as(Scrutiny::Admission, own, description, credentials, queue, view)
+}
+
+pub fn resolve_as(
+    scrutiny: Scrutiny,
     own: &ResourceList,
     description: &mut Description,
     credentials: &Credentials,
@@ -98,8 +117,10 @@ pub fn resolve(
     };
     let (policy, options) = (&view.policy.credentials, &request.options);
     let terms = policy.terms(&policy.complete(credentials.clone(), options.qos.as_ref()), options);
-    let request = gres::settle(request, &asks, queue, &terms, view)?;
-    super::gres_limits::check(&request, queue, view)?;
+    let request = gres::settle(request, &asks, queue, &terms, view, scrutiny)?;
+    if scrutiny == Scrutiny::Admission {
+        super::gres_limits::check(&request, queue, view)?;
+    }
 
     let unread = resources.0.iter().filter(|(name, _)| resources::reader(name) == Reader::Nobody);
     ignored.extend(unread.map(|(name, value)| format!("{name}={value}")));

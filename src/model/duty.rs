@@ -34,8 +34,8 @@ pub struct Attachment {
     pub is_current: bool,
     /// Whether its moms can set `CUDA_VISIBLE_DEVICES` from `exec_gpus`, as those of 2.5 cannot.
     pub moms_select_gpus: bool,
-    /// Whether they close other GPUs to a job, so that CUDA counts its own from 0.
-    pub moms_confine_gpus: bool,
+    /// The nodes whose moms close other GPUs to a job, so that CUDA counts its own from 0.
+    pub confining: imbl::HashSet<super::HostName>,
     /// How many of the other scheduler's starts were those of the watching one.
     pub agreements: u64,
     pub findings: Vector<(Timestamp, Finding)>,
@@ -88,5 +88,11 @@ impl fmt::Display for Finding {
                 write!(f, "GPU {gpu} of {node} is double-booked: job {job} joined job {holder}")
             }
         }
+    }
+}
+
+impl Attachment {
+    pub fn confines(&self, allocation: &super::Allocation) -> bool {
+        allocation.hosts.iter().all(|share| self.confining.contains(&share.node))
     }
 }

@@ -6,9 +6,15 @@ use super::View;
 use crate::model::{Allocation, HostName, Numbers, Run};
 
 impl View {
-    /// Whether the server that Lanai is attached to hands out the GPUs of `node` itself.
-    pub fn server_assigns_gpus(&self, node: &HostName) -> bool {
-        self.duty.is_attached() && self.node(node).is_some_and(|node| node.spec.gpus > Some(0))
+    /// Whether the server hands out the node's GPUs, and whichever it picks will do.
+    fn any_choice_serves(&self, name: &HostName) -> bool {
+        let Some((node, host)) = self.node(name).zip(self.inventory.find(name)) else {
+            return false;
+        };
+        let gpus = &self.inventory.host(host).gpus;
+        node.withheld_gpus().is_empty()
+            && gpus.iter().map(|gpu| &gpu.kind).all_equal()
+            && gpus.iter().map(|gpu| gpu.number).eq(0..node.spec.gpus.unwrap_or(0))
     }
 
     /// A stock server frees the GPUs of a suspended job, whose data is still on them.
@@ -23,7 +29,7 @@ impl View {
             return None;
         }
         let each_has_its_own = self.attachment.moms_select_gpus
-            && shares().all(|share| self.server_assigns_gpus(&share.node));
+            && shares().all(|share| self.any_choice_serves(&share.node));
         let alike = |gpus: &Numbers| shares().filter(|other| other.gpus == *gpus).count();
         let oddest = shares().rev().min_by_key(|share| alike(&share.gpus));
         oddest.filter(|_| !each_has_its_own).map(|share| &share.node)

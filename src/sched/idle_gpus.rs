@@ -3,7 +3,7 @@
 use super::amounts::{Resource, Slot};
 use super::timeline::Layer;
 use super::{Blocker, HostIndex, Inventory, Pass};
-use crate::model::{GpuType, Interval, Seconds, Timestamp};
+use crate::model::{GpuType, Interval, Numbers, Seconds, Timestamp};
 
 /// A node counts as out of memory when less than this part of it is left.
 const MEMORY_PARTS: u64 = 100;
@@ -15,6 +15,8 @@ pub struct IdleGpus {
     pub lacking: Option<Resource>,
     /// How many are claimed by neither a present reservation nor a waiting job.
     pub unclaimed: u64,
+    /// Those that a waiting job claims by number.
+    pub named: Numbers,
     /// A claimant of the others.
     pub claimant: Option<Blocker>,
 }
@@ -53,6 +55,8 @@ impl Pass<'_> {
             let waiting = waiting.filter(|it| it.amounts.get(Slot::GPU) > 0);
             waiting.min_by_key(|it| it.interval.start).map(|it| Blocker::Job(it.job.id))
         };
-        IdleGpus { lacking, unclaimed: unreserved.min(unplanned), claimant }
+        let planned = timeline.bookings.iter().filter(|it| it.layer == Layer::PlannedJobs);
+        let named = planned.flat_map(|it| it.gpus.iter()).collect();
+        IdleGpus { lacking, unclaimed: unreserved.min(unplanned), named, claimant }
     }
 }

@@ -77,7 +77,7 @@ pub use wait::Wait;
 pub use windows::{Blocker, Opening, Seeker};
 
 use crate::model::{Attachment, Cluster, Duty, HostName, Job, JobId, Key, Node, Timestamp, Zone};
-use crate::policy::Policy;
+use crate::policy::{Mode, Policy};
 
 /// Everything that a pass or a query reads. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -129,7 +129,10 @@ impl View {
             Duty::Serve => self.cluster.settings.flag(Key::Scheduling),
             Duty::ServeOnly => false,
             // As under Maui, the server's `scheduling` only turns its wake-up calls on.
-            Duty::Attach | Duty::Watch => self.attachment.is_current,
+            Duty::Attach => {
+                self.attachment.is_current && self.policy.operation.mode() != Mode::Test
+            }
+            Duty::Watch => self.attachment.is_current,
         };
         is_asked_to && !self.paused
     }

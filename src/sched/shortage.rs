@@ -266,6 +266,11 @@ impl Shortage {
             Self::InGroup { rule, group: None, .. } => {
                 format!("finds no node{}", rule.describe(None))
             }
+            Self::InGroup { rule, group, shortage }
+                if matches!(**shortage, Self::UnsuitableHost { .. } | Self::Features { .. }) =>
+            {
+                format!("needs nodes that are not all{}", rule.describe(group.as_deref()))
+            }
             Self::InGroup { rule, group, shortage } => {
                 shortage.for_ever() + &rule.describe(group.as_deref())
             }

@@ -130,7 +130,9 @@ impl Shortage {
         let shares = demand.parts.iter().map(|part| part.smallest_share());
         let share = shares.max_by_key(|share| share.get(Slot::CORES))?;
         let gpus = share.get(Slot::GPU).max(demand.per_job.get(Slot::GPU));
-        let usable = || tied().filter(|(offer, _)| offer.free.covers(&share));
+        let suits =
+            |host| demand.parts.iter().any(|it| it.suits(host, demand.inventory.host(host)));
+        let usable = || tied().filter(|(offer, _)| suits(offer.host) && offer.free.covers(&share));
         if fits_with(&|ties| Ties { near_cores: None, ..ties.clone() }) {
             let most = usable().filter_map(|(_, ties)| ties.near(gpus)).max().unwrap_or(0);
             return Some(Self::NearCores { gpus, most, origin: policy.strict_affinity.clone()? });

@@ -45,7 +45,7 @@ enum Name {
     #[strum(serialize = "INTERACTIVE_PORT_RANGE")]
     InteractivePortRange,
     #[strum(serialize = "TRQ_IFNAME")]
-    TrqIfName,
+    TrqInterface,
 }
 
 /// A line that cannot be read is a warning, since users cannot mend the file.
@@ -89,7 +89,7 @@ impl TorqueConfig {
             Name::ValidateGroup
             | Name::XauthPath
             | Name::InteractivePortRange
-            | Name::TrqIfName => {}
+            | Name::TrqInterface => {}
         }
         Ok(())
     }

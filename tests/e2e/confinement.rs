@@ -107,7 +107,7 @@ fn opens_only_its_own_gpus(Cluster { ann, cgroups, .. }: &Cluster) {
     assert_contains(&ann.read("STDIN.e2"), &["Operation not permitted"]);
     ann.ok(&format!("qdel {holder}"));
     ann.wait_for(&holder, "C");
-    assert_eq!(cgroups.of_jobs(), [Path::new(""); 0]);
+    assert_eq!(cgroups.of_jobs(), [] as [&Path; 0]);
 }
 
 /// The process has dropped all that marks it as the job's, and its shepherd is killed.
@@ -121,7 +121,7 @@ fn loses_no_process(Cluster { lab, ann, cgroups }: &Cluster) {
     node.ok(&format!("kill -9 $(sed -E 's/.*\"shepherd\":([0-9]+).*/\\1/' {record})"));
     assert_eq!(ann.wait_for(&id, "C")["exit_status"], "-4");
     assert!(!node.run("cat /proc/[0-9]*/cmdline").stdout.contains("sleep\u{0}601"));
-    assert_eq!(cgroups.of_jobs(), [Path::new(""); 0]);
+    assert_eq!(cgroups.of_jobs(), [] as [&Path; 0]);
 }
 
 #[test]

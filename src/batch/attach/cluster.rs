@@ -79,7 +79,9 @@ impl Batch {
         // Only a build with cgroups shows the one, and only a build for NVIDIA's driver the other.
         let confines =
             |node| ["total_sockets", "gpu_status"].iter().all(|it| text(node, it).is_some());
-        self.view.attachment.moms_confine_gpus = nodes.iter().any(confines);
+        let confining = nodes.iter().filter(|node| confines(*node));
+        self.view.attachment.confining =
+            confining.map(|it| HostName::from(it.name.as_str())).collect();
         nodes.iter().enumerate().for_each(|(at, node)| self.mirror_node(at, node, now));
         if self.reconfigured {
             self.take_inventory();

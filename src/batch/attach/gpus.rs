@@ -78,7 +78,7 @@ impl Batch {
         let is_told_right = |it: &Allocation| {
             let mut lists = it.hosts.iter().map(|share| &share.gpus).filter(|it| !it.is_empty());
             // Such moms open only what the server has assigned.
-            moms.moms_confine_gpus
+            moms.confines(it)
                 || !has_prefix_clash(it) && (moms.moms_select_gpus || lists.all_equal())
         };
         let assigned = hosts.map(|hosts| Allocation { hosts, ..planned.clone() });
@@ -108,7 +108,15 @@ impl Batch {
                 && !withheld.contains_key(&number)
                 && !is_held(number, |it| it.run.numbering != Numbering::Presumed)
         };
-        (choice.count() == share.gpus.count() && choice.iter().all(serves)).then_some(choice)
+        // Another type than the planned one may be reserved for a waiting job.
+        let kinds = |numbers: &Numbers| {
+            let gpus = self.view.inventory.host(host).gpus.iter();
+            gpus.filter(|it| numbers.contains(it.number)).map(|it| &it.kind).sorted().collect_vec()
+        };
+        let is_alike =
+            self.view.attachment.confining.contains(name) || kinds(&choice) == kinds(&share.gpus);
+        (choice.count() == share.gpus.count() && is_alike && choice.iter().all(serves))
+            .then_some(choice)
     }
 
     /// Takes the server's word for a run's GPUs. Tells whether it has any that were not foreseen.

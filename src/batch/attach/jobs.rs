@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::sighting::{NUMA_REQUEST, Phase, Sighting};
 use crate::batch::gres::SPELLINGS;
-use crate::batch::resolve::{self, resolve};
+use crate::batch::resolve::{self, Scrutiny, resolve, resolve_as};
 use crate::batch::resources::{self, ResourceList, TASK_COUNTS};
 use crate::batch::tasks::Tasks;
 use crate::batch::{Batch, Caller, Standing, Submitter, credentials};
@@ -15,7 +15,7 @@ use crate::model::{
     Bytes, Credentials, Description, GroupName, Hold, Job, JobAttribute, JobState, Key, Layout,
     Part, QosName, Queue, QueueType, Request, SpareGpus, Timestamp,
 };
-use crate::sched::View;
+use crate::sched::{View, could_ever_run};
 use crate::wire::{Code, Rejection};
 
 /// A user's groups on the scheduler's host.
@@ -72,6 +72,7 @@ fn judge(description: &Description, credentials: &Credentials, view: &View) -> V
     }
     let mut resolved = Description { ignored: unknown, ..description.clone() };
     let queue = view.cluster.queue(&credentials.class);
+    let mut as_written = None;
     let request = match queue.filter(|queue| queue.kind() == Some(QueueType::Execution)) {
         None => Err(unfit(format!("{} is no execution queue", credentials.class))),
         Some(_) if description.resource(NUMA_REQUEST).is_some() && !listed.gives_tasks() => {
@@ -79,14 +80,19 @@ fn judge(description: &Description, credentials: &Credentials, view: &View) -> V
         }
         Some(queue) => {
             let (own, queue) = undo_defaults(&listed, queue);
-            resolve(&own, &mut resolved, credentials, &queue, view)
+            resolve(&own, &mut resolved, credentials, &queue, view).inspect_err(|_| {
+                let unused = &mut description.clone();
+                as_written =
+                    resolve_as(Scrutiny::AsWritten, &own, unused, credentials, &queue, view).ok();
+            })
         }
     };
     let refusal = request.as_ref().err().map(|refusal| match refusal.code {
         Code::EXCEEDS_LIMITS => refusal.detail().into(),
         _ => refusal.text.replacen(" MSG=", ": ", 1),
     });
-    let request = Arc::new(request.unwrap_or_else(|_| rough_request(&listed, view)));
+    let request =
+        Arc::new(request.ok().or(as_written).unwrap_or_else(|| rough_request(&listed, view)));
     Verdict { request, ignored: resolved.ignored, refusal }
 }
 
@@ -208,7 +214,13 @@ impl Batch {
             // It came from the job's credentials.
             Arc::make_mut(&mut reviewed.request).walltime = job.request.walltime;
         }
-        if (&reviewed.holds, &reviewed.comment) != (&job.holds, &job.comment) {
+        // AUTO may have chosen a scope that the cluster no longer fits.
+        let View { cluster, inventory, .. } = &self.view;
+        let is_stuck = reviewed.request != job.request
+            && cluster.queue(&job.credentials.class).is_some_and(|queue| {
+                could_ever_run(&job.request, queue, &self.view.terms(job), inventory).is_err()
+            });
+        if is_stuck || (&reviewed.holds, &reviewed.comment) != (&job.holds, &job.comment) {
             self.save(Job { modified: now, ..reviewed });
             self.effects.wants_pass = true;
         }

@@ -104,15 +104,24 @@ impl Liaison {
         let Self { roster, report, .. } = self;
         roster.begin_survey();
         list_jobs(line, &SKIMMED, &mut |job| roster.skim(&job, now))?;
+        // A second list settles many absences sooner than asking after each.
+        let many = LISTED_FOR_ONE.max(roster.entries.len() / LISTED_FOR_ONE);
+        let is_confirmed = roster.missing().len() > many;
+        if is_confirmed {
+            list_jobs(line, &SKIMMED, &mut |job| roster.skim(&job, now))?;
+        }
         let mut due = roster.due();
-        if due.len() > LISTED_FOR_ONE.max(roster.entries.len() / LISTED_FOR_ONE) {
+        if due.len() > many {
             list_jobs(line, &[], &mut |job| report.jobs.extend(roster.read(&job, now)))?;
             due = roster.due();
         }
         // A list that is made while jobs come and go may lack one that stays.
         for id in roster.missing() {
             match &roster.entries[&id] {
-                it if it.name.is_empty() || it.phase == Some(Phase::Complete) => {
+                it if it.name.is_empty()
+                    || it.phase == Some(Phase::Complete)
+                    || is_confirmed && !it.phase.is_some_and(Phase::holds_hosts) =>
+                {
                     roster.entries.remove(&id);
                     report.gone.push(id);
                 }

@@ -221,7 +221,7 @@ pub(super) fn gpus_of(pass: &Pass, index: HostIndex, tenants: &[Tenant]) -> Vec<
             Some(lacking) => {
                 (GpuState::Stranded, Some(format!("jobs have taken its node's {lacking}")))
             }
-            None if idle.unclaimed > 0 => {
+            None if idle.unclaimed > 0 && !idle.named.contains(number) => {
                 idle.unclaimed -= 1;
                 (GpuState::Free, None)
             }

@@ -42,8 +42,7 @@ pub const PLAIN: &[Row] = &[
         display_flags,
     ),
     Row::new("SERVERMODE", MODE, |draft, entry| {
-        draft.policy.operation.server_mode = Some(mode(entry)?);
-        Ok(())
+        set_mode(&mut draft.policy.operation.server_mode, entry)
     }),
     Row::new("SERVERNAME", ["name", "none", "What `diagnose -S` calls it."], |draft, entry| {
         draft.policy.operation.name = Some(entry.value.text.clone()).filter(|it| !it.is_empty());
@@ -62,8 +61,7 @@ pub const PLAIN: &[Row] = &[
 
 pub const SCHEDCFG: &[Row] = &[
     Row::new("MODE", MODE, |draft, entry| {
-        draft.policy.operation.scheduler_mode = Some(mode(entry)?);
-        Ok(())
+        set_mode(&mut draft.policy.operation.scheduler_mode, entry)
     }),
     Row::new("FBSERVER", ["host", "none", "Warns: there is no fallback server."], |_, entry| {
         let warning = entry.name.span.warning("a fallback server is NOT SUPPORTED");
@@ -105,6 +103,13 @@ fn display_flags(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     }
     draft.policy.operation.shown_unit = unit;
     Ok(())
+}
+
+/// A mistyped `TEST` must not start jobs beside a live Maui.
+fn set_mode(setting: &mut Option<Mode>, entry: &mut Entry) -> Result<(), Diagnostic> {
+    let read = mode(entry);
+    *setting = Some(*read.as_ref().unwrap_or(&Mode::Test));
+    read.map(drop)
 }
 
 fn mode(entry: &mut Entry) -> Result<Mode, Diagnostic> {

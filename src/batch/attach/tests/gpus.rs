@@ -158,3 +158,43 @@ fn a_job_also_holds_the_gpu_that_the_server_gave_unforeseen() {
     let next = site.submit(ONE);
     assert_eq!([site.gpus(&job), site.gpus(&next)], ["n1:0,1", "n1:2"]);
 }
+
+#[test]
+fn a_running_job_that_would_be_refused_still_holds_its_gpu() {
+    let mut server = Stock::new("n1 np=8");
+    let greedy = server.qsub("bob", "-l nodes=1:ppn=7 -W x=GRES:gpu@1/node");
+    server.qrun(&greedy, "n1:ppn=7").unwrap();
+    let cfg = format!("{DECLARED}\nGRESCFG[gpu] KEEPCORES=2");
+    let mut site = Site::attach(server, &cfg, Duty::Attach);
+    assert_eq!(site.gpus(&greedy), "n1:0");
+    let next = site.submit(ONE);
+    assert_eq!(site.told(&next), "1");
+}
+
+#[test]
+fn a_waiting_job_gets_another_scope_when_its_node_shrinks() {
+    let mut site = Site::new("n1 np=8", "NODECFG[n1] GRES=gpu:4");
+    let first = site.submit(ONE);
+    let waiting = site.submit(&format!("-l nodes=1:ppn=4 {ONE}"));
+    let fewer = crate::batch::testing::declared("n1", DECLARED);
+    site.batch
+        .reload(crate::batch::Declared { nodes: Vec::new(), ..fewer }, site.server.now)
+        .unwrap();
+    site.end(&first);
+    site.advance(3);
+    assert_eq!(site.states(&[&waiting]), "R");
+}
+
+#[test]
+fn the_server_s_choice_does_not_take_a_type_that_is_reserved() {
+    let mut site = Site::new("n1 np=8 gpus=3", "");
+    let gres = "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=v100 File=/dev/nvidia2";
+    let typed = crate::batch::testing::declared_with_gres("n1 np=8 gpus=3", "", gres);
+    site.batch
+        .reload(crate::batch::Declared { nodes: Vec::new(), ..typed }, site.server.now)
+        .unwrap();
+    site.submit("-l walltime=600 -W x=GRES:gpu:a100@1");
+    site.submit("-l walltime=600 -W x=GRES:gpu:a100@2");
+    let long = site.submit(&format!("-l walltime=9000 {ONE}"));
+    assert_eq!(site.told(&long), "2");
+}

@@ -25,7 +25,9 @@ impl Line for Recording {
         };
         let reply = self.replies.lines().nth(kind as usize).unwrap();
         let mut named = |object: Object| {
-            (name.is_empty() || object.name == name).then(|| each(object)).unwrap_or(())
+            if name.is_empty() || object.name == name {
+                each(object);
+            }
         };
         Ok(Reply::decode_each(&mut reply.as_bytes(), &mut named).map(drop)?)
     }

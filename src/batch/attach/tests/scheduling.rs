@@ -192,3 +192,13 @@ fn maui_s_checkpoint_counts_once() {
     site.end(&first);
     assert_eq!(site.states(&[&held, &free, &bobs]), "RQR");
 }
+
+#[test]
+fn no_job_starts_once_the_mode_is_test() {
+    let mut site = Site::new("n1 np=4", "");
+    let declared =
+        crate::batch::Declared { nodes: Vec::new(), ..declared("n1", "SERVERMODE TEST") };
+    site.batch.reload(declared, site.server.now).unwrap();
+    let job = site.submit("");
+    assert_eq!(site.states(&[&job]), "Q");
+}
