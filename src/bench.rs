@@ -42,6 +42,7 @@ pub struct BusyCluster {
 
 impl BusyCluster {
     pub fn new(gpus: Gpus) -> anyhow::Result<Self> {
+        crate::sys::heap::share_between_threads();
         let line = |n| {
             format!(
                 "n{n} np=16 rack{} pod{} p_{}{}",

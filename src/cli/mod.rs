@@ -164,6 +164,7 @@ enum StockCommand {
 ///
 /// Called by the name of one of Torque's or Maui's commands, it acts as that command.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    crate::sys::heap::share_between_threads();
     let mut args: Vec<OsString> = args.into_iter().collect();
     let called_by = args.first().and_then(|path| Path::new(path).file_name()?.to_str());
     if let Some(name) = StockCommand::VARIANTS.iter().find(|name| Some(**name) == called_by) {

@@ -199,7 +199,11 @@ impl<'a> Demand<'a> {
 
     /// No placement puts more tasks than this on the offer's host.
     pub fn most_tasks_within(&self, offer: &Offer) -> u64 {
-        let tasks = self.parts.iter().map(|it| it.tasks_within(offer, self.per_job.get(Slot::GPU)));
+        // Under strict affinity a host may take more tasks without a GPU than with one.
+        let tasks = self.parts.iter().map(|part| match self.per_job.get(Slot::GPU) {
+            0 => part.tasks_within(offer, 0),
+            total => part.tasks_within(offer, total).max(part.tasks_within(offer, 0)),
+        });
         tasks.fold(0, u64::saturating_add)
     }
 

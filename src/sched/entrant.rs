@@ -87,7 +87,8 @@ impl<'a> Pass<'a> {
         let still_hold = directory.is_some_and(|it| Arc::ptr_eq(it, &self.throttle.directory()));
         let mut known = memory.cards.cards.iter().filter(|_| still_hold).peekable();
         let (mut queue, mut parties) = (Queue::default(), Vec::new());
-        let mut cards = Vec::with_capacity(memory.cards.cards.len());
+        // With room for newcomers, or each pass would move all cards to make it.
+        let mut cards = Vec::with_capacity(jobs.len().min(memory.cards.cards.len() + 256));
         queue.entrants.reserve(cards.capacity());
         for (id, job) in jobs {
             let card = known.peeking_take_while(|card| card.id <= *id).last();

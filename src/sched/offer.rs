@@ -72,7 +72,7 @@ impl Offer {
         let passes = |tasks: &u64| {
             let [cores, memory, gpus] = TIED.map(|slot| base.get(slot) + task.get(slot) * tasks);
             let most = gpus.saturating_add(more_gpus).min(self.free.get(Slot::GPU));
-            ties.allow(cores, memory, most) || most > gpus && ties.allow(cores, memory, gpus)
+            ties.allow(cores, memory, most)
         };
         (1..=fit).rev().find(passes).unwrap_or(0)
     }

@@ -3,6 +3,7 @@
 pub mod accounts;
 pub mod bpf;
 pub mod clock;
+pub mod heap;
 pub mod identity;
 pub mod nvml;
 pub mod process;
