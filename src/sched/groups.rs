@@ -247,7 +247,7 @@ pub fn shortage_inside(
     let best = offered.min_by_key(|group| Reverse(rooms[*group].tasks));
     let inside = best.map(|group| division.inside(group, offers)).unwrap_or_default();
     Shortage::InGroup {
-        rule,
+        rule: Box::new(rule),
         group: best.map(|group| division.names[group].clone()),
         shortage: Box::new(shortage_inside(inner, demand, &inside, pool, waited)),
     }

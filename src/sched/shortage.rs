@@ -33,7 +33,7 @@ pub enum Shortage {
     },
     /// It would fit, but not inside any one group. `group` comes closest.
     InGroup {
-        rule: Rule,
+        rule: Box<Rule>,
         group: Option<SmolStr>,
         shortage: Box<Shortage>,
     },
