@@ -132,15 +132,6 @@ impl Amounts {
         needed.iter().all(|(slot, count)| self.get(slot) >= count)
     }
 
-    /// Whether `first` and `count` of `each` fit.
-    pub fn holds(&self, first: &Self, each: &Self, count: u64) -> bool {
-        (0..first.0.len().max(each.0.len())).map(Slot).all(|slot| {
-            let needed =
-                each.get(slot).checked_mul(count).and_then(|it| it.checked_add(first.get(slot)));
-            needed.is_some_and(|needed| needed <= self.get(slot))
-        })
-    }
-
     /// How many of `each` fit in what is left after `first`.
     pub fn times(&self, each: &Self, first: &Self) -> u64 {
         if !self.covers(first) {

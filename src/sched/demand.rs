@@ -161,12 +161,8 @@ impl<'a> Demand<'a> {
     pub fn could_use(&self, index: HostIndex) -> bool {
         let host = self.inventory.host(index);
         let carries = |part: &PartDemand| {
-            part.suits(index, host)
-                && host.capacity.holds(
-                    &part.per_host,
-                    &part.per_task,
-                    part.part.layout.tasks_per_host(),
-                )
+            let fit = || host.capacity.times(&part.per_task, &part.per_host);
+            part.suits(index, host) && fit() >= part.part.layout.tasks_per_host()
         };
         self.allows(index) && self.parts.iter().any(carries)
     }

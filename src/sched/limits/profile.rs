@@ -7,7 +7,7 @@ use imbl::Vector;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::{Breach, Level, Origin};
+use super::{Breach, Level, Origin, Tallies};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
 use crate::model::{
     Allocation, Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, Queue,
@@ -103,6 +103,16 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// What already counts against it, and the most that may.
+    pub(super) fn used_and_most(&self, tallies: &Tallies, level: Level) -> (u64, u64) {
+        let bound = &self.bound;
+        let used = match bound.reach {
+            Reach::EachJob => 0,
+            Reach::Running | Reach::Idle => tallies.get(self.tally, bound.measure),
+        };
+        (used, if level == Level::Soft { bound.soft } else { bound.hard })
+    }
+
     pub fn breach(&self, credentials: &Credentials, used: u64, asked: u64) -> Breach {
         let Bound { reach, measure, ref resource, per, soft, hard, ref source } = self.bound;
         Breach {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Level, Throttle};
 use crate::model::{Allocation, GresName, Job, Scope};
-use crate::policy::{Measure, Reach};
+use crate::policy::Measure;
 use crate::sched::board::Candidate;
 use crate::sched::timeline::Layer;
 use crate::sched::{HostIndex, Pass, Wait};
@@ -28,9 +28,7 @@ impl Throttle<'_> {
                 Some(name) => per_node(name)?,
                 None => (bound.measure == Measure::Nodes).then_some(1)?,
             };
-            let is_total = bound.reach != Reach::EachJob;
-            let used = if is_total { self.running.get(rule.tally, bound.measure) } else { 0 };
-            let most = if level == Level::Soft { bound.soft } else { bound.hard };
+            let (used, most) = rule.used_and_most(&self.running, level);
             Some((most.saturating_sub(used).checked_div(each)?, used, each, rule))
         });
         let (room, used, each, rule) = rooms.min_by_key(|it| it.0).filter(|it| it.0 < hosts)?;

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::profile::{GresAmounts, Profile, Rule};
 use super::{Level, Tallies, Throttle, Usage};
 use crate::model::Job;
-use crate::policy::{Measure, Reach};
+use crate::policy::Measure;
 use crate::sched::Wait;
 
 /// The rules that bind a job, and what it counts for.
@@ -46,17 +46,12 @@ impl Ticket {
 
     fn excess(&self, rules: &[Rule], tallies: &Tallies, level: Level) -> Option<Excess> {
         rules.iter().enumerate().find_map(|(at, rule)| {
-            let bound = &rule.bound;
-            let used = match bound.reach {
-                Reach::EachJob => 0,
-                Reach::Running | Reach::Idle => tallies.get(rule.tally, bound.measure),
-            };
-            let asked = match bound.measure {
+            let asked = match rule.bound.measure {
                 // Holding too many GPUs bars nobody from cores.
                 Measure::Gres => self.gres_in(rule.tally).filter(|asked| *asked > 0)?,
                 measure => self.asked[measure as usize],
             };
-            let most = if level == Level::Soft { bound.soft } else { bound.hard };
+            let (used, most) = rule.used_and_most(tallies, level);
             (used.saturating_add(asked) > most).then_some(Excess { rule: at, used, asked })
         })
     }
