@@ -19,7 +19,8 @@ pub enum Event {
     Alert(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Step {
     Submitted,
     Started,

@@ -11,6 +11,7 @@ use std::{env, thread};
 use anyhow::{Context, bail};
 
 use super::maui::Common;
+use super::observing::Observing;
 use crate::batch::attach::watch::ListFindings;
 use crate::batch::{Declared, Setup};
 use crate::daemon::{self, Options};
@@ -40,6 +41,8 @@ pub struct Args {
     /// Stay in the foreground even when called as maui
     #[arg(short = 'd', long)]
     foreground: bool,
+    #[command(flatten)]
+    observing: Observing,
 }
 
 /// Show where the watching scheduler would have decided differently
@@ -54,7 +57,7 @@ pub fn report(ReportArgs { common }: ReportArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    daemon::log::start();
+    daemon::log::start(args.observing.logging.log_format);
     let (options, declared) = args.read()?;
     daemon::run(options, declared)
 }
@@ -103,6 +106,7 @@ impl Args {
             setup: Setup::Cluster,
             duty: Duty::Attach,
             attached_to: None,
+            metrics: self.observing.metrics,
             site_folder: Some(folder),
             files: Some(files),
         };

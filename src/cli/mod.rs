@@ -15,6 +15,7 @@ mod maui;
 mod mjobctl;
 mod mom;
 mod momctl;
+mod observing;
 pub mod output;
 mod pbs_tmrsh;
 mod pbsdsh;
@@ -68,6 +69,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use strum::VariantNames;
+
+use crate::sys::log;
 
 /// A batch server and scheduler in the place of Torque and Maui
 #[derive(Parser, strum::IntoStaticStr)]
@@ -191,6 +194,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
             output::complain(refusal.report(&name));
         } else if error.is::<maui::NoServer>() {
             output::complain(error);
+        } else if log::format() == log::Format::Json {
+            tracing::error!("{error:#}");
         } else if reader_left != Some(io::ErrorKind::BrokenPipe) {
             output::complain(format_args!("{name}: {error:#}"));
         }

@@ -11,7 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, ensure};
 use tracing::Level;
 
-use super::output;
+use super::observing::Logging;
 use crate::model::{Bytes, HostName, MomPorts, Seconds};
 use crate::mom::{self, Ending, Machine, Place, Settings};
 use crate::net::{self, Endpoint, SERVER_PORT};
@@ -45,6 +45,8 @@ pub struct Args {
     /// Stay in the foreground, as it does anyway
     #[arg(short = 'D', short_alias = 'F')]
     _foreground: bool,
+    #[command(flatten)]
+    logging: Logging,
     #[arg(long, hide = true, requires_all = ["node", "cores", "memory"])]
     sandbox: bool,
     #[arg(long, hide = true, requires = "sandbox")]
@@ -54,7 +56,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    output::start_log(if args.sandbox { Level::WARN } else { Level::INFO });
+    args.logging.start_on_stderr(if args.sandbox { Level::WARN } else { Level::INFO });
     let home = Home::find();
     let config = read_config(if args.sandbox { home.path().into() } else { torque_home() }, &args)?;
     let node = args.node.as_deref().map(HostName::from).or(config.name.clone());

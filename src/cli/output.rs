@@ -49,10 +49,3 @@ pub fn complain(message: impl Display) {
 pub fn exit_code(code: Code) -> ExitCode {
     ExitCode::from(code.0.to_le_bytes()[0].max(1))
 }
-
-/// Sends a daemon's log to stderr. `LANAI_LOG` names another level than `default`.
-pub fn start_log(default: tracing::Level) {
-    let level = std::env::var("LANAI_LOG").ok().and_then(|level| level.parse().ok());
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    log.with_target(false).with_max_level(level.unwrap_or(default)).init();
-}

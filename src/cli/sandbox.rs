@@ -2,9 +2,11 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+use crate::daemon::metrics;
 use crate::sandbox::{self, Options};
 
 /// Run a command, or a shell, on a private cluster on this machine
@@ -19,6 +21,9 @@ pub struct Args {
     /// Leave the scheduling to a `lanai attach` that you start
     #[arg(long)]
     no_scheduler: bool,
+    /// Serve Prometheus metrics on this port of loopback; with 0, `diagnose -S` tells the port
+    #[arg(long, value_name = "PORT", value_parser = on_loopback)]
+    metrics: Option<SocketAddr>,
     /// What to run once all nodes are up [default: a shell]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -26,10 +31,22 @@ pub struct Args {
     worker: bool,
 }
 
-pub fn run(Args { site, home, no_scheduler, command, worker }: Args) -> anyhow::Result<ExitCode> {
+fn on_loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = metrics::address(text).ok().filter(|address| address.ip().is_loopback());
+    address.ok_or("a sandbox listens only on loopback; write just a port")
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { site, home, no_scheduler, metrics, command, worker } = args;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if worker {
-        return runtime.block_on(sandbox::run(Options { site, home, no_scheduler, command }));
+        return runtime.block_on(sandbox::run(Options {
+            site,
+            home,
+            no_scheduler,
+            metrics,
+            command,
+        }));
     }
     let mut worker = Command::new(env::current_exe()?);
     worker.args(["sandbox", "--worker"]).args(env::args_os().skip(2));

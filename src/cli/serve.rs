@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
+use super::observing::Observing;
 use crate::batch::Setup;
 use crate::daemon::{self, Options};
 use crate::model::{Duty, HostName};
@@ -29,12 +30,14 @@ pub struct Args {
     /// Be a plain pbs_server: take any job, start none, and wake the scheduler on RMEPORT
     #[arg(long)]
     no_scheduler: bool,
+    #[command(flatten)]
+    observing: Observing,
     #[arg(long, hide = true)]
     sandbox: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    daemon::log::start();
+    daemon::log::start(args.observing.logging.log_format);
     let setup = if args.sandbox { Setup::Sandbox } else { Setup::Cluster };
     let files = match (&args.site, setup) {
         (Some(folder), _) => Some(SiteFiles::in_folder(folder)),
@@ -49,6 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         setup,
         duty: if args.no_scheduler { Duty::ServeOnly } else { Duty::Serve },
         attached_to: None,
+        metrics: args.observing.metrics,
         site_folder,
         files,
     };

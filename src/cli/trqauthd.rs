@@ -9,6 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, ensure};
 use nix::unistd::Uid;
 
+use super::observing::Logging;
 use super::output;
 use crate::net::voucher;
 use crate::site::Home;
@@ -23,6 +24,8 @@ pub struct Args {
     /// Stop the one that runs
     #[arg(short = 'd')]
     stop: bool,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -36,7 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.foreground {
         nix::unistd::daemon(false, false).context("cannot leave the foreground")?;
     }
-    output::start_log(tracing::Level::INFO);
+    args.logging.start_on_stderr(tracing::Level::INFO);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(voucher::serve(listener, server))?;
     fs::remove_file(SOCKET)?;

@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
+use super::metrics::timings::{COMMITS, PASSES};
 use super::recorder::Recorder;
 use crate::batch::attach::Call;
 use crate::batch::{self, Batch, Change, Order};
@@ -131,7 +132,7 @@ async fn own(
         wants_pass |= effects.wants_pass || look_again.take_if(|at| *at <= now).is_some();
         if wants_pass && pass.is_empty() {
             let view = view.clone();
-            pass.spawn_blocking(move || Pass::run(&view, now).into_plan());
+            pass.spawn_blocking(move || PASSES.time(|| Pass::run(&view, now).into_plan()));
             wants_pass = false;
         }
         // If the store has failed, its thread tells why.
@@ -169,7 +170,9 @@ fn commit_all(
 ) -> anyhow::Result<()> {
     while let Ok(first) = groups.recv() {
         let together: Vec<Group> = [first].into_iter().chain(groups.try_iter()).collect();
-        (store.commit(together.iter().flat_map(|group| &group.changes)))
+        let has_changes = together.iter().any(|group| !group.changes.is_empty());
+        let mut commit = || store.commit(together.iter().flat_map(|group| &group.changes));
+        (if has_changes { COMMITS.time(commit) } else { commit() })
             .context("cannot write the store; all that was acknowledged is in it, so make room and start again")?;
         for group in together {
             recorder.hear(&group.view, group.events);

@@ -6,20 +6,36 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
+use chrono::{SecondsFormat, Utc};
+use serde_json::json;
 use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
 use super::{Options, lock};
-use crate::batch::Setup;
+use crate::batch::{Event, Setup};
 use crate::policy::LogPolicy;
+use crate::sys::log::{self, Format};
 
 static LOG: LazyLock<Mutex<Log>> =
     LazyLock::new(|| Mutex::new(Log::new(&LogPolicy::default(), None, None)));
 
 /// Until it is told to [`follow`] a policy, the log goes to stderr.
-pub fn start() {
-    let log = tracing_subscriber::fmt().with_writer(Lines).log_internal_errors(false);
-    log.with_target(false).with_max_level(Level::DEBUG).init();
+pub fn start(format: Format) {
+    log::start(format, Level::DEBUG, Lines);
+}
+
+/// In JSON, what the line says of a job comes in fields too.
+pub(super) fn tell(event: &Event) {
+    match (event, log::format()) {
+        (Event::Job(step, job), Format::Json) => tracing::info!(
+            event = <&str>::from(step),
+            job = %job.id,
+            user = %job.credentials.user,
+            queue = %job.credentials.class,
+            "{event}"
+        ),
+        _ => tracing::info!("{event}"),
+    }
 }
 
 pub(super) fn follow(policy: &LogPolicy, options: &Options) {
@@ -42,8 +58,7 @@ struct Log {
 
 impl Log {
     fn new(policy: &LogPolicy, file: Option<PathBuf>, syslog: Option<PathBuf>) -> Self {
-        let level = std::env::var("LANAI_LOG").ok().and_then(|level| level.parse().ok());
-        let level = level.unwrap_or(match policy.level {
+        let level = log::chosen_level().unwrap_or(match policy.level {
             0 => Level::WARN,
             1..=3 => Level::INFO,
             _ => Level::DEBUG,
@@ -64,7 +79,10 @@ impl Log {
         let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
         match result {
             Err(error) if !was_failing => {
-                format!("cannot write {}, so the log goes here: {error}\n{line}", path.display())
+                let path = path.display();
+                let notice =
+                    own_line(format!("cannot write {path}, so the log goes here: {error}"));
+                format!("{notice}\n{line}")
             }
             Ok(()) if level > Level::WARN => String::new(),
             _ => line,
@@ -81,12 +99,26 @@ impl Log {
             Level::INFO => 6,
             _ => 7,
         };
-        // Syslog has its own time stamps.
-        let text = line.split_once(' ').map_or(line, |(_, text)| text).trim();
+        let text = match (log::format(), line.split_once(' ')) {
+            // Syslog has its own time stamps.
+            (Format::Text, Some((_, text))) => text.trim(),
+            _ => line.trim(),
+        };
         let message = format!("<{}>lanai[{}]: {text}", facility * 8 + severity, std::process::id());
         let socket = UnixDatagram::unbound()?;
         socket.set_nonblocking(true)?;
         socket.send_to(message.as_bytes(), path).map(drop)
+    }
+}
+
+/// A warning about the log, which cannot go through it.
+fn own_line(message: String) -> String {
+    match log::format() {
+        Format::Text => message,
+        Format::Json => {
+            let timestamp = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+            json!({ "timestamp": timestamp, "level": "WARN", "message": message }).to_string()
+        }
     }
 }
 

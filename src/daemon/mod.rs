@@ -10,6 +10,7 @@ mod courier;
 mod engine;
 mod fairshare;
 pub mod log;
+pub mod metrics;
 mod old_moms;
 mod operation;
 mod program;
@@ -37,7 +38,7 @@ use crate::net::{Endpoint, Listener, SERVER_PORT};
 use crate::policy::Policy;
 use crate::site::{Home, Site, SiteFiles, claim_pid_file};
 use crate::store::{Reader, Store};
-use crate::sys::{clock, process};
+use crate::sys::{clock, process, systemd};
 
 #[derive(Clone)]
 pub struct Options {
@@ -48,6 +49,8 @@ pub struct Options {
     pub duty: Duty,
     /// The batch server of an attached scheduler.
     pub attached_to: Option<Endpoint>,
+    /// Where to answer Prometheus.
+    pub metrics: Option<SocketAddr>,
     /// The folder of maui.cfg, where its relative paths start.
     pub site_folder: Option<PathBuf>,
     /// `None` for a sandbox without a site.
@@ -92,6 +95,7 @@ struct Server {
     address: String,
     shutdown: Notify,
     doorbell: attach::Doorbell,
+    metrics: metrics::Metrics,
 }
 
 /// No lock here guards anything that a failed holder could leave half done.
@@ -126,7 +130,9 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     })?;
     let _pid_file = claim_pid_file(&home.server_pid(), "server")?;
     process::raise_file_limit();
+    let until_engine_runs = systemd::Watchdog::feed();
     let tcp = listen(&options).await?;
+    let metrics = metrics::Metrics::open(options.metrics).await?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -166,13 +172,17 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     tracing::info!("serving as {address}, with the state in {folder}");
     let (trust, shutdown) = (Trust::default(), Notify::new());
     let (doorbell, rings) = mpsc::channel();
-    let server = Arc::new(Server { engine, trust, reader, options, address, doorbell, shutdown });
+    let server =
+        Arc::new(Server { engine, trust, reader, options, address, doorbell, shutdown, metrics });
     tokio::spawn(courier::run(server.clone(), orders));
     tokio::spawn(usage_files.clone().keep_current(server.clone()));
     attach::start(&server, calls, rings).await?;
     for listener in tcp.into_iter().chain([unix]) {
         tokio::spawn(session::accept_all(server.clone(), listener));
     }
+    tokio::spawn(server.clone().answer_scrapes());
+    let _watchdog = server.report_ready();
+    drop(until_engine_runs);
     let reloading = server.clone();
     tokio::spawn(async move {
         while hang_up.recv().await.is_some() {
@@ -186,6 +196,7 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
         _ = interrupt.recv() => {}
         () = server.shutdown.notified() => {}
     }
+    systemd::stopping();
     // Whatever has been acknowledged is in the store, so only Maui's files need finishing.
     usage_files.write(&server).await;
     recorder.finish().await;

@@ -1,4 +1,4 @@
-//! Locating, reloading and stopping the server.
+//! Locating, reloading and stopping the server, and telling systemd of it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::Server;
+use super::metrics::timings::PASSES;
 use crate::batch::maui::configuration::Premises;
 use crate::net::SERVER_PORT;
+use crate::sys::systemd::{self, Watchdog};
 use crate::wire::{Code, Rejection};
 
 impl Server {
@@ -29,8 +31,27 @@ impl Server {
         }
     }
 
+    fn status(&self) -> String {
+        match &self.options.attached_to {
+            Some(server) => format!("scheduler of {server}"),
+            None => format!("serving as {}", self.address),
+        }
+    }
+
+    /// The watchdog is fed only while an event gets through the engine and the store's thread, and
+    /// no pass has outlasted its period.
+    pub(super) fn report_ready(self: &Arc<Self>) -> Watchdog {
+        systemd::ready(&self.status());
+        let server = self.clone();
+        Watchdog::feed_while(move |period| {
+            let server = server.clone();
+            async move { server.engine.run(|_, _| Ok(())).await.is_ok() && PASSES.under_way() < period }
+        })
+    }
+
     /// Reads the site's files again. Gives their warnings.
     pub(super) async fn reload(&self) -> Result<Vec<String>, Rejection> {
+        systemd::reloading();
         let reloaded = async {
             let declared = block_in_place(|| self.options.read_site()).map_err(|error| {
                 Code::SYSTEM.because(format!("the old configuration stays: {error:#}"))
@@ -44,8 +65,12 @@ impl Server {
             Ok(warnings) => {
                 warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 tracing::info!("the configuration is reloaded");
+                systemd::ready(&self.status());
             }
-            Err(refusal) => tracing::error!("{}", refusal.detail()),
+            Err(refusal) => {
+                tracing::error!("{}", refusal.detail());
+                systemd::ready(&format!("{}; the last reload was refused", self.status()));
+            }
         }
         result
     }

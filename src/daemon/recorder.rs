@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::metrics::timings;
 use super::program::Program;
 use super::{Options, log};
 use crate::batch::mail::{self, Mail};
@@ -60,6 +61,7 @@ impl Recorder {
 
     /// `view` is the state after `events`.
     pub fn hear(&mut self, view: &View, events: Vec<Event>) {
+        timings::note_waits(&events);
         let known = self.policy.replace(view.policy.clone());
         if !events.is_empty() || known.is_none_or(|known| !Arc::ptr_eq(&known, &view.policy)) {
             let _ = self.notes.send(Note::News(Box::new(view.clone()), events));
@@ -96,7 +98,7 @@ impl Scribe {
             self.account(view, events);
         }
         for event in events {
-            tracing::info!("{event}");
+            log::tell(event);
             if let (true, Event::Job(step, job)) = (is_server, event) {
                 mail::compose(step, job, view).into_iter().for_each(|mail| self.send(mail, view));
             }

@@ -154,6 +154,10 @@ impl Session {
                         caller.require_admin(AdminLevel::Admin3, &server.engine.view())?;
                         maui::to_json(server.premises())?
                     }
+                    maui::Message::Measure => {
+                        caller.require_admin(AdminLevel::Admin3, &server.engine.view())?;
+                        maui::to_json(server.figures().await?)?
+                    }
                     maui::Message::Instruction(it) => {
                         server
                             .engine

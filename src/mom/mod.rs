@@ -46,7 +46,7 @@ use crate::model::{Bytes, HostName, MomPorts};
 use crate::net::{Endpoint, Listener};
 use crate::site::{self, Home};
 use crate::syntax::mom_config::NodeSettings;
-use crate::sys::process;
+use crate::sys::{process, systemd};
 
 /// How long the server gets to answer a status or an obituary.
 const SERVER_TIME: Duration = Duration::from_secs(60);
@@ -134,7 +134,9 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     })?;
     let _claim = site::claim_pid_file(&folder.join("mom.pid"), "mom")?;
     let listeners = settings.listen().await?;
-    tracing::info!("node {} serves {}", settings.node, settings.server);
+    let status = format!("node {} serves {}", settings.node, settings.server);
+    tracing::info!("{status}");
+    let _watchdog = systemd::Watchdog::feed();
     let powers = if settings.is_sandbox() { <_>::default() } else { cgroup::Powers::find() };
     powers.gaps.iter().for_each(|gap| tracing::warn!("this node cannot confine {gap}"));
     let mom = Arc::new(Mom {
@@ -159,11 +161,16 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     for listener in listeners {
         services.spawn(requests::serve(mom.clone(), listener));
     }
+    systemd::ready(&status);
     let ending = tokio::select! {
         _ = terminate.recv() => Ending::Stop,
         _ = interrupt.recv() => Ending::Stop,
         _ = hang_up.recv() => Ending::Restart,
     };
+    match ending {
+        Ending::Stop => systemd::stopping(),
+        Ending::Restart => systemd::reloading(),
+    }
     services.shutdown().await;
     if mom.settings.is_sandbox() && matches!(ending, Ending::Stop) {
         mom.end_jobs().await?;

@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{CallError, Connection, Endpoint};
 use crate::model::HostName;
-use crate::sys::accounts;
+use crate::sys::{accounts, systemd};
 use crate::wire::trqauthd::{self, Plea};
 use crate::wire::{Body, Code, Rejection, Request, WireError};
 
@@ -44,11 +44,13 @@ pub async fn serve(
         (UnixListener::from_std(listener)?, signal(SignalKind::terminate())?);
     let (turns, stop) = (Semaphore::new(CALLS_AT_ONCE), Notify::new());
     let voucher = Arc::new(Voucher { server, turns, stop });
+    let _watchdog = systemd::Watchdog::feed();
+    systemd::ready(&format!("vouching to {}", voucher.server.0));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
-            _ = terminate.recv() => return Ok(()),
-            () = voucher.stop.notified() => return Ok(()),
+            _ = terminate.recv() => break,
+            () = voucher.stop.notified() => break,
         };
         match accepted {
             Ok((client, _)) => drop(tokio::spawn(timeout(PATIENCE, voucher.clone().hear(client)))),
@@ -58,6 +60,8 @@ pub async fn serve(
             }
         }
     }
+    systemd::stopping();
+    Ok(())
 }
 
 impl Voucher {

@@ -1,6 +1,7 @@
 //! The sandbox's daemons: starting them, noticing their deaths, and leaving none behind.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -48,8 +49,8 @@ pub enum Event {
 
 pub struct Crew<'a> {
     folder: &'a Folder,
-    site: Option<PathBuf>,
-    no_scheduler: bool,
+    /// The server's arguments that the user has chosen.
+    for_server: Vec<OsString>,
     daemons: HashMap<i32, Daemon>,
     last_start: Instant,
     child_ended: unix::Signal,
@@ -57,15 +58,10 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(
-        folder: &'a Folder,
-        site: Option<PathBuf>,
-        no_scheduler: bool,
-    ) -> std::io::Result<Self> {
+    pub fn new(folder: &'a Folder, for_server: Vec<OsString>) -> std::io::Result<Self> {
         Ok(Self {
             folder,
-            site,
-            no_scheduler,
+            for_server,
             daemons: HashMap::new(),
             last_start: Instant::now(),
             child_ended: signal(SignalKind::child())?,
@@ -94,7 +90,7 @@ impl<'a> Crew<'a> {
                 let listen =
                     format!("--listen=127.0.0.1:{}", self.folder.reusable_port().unwrap_or(0));
                 command.args(["serve", "--sandbox", "--name=localhost", &listen]);
-                command.args(self.no_scheduler.then_some("--no-scheduler")).args(&self.site)
+                command.args(&self.for_server)
             }
             Daemon::Mom { name, cores, memory } => command
                 .args(["mom", "--sandbox", "-A", name.as_str()])
@@ -103,6 +99,8 @@ impl<'a> Crew<'a> {
         let log = File::options().create(true).append(true).open(self.log(&daemon))?;
         // In a group of its own, so that Ctrl-C at the terminal reaches only the command.
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
+        // A sandbox inside a service does not speak for it.
+        command.env_remove("NOTIFY_SOCKET");
         process::end_with_parent(self.folder.furnish(&mut command));
         let child = command.spawn().with_context(|| format!("cannot start {daemon}"))?;
         self.daemons.insert(child.id().cast_signed(), daemon);

@@ -10,6 +10,7 @@ mod nodes;
 
 use std::env;
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
@@ -42,6 +43,7 @@ pub struct Options {
     pub site: Option<PathBuf>,
     pub home: Option<PathBuf>,
     pub no_scheduler: bool,
+    pub metrics: Option<SocketAddr>,
     pub command: Vec<OsString>,
 }
 
@@ -70,7 +72,10 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let policy = read_site(site_folder.as_ref())?;
     let folder = Folder::prepare(options.home, site_folder.as_deref())?;
     process::become_subreaper()?;
-    let mut crew = Crew::new(&folder, site_folder, options.no_scheduler)?;
+    let for_server = (options.no_scheduler.then(|| "--no-scheduler".into()).into_iter())
+        .chain(options.metrics.map(|address| format!("--metrics={address}").into()))
+        .chain(site_folder.map(OsString::from));
+    let mut crew = Crew::new(&folder, for_server.collect())?;
     let ended = match bring_up(&mut crew, &folder.home, &policy).await {
         Ok(None) => attend(&mut crew, &folder, &options.command).await,
         Ok(Some(signal)) => Ok(killed_by(signal as i32)),

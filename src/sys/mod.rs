@@ -5,6 +5,8 @@ pub mod bpf;
 pub mod clock;
 pub mod heap;
 pub mod identity;
+pub mod log;
 pub mod nvml;
 pub mod process;
+pub mod systemd;
 pub mod terminal;

@@ -13,6 +13,7 @@ pub mod credentials;
 pub mod diagnose_jobs;
 pub mod diagnose_reservations;
 mod expression;
+pub mod figures;
 pub mod holds;
 pub mod mjobctl;
 pub mod nodes;
@@ -129,6 +130,8 @@ pub enum Message {
     Daemon(DaemonRequest),
     /// The daemon answers with its [`configuration::Premises`].
     Locate,
+    /// The daemon answers with its [`figures::Figures`].
+    Measure,
 }
 
 /// What only the daemon can do. The answer is a [`configuration::Reconfigured`].

@@ -63,7 +63,9 @@ pub struct GpuHolder {
     pub user: UserName,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum GpuState {
@@ -105,6 +107,17 @@ impl GpuTotals {
             } += 1;
         }
         totals
+    }
+
+    pub fn by_state(&self) -> [(u64, GpuState); 6] {
+        [
+            (self.free, GpuState::Free),
+            (self.used, GpuState::Used),
+            (self.reserved, GpuState::Reserved),
+            (self.stranded, GpuState::Stranded),
+            (self.withheld, GpuState::Withheld),
+            (self.down, GpuState::Down),
+        ]
     }
 
     /// Those that are in service.

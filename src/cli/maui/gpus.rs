@@ -17,14 +17,8 @@ pub fn of_job(JobGpus { count, kind }: &JobGpus) -> String {
 
 /// The states that are out of service come only if some GPU is in them.
 pub fn by_state(totals: &GpuTotals) -> impl Iterator<Item = (u64, GpuState)> {
-    let in_service = [
-        (totals.free, GpuState::Free),
-        (totals.used, GpuState::Used),
-        (totals.reserved, GpuState::Reserved),
-        (totals.stranded, GpuState::Stranded),
-    ];
-    let others = [(totals.withheld, GpuState::Withheld), (totals.down, GpuState::Down)];
-    in_service.into_iter().chain(others.into_iter().filter(|(count, _)| *count > 0))
+    let states = totals.by_state().into_iter();
+    states.filter(|state| !matches!(state, (0, GpuState::Withheld | GpuState::Down)))
 }
 
 /// `job 12 (alice); a100; near cores 0-5; linked to 1; 87% busy, 91 MB in 1 process`.

@@ -20,6 +20,7 @@ use serde::de::DeserializeOwned;
 use super::client::{Client, ClientError, RESTART_TIME, attached_scheduler};
 use super::output;
 use crate::batch::maui::configuration::{Premises, Reconfigured};
+use crate::batch::maui::figures::Figures;
 use crate::batch::maui::{DaemonRequest, Instruction, Message, Question};
 use crate::sched::Level;
 use crate::wire::{Answer, Body};
@@ -70,6 +71,10 @@ impl Common {
 
     pub fn locate(&self) -> anyhow::Result<Premises> {
         self.send(&Message::Locate)
+    }
+
+    pub fn measure(&self) -> anyhow::Result<Figures> {
+        self.send(&Message::Measure)
     }
 
     fn send<A: DeserializeOwned>(&self, message: &Message) -> anyhow::Result<A> {

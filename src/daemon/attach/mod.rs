@@ -104,7 +104,7 @@ impl Server {
     pub(super) async fn expect(&self, message: &Message) -> Result<(), Rejection> {
         use AnyInstruction::{ControlJobs, RunJob};
         let refusal = match (self.options.duty, message) {
-            (Duty::Serve, _) | (_, Message::Daemon(_)) => return Ok(()),
+            (Duty::Serve, _) | (_, Message::Daemon(_) | Message::Measure) => return Ok(()),
             (Duty::ServeOnly, _) => "this server has no scheduler; start `lanai attach`",
             (Duty::Watch, Message::Instruction(ControlJobs(_) | RunJob(_))) => {
                 "Lanai only watches, and starts or stops no job; use Maui's own command"
