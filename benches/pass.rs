@@ -1,32 +1,51 @@
-//! The time of one pass over 4,000 queued jobs on 1,000 nodes, under `benches/maui.cfg`.
+//! The time of one pass of the scheduler. Arguments pick scenes by name; `million` runs only then.
 
 use std::hint::black_box;
 use std::io::Write;
 use std::time::Instant;
 
-use lanai::bench::{BusyCluster, Gpus};
+use lanai::bench::{Gpus, Stage};
 
-const PASSES: usize = 201;
+struct Scene {
+    name: &'static str,
+    passes: usize,
+    set_up: fn() -> anyhow::Result<Stage>,
+}
+
+const SCENES: [Scene; 5] = [
+    Scene { name: "busy", passes: 201, set_up: || Stage::busy(Gpus::Counted) },
+    Scene { name: "gpus", passes: 201, set_up: || Stage::busy(Gpus::Described) },
+    Scene { name: "planning", passes: 21, set_up: Stage::planning },
+    Scene { name: "large", passes: 21, set_up: || Stage::large(100_000) },
+    Scene { name: "million", passes: 5, set_up: || Stage::large(1_000_000) },
+];
 
 fn main() -> anyhow::Result<()> {
-    for (gpus, title) in
-        [(Gpus::Counted, "a pass"), (Gpus::Described, "with devices, affinity and topology")]
-    {
-        let cluster = BusyCluster::new(gpus)?;
-        let time_one = |_| {
-            let start = Instant::now();
-            black_box(cluster.pass());
-            start.elapsed()
-        };
-        let mut times: Vec<_> = (0..PASSES).map(time_one).collect();
+    let names: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let is_wanted = |scene: &&Scene| match names.is_empty() {
+        true => scene.name != "million",
+        false => names.iter().any(|name| name == scene.name),
+    };
+    for Scene { name, passes, set_up } in SCENES.iter().filter(is_wanted) {
+        let stage = set_up()?;
+        let mut times: Vec<_> = (0..*passes).map(|_| time(|| stage.pass())).collect();
         times.sort();
-        let (running, queued, starts) = (cluster.running(), cluster.queued(), cluster.pass());
-        let (median, slowest) = (times[PASSES / 2], times[PASSES - 1]);
-        let jobs = format!("{running} running, {queued} queued, {starts} started");
+        let (median, slowest) = (times[passes / 2], times[passes - 1]);
+        let first = time(|| stage.first_pass());
+        let (running, queued, busy) = (stage.running(), stage.queued(), stage.percent_busy());
+        let (started, reserved) = stage.pass();
         writeln!(
             std::io::stdout(),
-            "{title} ({jobs}): median {median:.2?}, slowest {slowest:.2?}"
+            "{name}: median {median:.2?}, slowest {slowest:.2?}, first {first:.2?} ({running} \
+             running, {busy}% busy, {queued} queued, {started} started, {reserved} reserved)"
         )?;
     }
     Ok(())
+}
+
+#[inline(never)]
+fn time<T>(work: impl Fn() -> T) -> std::time::Duration {
+    let start = Instant::now();
+    black_box(work());
+    start.elapsed()
 }

@@ -134,6 +134,12 @@ impl<'a> Demand<'a> {
         })
     }
 
+    /// Whether the matcher is sure to find a placement if there is one, so that more hosts never
+    /// hurt.
+    pub fn is_simple(&self) -> bool {
+        self.parts.len() == 1 && self.per_job.is_zero() && self.floating.is_empty()
+    }
+
     pub fn queue_allows(&self, host: HostIndex) -> bool {
         self.queue_hosts.as_ref().is_none_or(|hosts| hosts.contains(&host))
     }

@@ -124,10 +124,20 @@ pub(super) fn fits_when_empty(
     let mut demand = Demand::new(request, queue, terms, inventory)?;
     demand.fences.retain(|it| it.division.is_hard() && it.division.rule != Some(Rule::KindOfMom));
     let hosts = inventory.hosts().filter(|(index, _)| demand.allows(*index));
-    let offers = hosts.map(|(host, _)| demand.offer_when_empty(host)).collect_vec();
+    let mut all = hosts.map(|(host, _)| demand.offer_when_empty(host));
     let (fences, pool) = (&demand.fences, &inventory.floating);
-    if place_inside(fences, &demand, &offers, pool, Seconds::INFINITY).is_some() {
-        return Ok(());
+    // Most jobs fit the first few nodes of a large cluster.
+    let (mut offers, mut more) = (Vec::new(), if demand.is_simple() { 8 } else { usize::MAX });
+    loop {
+        let before = offers.len();
+        offers.extend(all.by_ref().take(more));
+        if place_inside(fences, &demand, &offers, pool, Seconds::INFINITY).is_some() {
+            return Ok(());
+        }
+        if offers.len() - before < more {
+            break;
+        }
+        more *= 4;
     }
     let shortage = shortage_inside(fences, &demand, &offers, pool, Seconds::INFINITY);
     let options = narrowing(&request.options);
