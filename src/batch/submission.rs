@@ -15,6 +15,8 @@ use crate::wire::{Attribute, Code, Rejection, list};
 
 /// The longest value of an attribute that is kept in memory.
 const MAX_TEXT: usize = 64 << 10;
+/// The most that all such values of a job may have together.
+const MAX_DESCRIPTION: usize = 512 << 10;
 /// The start of the year 10000.
 const LAST_TIME: i64 = 253_402_300_800;
 
@@ -38,6 +40,7 @@ pub struct Submitted {
 
 impl Submitted {
     pub fn read(attributes: &[Attribute], user: &UserName) -> Result<Self, Rejection> {
+        check_total_size(attributes)?;
         let mut submitted = Self::default();
         for attribute in attributes {
             match attribute.name.as_str() {
@@ -191,6 +194,17 @@ impl Submitted {
             .map(|(name, value)| format!("{name}={value}").into());
         let first = BString::from(format!("PBS_O_QUEUE={queue}"));
         list::join([first].into_iter().chain(own.cloned()).chain(missing))
+    }
+}
+
+fn check_total_size(attributes: &[Attribute]) -> Result<(), Rejection> {
+    let kept =
+        attributes.iter().filter(|it| !matches!(&*it.name, "Variable_List" | "req_information"));
+    match kept.map(|it| it.name.len() + it.value.len().min(MAX_TEXT)).sum::<usize>() {
+        ..=MAX_DESCRIPTION => Ok(()),
+        size => Err(Code::BAD_VALUE.because(format!(
+            "the job's attributes have {size} bytes, above the limit of {MAX_DESCRIPTION}"
+        ))),
     }
 }
 

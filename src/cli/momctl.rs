@@ -1,6 +1,7 @@
 //! `momctl`.
 
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use crate::model::{HostName, MomPorts};
 use crate::net::{Connection, Endpoint};
 use crate::site::Home;
 use crate::wire::ObjectKind;
+use crate::wire::dis::MAX_VALUE;
 use crate::wire::monitor::{MomCommand, MomCommands, MomConsent, MomValue};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -163,7 +165,17 @@ impl Args {
 }
 
 fn read(path: PathBuf) -> anyhow::Result<String> {
-    fs::read_to_string(&path).with_context(|| format!("cannot open file '{}'", path.display()))
+    let mut text = String::new();
+    let read = |file: fs::File| file.take(MAX_VALUE as u64 + 1).read_to_string(&mut text);
+    (fs::File::open(&path).and_then(read))
+        .with_context(|| format!("cannot open file '{}'", path.display()))?;
+    anyhow::ensure!(
+        text.len() <= MAX_VALUE,
+        "{} has more than {} MiB",
+        path.display(),
+        MAX_VALUE >> 20
+    );
+    Ok(text)
 }
 
 fn report(host: &HostName, command: &MomCommand, value: &str) -> String {

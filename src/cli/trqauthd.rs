@@ -40,6 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         nix::unistd::daemon(false, false).context("cannot leave the foreground")?;
     }
     args.logging.start_on_stderr(tracing::Level::INFO);
+    crate::sys::process::raise_file_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(voucher::serve(listener, server))?;
     fs::remove_file(SOCKET)?;

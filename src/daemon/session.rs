@@ -12,7 +12,7 @@ use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{self, Asked, DaemonRequest};
 use crate::batch::{self, Caller, Obituary};
 use crate::model::HostName;
-use crate::net::{Connection, Listener, Peer};
+use crate::net::{Connection, Listener, Peer, Ticket};
 use crate::policy::AdminLevel;
 use crate::sys::clock;
 use crate::wire::{
@@ -25,12 +25,13 @@ const TIME_TO_IDENTIFY: Duration = Duration::from_secs(30);
 
 pub async fn accept_all(server: Arc<Server>, listener: Listener) {
     loop {
-        let connection = listener.accept().await;
+        let mut connection = listener.accept().await;
         let peer = connection.peer();
         server.trust.opened(peer);
         let session = Session {
             server: server.clone(),
             peer,
+            ticket: connection.admit(),
             address: connection.address,
             caller: None,
             submission: <_>::default(),
@@ -42,6 +43,7 @@ pub async fn accept_all(server: Arc<Server>, listener: Listener) {
 struct Session {
     server: Arc<Server>,
     peer: Peer,
+    ticket: Arc<Ticket>,
     /// The server's end, over TCP.
     address: Option<SocketAddr>,
     caller: Option<Caller>,
@@ -88,6 +90,7 @@ impl Session {
                     }
                     let reply =
                         reply.unwrap_or_else(|refusal| Reply::new(version, Err(refusal)).encode());
+                    self.ticket.keep(self.submission.unstored_bytes());
                     connection.send_encoded(&reply).await?;
                 }
                 Some(Incoming::Node(NodeMessage::Status(status))) => {
@@ -135,6 +138,7 @@ impl Session {
                 server.expect(&message).await?;
                 Answer::Text(match message {
                     maui::Message::Question(question) => {
+                        let _turn = self.ticket.turn().await;
                         let (view, now) = (server.engine.view(), clock::now());
                         block_in_place(|| {
                             question.answer(&Asked { view: &view, caller: &caller, now })
@@ -168,7 +172,7 @@ impl Session {
             }
             Body::Status { .. } | Body::SelectStatus { .. } | Body::SelectJobs { .. } => {
                 let caller = self.identify(&user).await?;
-                let extension = extension.as_deref();
+                let (extension, _turn) = (extension.as_deref(), self.ticket.turn().await);
                 return block_in_place(|| {
                     queries::answer(&server, &caller, version, &body, extension)
                 });
@@ -189,6 +193,7 @@ impl Session {
         let caller = self.server.trust.caller(self.peer, claimed, &self.server.engine.view()).await;
         let caller =
             caller.inspect_err(|refusal| tracing::warn!("refused {}: {refusal}", self.peer))?;
+        self.ticket.belongs_to(&caller.user);
         Ok(self.caller.insert(caller).clone())
     }
 
@@ -208,7 +213,8 @@ impl Session {
             Err(Code::NOT_AUTHENTICATED.because("a credential counts only for its own connection"))
         };
         // Stock clients do not show this refusal.
-        self.caller = Some(caller.inspect_err(|it| tracing::warn!("refused {client}: {it}"))?);
+        let caller = caller.inspect_err(|it| tracing::warn!("refused {client}: {it}"))?;
+        self.ticket.belongs_to(&self.caller.insert(caller).user);
         Ok(())
     }
 

@@ -71,6 +71,11 @@ impl Submission {
         self.0.as_mut().ok_or_else(none)
     }
 
+    pub fn unstored_bytes(&self) -> usize {
+        let variables = |it: &Pending| it.admitted.as_ref().map_or(0, |it| it.variables.len());
+        self.0.as_ref().map_or(0, |pending| pending.unstored.len() + variables(pending))
+    }
+
     pub fn id(&mut self) -> Result<String, Rejection> {
         Ok(self.pending()?.full_id.clone())
     }

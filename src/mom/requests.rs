@@ -49,7 +49,8 @@ pub async fn serve(mom: Arc<Mom>, listener: Listener) {
     let mut conversations = JoinSet::new();
     loop {
         tokio::select! {
-            connection = listener.accept() => {
+            mut connection = listener.accept() => {
+                connection.admit();
                 let number = mom.door.connections.fetch_add(1, Ordering::Relaxed);
                 conversations.spawn(Conversation { mom: mom.clone(), number }.run(connection));
             }

@@ -2,22 +2,28 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use nix::unistd::Uid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Endpoint, Peer, SocketPath};
-use crate::wire::{Answer, CallError, Message, Reply, Request, WireError};
+use super::gate::Excess;
+use super::{Endpoint, Peer, SocketPath, Ticket};
+use crate::wire::{Answer, CallError, Code, Message, Reply, Request, Version, WireError};
 
 /// The most that one message may take in all.
 const MAX_MESSAGE: usize = 8 << 20;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// How long a peer may stay silent, or leave what is sent to it unread.
+/// How long a peer may stay silent, take over one message, or leave what is sent to it unread.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// Decoding begins anew after each read. From this length on, that takes time worth guarding.
+const LARGE: usize = 64 << 10;
+/// The most of one read, since what follows a message is copied after each.
+const PORTION: u64 = 256 << 10;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -27,6 +33,7 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     unread: Vec<u8>,
     peer: Peer,
+    ticket: Option<Arc<Ticket>>,
     /// This end, over TCP.
     pub address: Option<SocketAddr>,
 }
@@ -41,12 +48,13 @@ impl Connection {
             stream: Box::new(stream),
             unread: Vec::new(),
             peer,
+            ticket: None,
         })
     }
 
     pub(super) fn unix(stream: UnixStream) -> io::Result<Self> {
         let peer = Peer::Local(Uid::from_raw(stream.peer_cred()?.uid()));
-        Ok(Self { address: None, stream: Box::new(stream), unread: Vec::new(), peer })
+        Ok(Self { address: None, stream: Box::new(stream), unread: Vec::new(), peer, ticket: None })
     }
 
     /// Connects as one daemon to another: from a privileged port, or to a Unix socket that root
@@ -73,6 +81,11 @@ impl Connection {
         self.peer
     }
 
+    /// Puts a connection that was accepted under the limits for callers.
+    pub fn admit(&mut self) -> Arc<Ticket> {
+        self.ticket.insert(Arc::new(Ticket::new(self.peer))).clone()
+    }
+
     /// The next message, or `None` if the peer closed between two.
     pub async fn receive<M: Message>(&mut self) -> Result<Option<M>, WireError> {
         let Some((message, length)) = self.peek().await? else { return Ok(None) };
@@ -82,8 +95,33 @@ impl Connection {
 
     /// The same with its length, but it stays unread.
     pub async fn peek<M: Message>(&mut self) -> Result<Option<(M, usize)>, WireError> {
+        let Some(ticket) = self.ticket.clone() else { return self.gather().await };
+        let excess = tokio::select! {
+            biased;
+            excess = ticket.dismissed() => excess,
+            message = self.gather() => match (message?, ticket.serve(Instant::now().into_std())) {
+                (Some(_), Err(excess)) => excess,
+                (message, _) => return Ok(message),
+            },
+        };
+        Err(self.turn_out(excess).await.into())
+    }
+
+    /// Says why, if that needs no wait. An old mom would take any answer for a receipt.
+    async fn turn_out(&mut self, excess: Excess) -> io::Error {
+        if self.peer.privileged_address().is_none() {
+            let refusal = Reply::new(Version::Two, Err(Code::BUSY.because(excess))).encode();
+            let _ = timeout(Duration::ZERO, self.stream.write_all(&refusal)).await;
+        }
+        let _ = self.stream.shutdown().await;
+        io::Error::other(excess)
+    }
+
+    async fn gather<M: Message>(&mut self) -> Result<Option<(M, usize)>, WireError> {
+        let (mut deadline, mut fresh) = (Instant::now() + PATIENCE, self.unread.len());
         loop {
-            let mut rest = self.unread.as_slice();
+            self.ticket.iter().for_each(|ticket| ticket.wait(self.unread.len(), 0));
+            let (mut rest, began) = (self.unread.as_slice(), Instant::now());
             let unfinished = match M::decode(&mut rest) {
                 Ok(message) => return Ok(Some((message, self.unread.len() - rest.len()))),
                 Err(unfinished @ WireError::Incomplete(_)) => unfinished,
@@ -93,10 +131,18 @@ impl Connection {
             if length > MAX_MESSAGE {
                 return Err(WireError::TooLong { field: "message", length, limit: MAX_MESSAGE });
             }
+            if length > LARGE && fresh < length / 16 {
+                sleep((began.elapsed() * 10).min(Duration::from_millis(100))).await;
+            }
             self.unread.reserve(length.max(2048));
-            let read = timeout(PATIENCE, self.stream.read_buf(&mut self.unread)).await;
-            if read.map_err(io::Error::from)?? == 0 {
-                return if length == 0 { Ok(None) } else { Err(unfinished) };
+            let mut portion = (&mut self.stream).take(PORTION);
+            let read = timeout_at(deadline, portion.read_buf(&mut self.unread)).await;
+            fresh = read.map_err(io::Error::from)??;
+            match (length, fresh) {
+                (0, 0) => return Ok(None),
+                (_, 0) => return Err(unfinished),
+                (0, _) => deadline = Instant::now() + PATIENCE,
+                _ => {}
             }
         }
     }
@@ -112,7 +158,14 @@ impl Connection {
     }
 
     pub async fn send_encoded(&mut self, bytes: &[u8]) -> io::Result<()> {
-        timeout(PATIENCE, self.stream.write_all(bytes)).await?
+        let written = timeout(PATIENCE, self.stream.write_all(bytes));
+        let Some(ticket) = &self.ticket else { return written.await? };
+        ticket.wait(self.unread.len(), bytes.len());
+        tokio::select! {
+            biased;
+            written = written => written?,
+            excess = ticket.dismissed() => Err(io::Error::other(excess)),
+        }
     }
 
     /// Sends a last message, and takes in what the peer is still sending: closing over unread

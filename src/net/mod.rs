@@ -5,6 +5,7 @@
 
 mod connection;
 pub mod dial;
+mod gate;
 mod listener;
 mod munge;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 pub use connection::Connection;
+pub use gate::Ticket;
 pub use listener::Listener;
 pub use munge::Munged;
 use nix::unistd::Uid;

@@ -6,7 +6,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::unistd::Uid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,7 +16,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::{CallError, Connection, Endpoint};
+use super::{CallError, Connection, Endpoint, Peer, Ticket};
 use crate::model::HostName;
 use crate::sys::{accounts, systemd};
 use crate::wire::trqauthd::{self, Plea};
@@ -67,14 +67,24 @@ pub async fn serve(
 impl Voucher {
     async fn hear(self: Arc<Self>, mut client: UnixStream) -> io::Result<()> {
         let uid = Uid::from_raw(client.peer_cred()?.uid());
+        let ticket = Ticket::new(Peer::Local(uid));
         let (mut heard, mut limited) = (Vec::new(), (&mut client).take(MAX_PLEA));
-        let plea = loop {
-            match Plea::decode(&heard) {
-                Err(WireError::Incomplete(_)) if limited.read_buf(&mut heard).await? > 0 => {}
-                Err(_) if heard.is_empty() => return Ok(()),
-                plea => break plea,
+        let listen = async {
+            loop {
+                match Plea::decode(&heard) {
+                    Err(WireError::Incomplete(_)) if limited.read_buf(&mut heard).await? > 0 => {}
+                    Err(_) if heard.is_empty() => return Err(io::ErrorKind::UnexpectedEof.into()),
+                    plea => return io::Result::Ok(plea),
+                }
             }
         };
+        let plea = tokio::select! {
+            plea = listen => plea?,
+            excess = ticket.dismissed() => return Err(io::Error::other(excess)),
+        };
+        ticket.serve(Instant::now()).map_err(io::Error::other)?;
+        // A user may name a server that never answers.
+        let _turn = ticket.turn().await;
         let stops = matches!(plea, Ok(Plea::Stop)) && uid.is_root();
         let server = || trqauthd::server_answer(self.server.0.as_str(), self.server.1);
         let answer = match plea {

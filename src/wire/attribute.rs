@@ -8,6 +8,8 @@ use bstr::{BString, ByteSlice};
 use super::WireError;
 use super::dis::{MAX_ITEMS, MAX_NAME, MAX_VALUE, Reader, Source, Writer};
 
+const FEW: usize = 1024;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attribute {
     pub name: String,
@@ -80,7 +82,16 @@ impl Attribute {
 
 impl<S: Source> Reader<S> {
     pub fn attributes(&mut self) -> Result<Vec<Attribute>, WireError> {
-        self.list("attribute list", MAX_ITEMS, |from| {
+        self.attributes_up_to(MAX_ITEMS)
+    }
+
+    /// A list that the server goes through once for each job.
+    pub fn few_attributes(&mut self) -> Result<Vec<Attribute>, WireError> {
+        self.attributes_up_to(FEW)
+    }
+
+    fn attributes_up_to(&mut self, most: usize) -> Result<Vec<Attribute>, WireError> {
+        self.list("attribute list", most, |from| {
             // Stock clients get the size wrong, so it cannot be checked.
             from.number::<u64>("attribute size")?;
             Ok(Attribute {

@@ -345,13 +345,14 @@ impl Body {
             kind::ASYNC_SIGNAL_JOB => {
                 Self::AsyncSignalJob { job: from.name("job id")?, signal: from.name("signal")? }
             }
-            kind::SELECT_JOBS => Self::SelectJobs { criteria: from.attributes()? },
+            kind::SELECT_JOBS => Self::SelectJobs { criteria: from.few_attributes()? },
             kind::SELECT_STATUS_ALL => {
-                Self::SelectStatus { criteria: from.attributes()?, wanted: Vec::new() }
+                Self::SelectStatus { criteria: from.few_attributes()?, wanted: Vec::new() }
             }
-            kind::SELECT_STATUS => {
-                Self::SelectStatus { criteria: from.attributes()?, wanted: from.attributes()? }
-            }
+            kind::SELECT_STATUS => Self::SelectStatus {
+                criteria: from.few_attributes()?,
+                wanted: from.few_attributes()?,
+            },
             kind::SHUTDOWN => Self::Shutdown { manner: from.number("shutdown manner")? },
             kind::SIGNAL_JOB => {
                 Self::SignalJob { job: from.name("job id")?, signal: from.name("signal")? }
@@ -378,7 +379,7 @@ impl Body {
     }
 
     fn read_status(kind: ObjectKind, from: &mut Reader<impl Source>) -> Result<Self, WireError> {
-        Ok(Self::Status { kind, name: from.name("object name")?, wanted: from.attributes()? })
+        Ok(Self::Status { kind, name: from.name("object name")?, wanted: from.few_attributes()? })
     }
 
     fn write<'w>(&self, to: &'w mut Writer) -> &'w mut Writer {
@@ -424,7 +425,7 @@ impl Manage {
             verb: from.choice("manage command", Verb::from_repr)?,
             kind: from.choice("object kind", ObjectKind::from_repr)?,
             name: from.name("object name")?,
-            attributes: from.attributes()?,
+            attributes: from.few_attributes()?,
         })
     }
 }

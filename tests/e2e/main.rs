@@ -35,6 +35,7 @@ mod records;
 mod replay;
 mod reservations;
 mod sandbox;
+mod security;
 mod stock;
 mod support;
 mod systemd;

@@ -11,7 +11,7 @@ fn start_mom(lab: &Lab, node: &str) {
 }
 
 /// `node1` and `node2` run moms; `stranger` is in no list.
-fn cluster() -> Lab {
+pub fn cluster() -> Lab {
     let lab = Lab::new(&["node1", "node2", "stranger"], "node1 np=2\nnode2 np=2");
     lab.start_server();
     start_mom(&lab, "node1");

@@ -122,6 +122,33 @@ fn root_and_other_hosts_submit_only_once_they_are_listed() {
 }
 
 #[test]
+fn only_the_owner_and_the_staff_signal_a_job() {
+    let signal = |bench: &mut Bench, who: &Caller| {
+        let running = bench.submit("");
+        crate::batch::signal_target(bench.view(), who, &running.to_string()).map(drop)
+    };
+    assert_eq!(allowed(signal), ["alice", "op", "boss", "root"]);
+}
+
+#[test]
+fn no_attribute_of_a_job_takes_a_control_character() {
+    let mut bench = bench();
+    let names = ["Job_Name", "Account_Name", "Output_Path", "Mail_Users", "group_list", "x"];
+    for text in ["a\nb", "a\rb", "a\x1b[2Jb", "a\0b", "a\u{9b}b"] {
+        let resource = Attribute::resource("Resource_List", "other", text);
+        for attribute in names.map(|name| Attribute::new(name, text)).into_iter().chain([resource])
+        {
+            let refusal = bench.qsub_with("alice", "", &[attribute]).unwrap_err();
+            assert!(refusal.text.ends_with("holds a control character"), "{refusal}");
+        }
+        let refusal = bench.qsub_with("alice", text, &[]).unwrap_err();
+        assert!(!refusal.text.contains(char::is_control), "{refusal}");
+    }
+    bench.batch.delete(&caller("op"), "0", Some("a\nb"), bench.now).unwrap();
+    assert_eq!(bench.job(JobId(0)).comment.as_deref(), Some("deleted by op@head: a b"));
+}
+
+#[test]
 fn a_job_runs_only_as_its_submitter_and_in_their_groups() {
     assert_eq!(bench().refusal("-W User_List=bob"), "a job of alice runs as alice; drop -u");
     assert_eq!(

@@ -5,7 +5,7 @@
 
 mod scheduler;
 
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -23,6 +23,8 @@ use crate::wire::{
 
 /// How long the server may stay silent, or leave a request unread.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// It is room for `qstat -f` of a million jobs.
+const MAX_REPLY: u64 = 4 << 30;
 
 /// How long a server may take to be started again.
 pub const RESTART_TIME: Duration = Duration::from_secs(10);
@@ -89,7 +91,11 @@ impl Client {
     pub fn call(&mut self, body: Body, extension: Option<&str>) -> Result<Answer, ClientError> {
         let extension = extension.map(Into::into);
         let sent = self.send(&Request { extension, ..Request::new(&self.user, body) });
-        let reply = sent.map_err(WireError::from).and_then(|()| Reply::decode(&mut self.stream));
+        let reply = match sent {
+            // A server that has closed the connection may have said why.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => self.receive(),
+        };
         Ok(reply.map_err(|cause| self.unanswered(cause))?.into_result()?)
     }
 
@@ -135,6 +141,14 @@ impl Client {
             other => other,
         };
         ClientError::Unanswered { server: self.server.clone(), cause }
+    }
+
+    fn receive(&mut self) -> Result<Reply, WireError> {
+        let mut limited = (&mut self.stream).take(MAX_REPLY);
+        Reply::decode(&mut limited).map_err(|error| match limited.limit() {
+            0 => io::Error::other(format!("its reply is over {} GiB", MAX_REPLY >> 30)).into(),
+            _ => error,
+        })
     }
 
     fn send(&mut self, request: &Request) -> io::Result<()> {

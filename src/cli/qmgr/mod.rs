@@ -3,7 +3,7 @@
 mod listing;
 
 use std::fmt::Display;
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
@@ -17,6 +17,8 @@ use crate::syntax::Source;
 use crate::syntax::qmgr::{self, Action, Active, Command, Order, Statement, Target};
 use crate::sys::clock;
 use crate::wire::{Answer, Body, Code, ManageAction, Object, ObjectKind, Rejection};
+
+const MAX_COMMAND: usize = crate::wire::dis::MAX_VALUE;
 
 const HELP: &str = "\
 create queue|node NAME [ATTRIBUTE = VALUE, ...]
@@ -101,7 +103,12 @@ impl Session<'_> {
             if prompting {
                 output::print(if pending.is_empty() { "Qmgr: " } else { "Qmgr< " })?;
             }
-            let ended = input.read_until(b'\n', &mut pending)? == 0;
+            let room = (MAX_COMMAND + 1).saturating_sub(pending.len()) as u64;
+            let ended = (&mut input).take(room).read_until(b'\n', &mut pending)? == 0;
+            if pending.len() > MAX_COMMAND {
+                let most = MAX_COMMAND >> 20;
+                return Err(io::Error::other(format!("line {line} has more than {most} MiB")));
+            }
             if !ended && (pending.ends_with(b"\\\n") || pending.ends_with(b"\\\r\n")) {
                 continue;
             }

@@ -1,13 +1,14 @@
 //! The site's submit filter: it gets qsub's arguments and the script, and prints the script to use.
 
 use std::ffi::OsString;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 
 use crate::syntax::torque_cfg::TorqueConfig;
+use crate::wire::MAX_SCRIPT;
 
 /// Where Torque looks without `SUBMITFILTER`.
 const USUAL: [&str; 2] = ["/usr/local/libexec/qsub_filter", "/usr/local/sbin/torque_submitfilter"];
@@ -30,11 +31,18 @@ pub fn apply(
     input.rewind()?;
     // env, like a shell, runs a script that lacks `#!`.
     let mut command = Command::new("/usr/bin/env");
-    let ran =
-        command.arg(&filter).args(arguments).stdin(input).stderr(Stdio::inherit()).output()?;
-    match ran.status.code() {
-        Some(0) if ran.stdout.is_empty() => bail!("the submit filter {filter:?} printed no script"),
-        Some(0) => Ok(Some(ran.stdout)),
+    let mut child =
+        command.arg(&filter).args(arguments).stdin(input).stdout(Stdio::piped()).spawn()?;
+    let mut printed = Vec::new();
+    if let Some(stdout) = child.stdout.take() {
+        stdout.take(MAX_SCRIPT as u64 + 1).read_to_end(&mut printed)?;
+    }
+    match child.wait()?.code() {
+        _ if printed.len() > MAX_SCRIPT => {
+            bail!("the submit filter {filter:?} printed more than {} MiB", MAX_SCRIPT >> 20)
+        }
+        Some(0) if printed.is_empty() => bail!("the submit filter {filter:?} printed no script"),
+        Some(0) => Ok(Some(printed)),
         Some(REJECTED) => bail!(
             "Your job has been administratively rejected by the queueing system.\n\
              qsub: There may be a more detailed explanation prior to this notice."

@@ -56,6 +56,19 @@ impl Wire {
         assert_eq!(String::from_utf8_lossy(&received), reply);
     }
 
+    /// Sends what the server is willing to take.
+    pub fn offer(&mut self, bytes: &str) {
+        let _ = self.0.write_all(bytes.as_bytes());
+    }
+
+    /// All that comes until the server closes of its own accord.
+    pub fn last_words(mut self) -> String {
+        let mut received = Vec::new();
+        // A reset may follow them.
+        let _ = self.0.read_to_end(&mut received);
+        String::from_utf8(received).unwrap()
+    }
+
     /// Sends the last bytes, and gives all that comes back until the server closes.
     pub fn finish(mut self, bytes: impl AsRef<[u8]>) -> String {
         self.0.write_all(bytes.as_ref()).unwrap();
