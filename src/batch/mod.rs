@@ -42,6 +42,7 @@ mod resolve;
 mod resources;
 mod routing;
 mod run;
+mod run_times;
 mod select;
 mod shown;
 mod startup;
@@ -239,6 +240,7 @@ impl Batch {
         self.charge_usage(now);
         self.note_reservations(now);
         self.keep_statistics(now);
+        self.learn_run_times();
         self.delegate(now);
         std::mem::take(&mut self.effects)
     }

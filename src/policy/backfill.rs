@@ -15,6 +15,8 @@ pub struct BackfillPolicy {
     /// How many placements GREEDY tries.
     pub max_schedules: usize,
     pub order: BackfillOrder,
+    /// `BFPREDICTRUNTIME`.
+    pub predicts: bool,
     pub chunk_size: u64,
     pub chunk_duration: Seconds,
     pub keeping: Keeping,
@@ -30,6 +32,7 @@ pub enum Backfill {
     FirstFit,
     BestFit,
     Greedy,
+    ShortestFirst,
     /// Nothing is reserved; backfilled jobs give way to those that outrank them.
     Preempt,
     None,
@@ -96,6 +99,7 @@ impl Default for BackfillPolicy {
             metric: BackfillMetric::Procs,
             max_schedules: 200,
             order: BackfillOrder::Priority,
+            predicts: false,
             chunk_size: 0,
             chunk_duration: Seconds(0),
             keeping: Keeping::CurrentHighest,

@@ -54,6 +54,9 @@ impl<'a> Pass<'a> {
             Backfill::BestFit | Backfill::Greedy => {
                 jobs.sort_by_cached_key(|it| Reverse(self.worth(it.job)))
             }
+            Backfill::ShortestFirst => jobs.sort_by_cached_key(|it| {
+                self.view.predicted_run_time(it.job).unwrap_or(it.walltime)
+            }),
             Backfill::Preempt if policy.order == BackfillOrder::Walltime => {
                 jobs.sort_by_cached_key(|it| it.walltime)
             }
@@ -67,7 +70,7 @@ impl<'a> Pass<'a> {
             jobs.sort_by_key(|job| !best.iter().any(|chosen| chosen.id == job.id));
         }
         let (mut failed, mut sieve) = (HashSet::default(), Sieve::default());
-        let mut only_large = false;
+        let (mut only_large, mut failed_on_prediction) = (false, HashSet::default());
         jobs.retain(|entrant| {
             let job = entrant.job;
             let worth_trying = entrant.width.cores <= self.idle_cores
@@ -81,6 +84,10 @@ impl<'a> Pass<'a> {
                 failed.insert(self.shape(job));
                 sieve.learn_from(entrant, self);
             }
+            let started = started
+                || policy.predicts
+                    && (is_large(entrant) || !only_large)
+                    && self.start_on_prediction(entrant, level, &mut failed_on_prediction);
             only_large |= chunking && !started && is_large(entrant);
             !started
         });

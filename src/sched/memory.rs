@@ -14,6 +14,8 @@ pub struct Memory {
     pub bypassed: HashMap<JobId, u32>,
     /// The waiting jobs that have a reservation.
     pub reserved: Vec<JobId>,
+    /// Under `BFPREDICTRUNTIME`, the start that each waiting job was first given.
+    pub first_reserved: HashMap<JobId, Timestamp>,
     /// The waiting jobs whose queue time does not count, by `JOBPRIOACCRUALPOLICY`.
     pub not_accruing: HashSet<JobId>,
     /// How many passes there have been.

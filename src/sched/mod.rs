@@ -37,6 +37,7 @@ mod order;
 mod outlook;
 mod pass;
 mod pool;
+mod prediction;
 mod preempt;
 mod preference;
 mod priority;
@@ -95,6 +96,8 @@ pub struct View {
     /// Each job or array with those that wait for it. It follows from the jobs.
     pub dependents: imbl::OrdSet<(JobId, JobId)>,
     pub reserved_uses: Arc<ReservedUses>,
+    /// For `BFPREDICTRUNTIME`. It is not stored.
+    pub run_times: crate::model::RunTimes,
     /// By `schedctl -s`.
     pub paused: bool,
     /// Rises with each change that a pass under way must not be blind to.
@@ -116,6 +119,7 @@ impl View {
             history: imbl::Vector::new(),
             dependents: imbl::OrdSet::new(),
             reserved_uses: Arc::default(),
+            run_times: <_>::default(),
             paused: false,
             generation: 0,
             duty: Duty::Serve,

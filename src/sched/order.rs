@@ -85,6 +85,7 @@ impl<'a> Pass<'a> {
     /// Whether the job was started or got a reservation.
     fn serve(&mut self, entrant: &Entrant<'a>, progress: &mut Progress<'a>) -> bool {
         let (policy, &Entrant { job, flags, .. }) = (&self.view.policy.backfill, entrant);
+        progress.closed |= policy.method == Backfill::ShortestFirst && !self.planned.is_empty();
         let has_room =
             |(bucket, depth): &(u64, usize)| progress.drawn.get(bucket).unwrap_or(&0) < depth;
         let bucket = entrant.bucket.filter(has_room);

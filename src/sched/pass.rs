@@ -27,6 +27,8 @@ pub struct Plan {
     pub memory: Memory,
     /// When the clock alone may let another job start.
     pub look_again: Option<Timestamp>,
+    /// The same, without the drift of priorities and limits.
+    pub next_opening: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -113,16 +115,18 @@ impl<'a> Pass<'a> {
     pub fn into_plan(mut self) -> Plan {
         self.plan.impatient = self.impatient_jobs();
         self.plan.memory = self.memory();
-        self.plan.look_again = self.next_chance();
+        self.plan.next_opening = self.next_opening();
+        let is_free = |job: &&Arc<Job>| job.holds.is_empty() && !job.is_deferred(self.now);
+        let drifts = !self.queue.entrants.is_empty() || self.queue.set_aside.iter().any(is_free);
+        let drift = drifts.then_some(self.now + DRIFT);
+        self.plan.look_again = self.plan.next_opening.into_iter().chain(drift).min();
         self.plan
     }
 
-    fn next_chance(&self) -> Option<Timestamp> {
-        let one_entrant = self.queue.entrants.first().map(|it| it.job);
-        let jobs = self.running.iter().chain(&self.queue.set_aside).chain(&one_entrant);
+    fn next_opening(&self) -> Option<Timestamp> {
+        let jobs = self.running.iter().chain(&self.queue.set_aside);
         let of_jobs = jobs.filter_map(|job| match &job.state {
             JobState::Queued { retry_at: Some(at) } if *at > self.now => Some(*at),
-            JobState::Queued { .. } if job.holds.is_empty() => Some(self.now + DRIFT),
             JobState::Running(run) => {
                 run.suspended.map(|since| since + super::preempt::SHORTEST_SUSPENSION)
             }

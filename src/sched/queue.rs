@@ -163,6 +163,7 @@ impl<'a> Pass<'a> {
             preempting: self.plan.memory.preempting.clone(),
             bypassed: self.bypassed(&started),
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
+            first_reserved: self.first_reserved(),
             not_accruing: self.not_accruing(&started),
             passes: before.passes + 1,
             cards: self.cards.clone(),

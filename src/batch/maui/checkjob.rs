@@ -44,6 +44,9 @@ pub struct JobReport {
     pub qos: QosName,
 
     pub walltime: Seconds,
+    /// By `BFPREDICTRUNTIME`, while it waits.
+    #[serde(default)]
+    pub predicted_run_time: Option<Seconds>,
     pub parts: Vec<PartReport>,
     /// Whether `pmem` gave the memory, which Maui then also asks of each node.
     pub memory_is_per_task: bool,
@@ -196,6 +199,7 @@ impl Question for CheckJob {
             queue: credentials.class,
             qos: credentials.qos,
             walltime: job.request.walltime,
+            predicted_run_time: view.predicted_run_time(job).filter(|_| job.is_queued()),
             parts: job.request.parts.iter().map(part).collect(),
             memory_is_per_task: job.description.resource("pmem").is_some(),
             options: job.request.options.clone(),

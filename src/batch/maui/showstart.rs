@@ -23,7 +23,8 @@ pub struct Estimate {
     pub reason: Option<Reason>,
     pub walltime: Seconds,
     pub start: Timestamp,
-    /// Whether it has started or has a reservation. If not, jobs ahead of it may still go first.
+    /// Whether it has started or has a reservation that no job may pass on a prediction. If not,
+    /// others may still go first.
     pub certain: bool,
     pub partition: PartitionName,
 }
@@ -47,6 +48,7 @@ impl Question for EstimateStart {
         let pass = Pass::run(view, now);
         let (start, host) =
             pass.earliest_start(job).map_err(|wait| cannot(wait.describe(&view.zone)))?;
+        let is_promised = pass.plan_of(job.id).is_some() && !view.policy.backfill.predicts;
         Ok(Estimate {
             now,
             job: job.id,
@@ -59,7 +61,7 @@ impl Question for EstimateStart {
             walltime: job.request.walltime,
             start,
             certain: job.running().is_some()
-                || view.is_scheduling() && (start <= now || pass.plan_of(job.id).is_some()),
+                || view.is_scheduling() && (start <= now || is_promised),
             partition: host
                 .map_or(PartitionName::DEFAULT, |it| view.inventory.host(it).partition.clone()),
         })

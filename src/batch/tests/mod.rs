@@ -29,6 +29,7 @@ mod nodes;
 mod operation;
 mod outages;
 mod placement;
+mod prediction;
 mod preemption;
 mod priority;
 mod properties;

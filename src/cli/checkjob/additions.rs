@@ -48,6 +48,13 @@ impl Sheet<'_> {
         if !job.ignored.is_empty() {
             put!(self.page, "Not in force: {}", job.ignored.join(", "));
         }
+        if let Some(time) = job.predicted_run_time {
+            let user = &job.user;
+            put!(
+                self.page,
+                "Predicted run time: {time}, from the last jobs of {user} (BFPREDICTRUNTIME)"
+            );
+        }
         if let Some(reason) = &job.reason {
             let start = job.reservation.iter().map(|claim| self.zone.format(claim.start));
             let start = start.map(|date| format!("; its start is reserved for {date}")).join("");

@@ -15,7 +15,7 @@ pub const PLAIN: &[Row] = &[
     Row::new(
         "BACKFILLPOLICY/BACKFILLTYPE",
         [
-            "`FIRSTFIT`, `BESTFIT`, `GREEDY`, `PREEMPT` or `NONE`",
+            "`FIRSTFIT`, `BESTFIT`, `GREEDY`, `SHORTESTFIRST`, `PREEMPT` or `NONE`",
             "`FIRSTFIT`",
             "How later jobs fill the gaps before those that wait.",
         ],
@@ -77,6 +77,18 @@ pub const PLAIN: &[Row] = &[
         ["processors", "`0`", "From this size on a job is large."],
         |draft, entry| {
             draft.policy.backfill.chunk_size = entry.integer(0..=LARGEST)?;
+            Ok(())
+        },
+    ),
+    Row::new(
+        "BFPREDICTRUNTIME",
+        [
+            "boolean",
+            "`FALSE`",
+            "Backfill also goes by how long each user's last jobs ran. No job is ended early.",
+        ],
+        |draft, entry| {
+            draft.policy.backfill.predicts = values::boolean(entry.value)?;
             Ok(())
         },
     ),
@@ -198,11 +210,12 @@ fn one_of<T: Copy>(entry: &Entry, choices: &[(&str, T)]) -> Result<T, Diagnostic
 }
 
 fn method(draft: &mut Draft, entry: &mut Entry) -> Outcome {
-    use Backfill::{BestFit, FirstFit, Greedy, Preempt};
+    use Backfill::{BestFit, FirstFit, Greedy, Preempt, ShortestFirst};
     let methods = [
         ("FIRSTFIT", FirstFit),
         ("BESTFIT", BestFit),
         ("GREEDY", Greedy),
+        ("SHORTESTFIRST", ShortestFirst),
         ("PREEMPT", Preempt),
         ("NONE", Backfill::None),
     ];

@@ -172,6 +172,21 @@ fn a_suspended_job_uses_no_cores_and_no_walltime() {
 }
 
 #[test]
+fn checkjob_gives_the_prediction_of_a_waiting_job() {
+    let mut bench = Bench::new("n1", "BFPREDICTRUNTIME TRUE");
+    for seconds in [60, 120] {
+        let job = bench.submit("");
+        bench.advance(seconds);
+        bench.finish(job);
+    }
+    let jobs = [(); 2].map(|()| bench.submit(""));
+    let [running, waiting] =
+        jobs.map(|it| lines(&bench, &format!("checkjob {it}"), &["Predicted"]));
+    assert_eq!(running, "");
+    assert!(waiting.starts_with("Predicted run time: 00:01:30, from the last jobs of alice"));
+}
+
+#[test]
 fn pairs_fit_on_one_line() {
     let bench = busy();
     let pairs = ["checkjob -A 0", "checknode -A g2"].map(|line| lines(&bench, line, &["NAME="]));
