@@ -77,7 +77,6 @@ impl Batch {
         let id = if array.is_some() { id.as_array() } else { id };
         submitted.complete_paths(id, &caller.host);
         let variables = submitted.variables(&entry.name, &view.cluster.server, &caller.host);
-        submitted.description.attributes.shrink_to_fit();
         let job = Job {
             id,
             credentials,

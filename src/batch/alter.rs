@@ -124,8 +124,8 @@ impl Changes {
     fn described(&self, job: &Job) -> Job {
         let mut merged = Submitted::default();
         merged.description = (*job.description).clone();
-        for (name, value) in &self.given.description.attributes {
-            merged.description.set(*name, value);
+        for (name, value) in self.given.description.attributes.iter() {
+            merged.description.set(name, value);
         }
         let start = &mut merged.description.start_after;
         *start = self.given.description.start_after.or(*start);
@@ -182,7 +182,7 @@ impl Batch {
             JobState::Complete(_) => return Err(already_complete()),
             JobState::Arriving => return Err(Code::WRONG_STATE.because("it is still arriving")),
             JobState::Running(_) => {
-                let resources = changes.resources(ResourceList(job.description.resources.clone()));
+                let resources = changes.resources(ResourceList(job.description.resources.to_vec()));
                 self.alter_running(job, &mut altered, resources, alteration, caller)?;
             }
             JobState::Queued { .. } => {

@@ -61,7 +61,7 @@ impl Batch {
                 return Err(Rejection { code, text: format!("{}  {name}", code.phrase()) });
             }
         }
-        if caller.role(view) == Role::User && resources.0 != job.description.resources {
+        if caller.role(view) == Role::User && *resources.0 != *job.description.resources {
             for (name, value) in &resources.0 {
                 let before = job.description.resource(name);
                 let before = before.and_then(|before| resources::magnitude(name, before));
@@ -85,9 +85,9 @@ impl Batch {
             }
             None => {}
         }
-        if resources.0 != job.description.resources {
+        if *resources.0 != *job.description.resources {
             let description = Arc::make_mut(&mut altered.description);
-            (description.resources, description.inherited) = (resources.0, 0);
+            (description.resources, description.inherited) = (resources.0.into(), 0);
         }
         if let JobState::Running(run) = &mut altered.state {
             run.is_amended |= amendable(&altered.description) != amendable(&job.description);

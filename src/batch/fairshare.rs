@@ -22,7 +22,7 @@ use crate::sched::{gres_rate, usage_rate};
 const REFRESH: Seconds = Seconds(30);
 
 pub(super) struct Meter {
-    /// As they were before the changes at hand.
+    /// The running ones, as they were before the changes at hand.
     jobs: OrdMap<JobId, Arc<Job>>,
     /// From the last charge of the server before this one, until this one started.
     outage: Option<Interval>,
@@ -35,7 +35,12 @@ impl Meter {
     pub fn resume(cluster: &Cluster, now: Timestamp) -> Self {
         let last = cluster.fairshare.charged.as_ref();
         let outage = last.map(|charged| Interval { start: charged.until, end: now });
-        Self { jobs: cluster.jobs.clone(), outage, is_due: true, touched: BTreeSet::new() }
+        Self {
+            jobs: cluster.jobs.running().clone(),
+            outage,
+            is_due: true,
+            touched: BTreeSet::new(),
+        }
     }
 }
 
@@ -81,7 +86,8 @@ impl Batch {
 
     /// Adds to the changes at hand what they mean for usage.
     pub(super) fn charge_usage(&mut self, now: Timestamp) {
-        let before = std::mem::replace(&mut self.meter.jobs, self.view.cluster.jobs.clone());
+        let before =
+            std::mem::replace(&mut self.meter.jobs, self.view.cluster.jobs.running().clone());
         let is_due = std::mem::take(&mut self.meter.is_due);
         let ledger = &self.view.cluster.fairshare;
         let (measure, last) = match (self.view.policy.fairshare.measure, ledger.charged.clone()) {
@@ -91,16 +97,15 @@ impl Batch {
             (None, None) => return,
         };
         let changed = self.changed_accounts(&before);
-        let running = || before.values().filter(|job| job.running().is_some());
-        if changed.is_empty() && !(is_due && running().next().is_some()) {
+        if changed.is_empty() && (!is_due || before.is_empty()) {
             return;
         }
         let mut charged = Charged::up_to(now.max(last.until));
         if measure == UsageMeasure::CpuSeconds {
-            charged.cpu_time = self.charge_cpu_time(running(), &changed, &last, now);
+            charged.cpu_time = self.charge_cpu_time(before.values(), &changed, &last, now);
         }
         if last.until < now {
-            for job in running().filter(|job| active_run(job).is_some()) {
+            for job in before.values().filter(|job| active_run(job).is_some()) {
                 self.charge_time(job, Interval { start: last.until, end: now }, 1.0);
             }
         }

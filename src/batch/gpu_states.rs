@@ -55,8 +55,9 @@ impl Batch {
         let mut in_use = uses.iter().filter(|(_, it)| !it.processes.is_empty()).peekable();
         if in_use.peek().is_some() {
             let cluster = &self.view.cluster;
-            let shares =
-                cluster.running().filter_map(|(_, it)| it.allocation.share_on(node.name()));
+            let shares = cluster
+                .running_on(node.name())
+                .filter_map(|(_, it)| it.allocation.share_on(node.name()));
             let held: Numbers = shares.flat_map(|share| share.gpus.iter()).collect();
             // The processes may be those of a job that has ended since.
             let is_stale =

@@ -102,7 +102,7 @@ impl Batch {
 
     fn enqueue(&mut self, job: Job) -> Result<(), Rejection> {
         let job = Job { state: JobState::QUEUED, ..job };
-        self.effects.wants_pass = true;
+        self.effects.wants_pass |= job.holds.is_empty();
         if job.id.is_array() {
             let (id, now) = (job.id, job.submitted);
             // The server's limits may have changed since it was admitted.

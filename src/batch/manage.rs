@@ -224,8 +224,7 @@ impl Batch {
     }
 
     pub(super) fn job_on(&self, node: &HostName) -> Option<JobId> {
-        let mut running = self.view.cluster.running();
-        running.find(|(_, run)| run.allocation.share_on(node).is_some()).map(|(job, _)| job.id)
+        self.view.cluster.jobs.on_node(node).next().map(|job| job.id)
     }
 
     /// Positions have moved, and every mom must learn whom it may talk to.

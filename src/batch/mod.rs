@@ -95,6 +95,7 @@ pub struct Batch {
     mirror: attach::Mirror,
     vigil: enforce::Vigil,
     census: statistics::Census,
+    commons: crate::model::Commons,
     /// A queue, a node's size or the policy has changed since queued jobs were last checked.
     reconfigured: bool,
     effects: Effects,
@@ -281,7 +282,7 @@ impl Batch {
     }
 
     fn save(&mut self, job: Job) {
-        let job = Arc::new(job);
+        let job = Arc::new(self.commons.share(job));
         if let Some(before) = self.view.cluster.jobs.insert(job.id, job.clone()) {
             self.note_steps(&before, &job);
         }

@@ -109,7 +109,7 @@ impl Batch {
         }
         // A status may be older than a start, so a job that it lacks is asked for, not given up.
         let cluster = &self.view.cluster;
-        let unlisted = cluster.running().filter(|(job, run)| {
+        let unlisted = cluster.running_on(name).filter(|(job, run)| {
             run.stage == RunStage::Delivered
                 && run.allocation.first_host() == Some(name)
                 && !jobs.contains_key(&cluster.full_id(job.id))

@@ -128,7 +128,7 @@ pub fn resolve_as(
         resources.set("nodect", count.to_string().into());
     }
     description.inherited = resources.0.len() - own.0.len();
-    description.resources = resources.0;
+    description.resources = resources.0.into();
     description.ignored.extend(ignored.iter().unique().map(Into::into));
     Ok(request)
 }
@@ -146,7 +146,7 @@ fn unjudged(
     }
     let request = super::attach::rough_request(&resources, view);
     description.inherited = resources.0.len() - own.0.len();
-    description.resources = resources.0;
+    description.resources = resources.0.into();
     request
 }
 

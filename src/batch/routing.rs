@@ -12,7 +12,7 @@ use super::resolve::resolve;
 use super::resources::ResourceList;
 use super::{Batch, Submitter, Timer, admission, alter, gres_limits};
 use crate::model::{
-    Cluster, Credentials, Description, GroupName, Hold, Job, JobAttribute, JobState, Key, Queue,
+    Cluster, Credentials, Description, GroupName, Hold, Job, JobAttribute, Key, Phase, Queue,
     QueueName, QueueType, Seconds, Timestamp, UserName,
 };
 use crate::sched::View;
@@ -202,9 +202,8 @@ impl Occupancy {
     /// `None` stands for all.
     pub fn of(&self, cluster: &Cluster, queue: Option<&QueueName>, user: Option<&UserName>) -> u64 {
         let counts = self.0.get_or_init(|| {
-            let live =
-                cluster.counted_jobs().filter(|it| !matches!(it.0.state, JobState::Complete(_)));
-            live.map(|(job, count)| (place(&job), count)).into_grouping_map().sum()
+            let live = cluster.job_counts().filter(|(kind, _)| kind.phase != Phase::Complete);
+            live.map(|(kind, count)| ((kind.queue, kind.user), count)).into_grouping_map().sum()
         });
         let counted = counts.iter().filter(|((of_queue, of_user), _)| {
             queue.is_none_or(|it| it == of_queue) && user.is_none_or(|it| it == of_user)
@@ -242,15 +241,14 @@ pub(super) fn detain(job: &mut Job, entry: &Queue, submitter: &Submitter, why: S
 impl Batch {
     /// Has the jobs in routing queues tried again, at most once a second.
     pub(super) fn plan_routing(&mut self, now: Timestamp) {
-        if self.view.cluster.queues.iter().any(|queue| queue.kind() == Some(QueueType::Route)) {
+        if self.view.cluster.jobs.detained().next().is_some() {
             self.timers.insert((now + Seconds(1), Timer::Route));
         }
     }
 
     pub(super) fn route_detained(&mut self, now: Timestamp) {
         let (view, mut occupancy) = (self.view.clone(), Occupancy::default());
-        let detained = view.cluster.jobs.values();
-        for job in detained.filter(|job| job.is_queued() && job.holds.contains(&Hold::Routing)) {
+        for job in view.cluster.jobs.detained() {
             let Some(queue) = view.cluster.queue(&job.credentials.class) else { continue };
             let why = match kept_back(queue, job, now) {
                 Some(why) => why,

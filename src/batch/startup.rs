@@ -121,6 +121,7 @@ impl Batch {
             mirror: <_>::default(),
             vigil: <_>::default(),
             census: <_>::default(),
+            commons: <_>::default(),
             reconfigured: true,
             effects: Effects::default(),
         }

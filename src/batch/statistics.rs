@@ -127,7 +127,7 @@ fn addition<'a>(event: &'a Event, policy: &Policy, now: Timestamp) -> Option<(&'
 impl Batch {
     /// The time without a server does not count.
     pub(super) fn resume_statistics(&mut self, now: Timestamp) {
-        for share in self.view.cluster.jobs.values().flat_map(|job| working_shares(job)) {
+        for share in self.view.cluster.jobs.running().values().flat_map(|job| working_shares(job)) {
             *self.census.cores_in_use.entry(share.node.clone()).or_default() += share.cores.count();
         }
         self.census.reservations = self.view.cluster.reservations.clone();

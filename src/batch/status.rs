@@ -9,21 +9,15 @@ use super::access::{Caller, refused};
 use super::holds;
 use super::launch::with_index;
 use super::manage::unknown_node;
-use crate::model::{Hold, Job, JobAttribute, JobState, Node, Queue, Run, Settings, Timestamp};
+use crate::model::{
+    Hold, Job, JobAttribute, JobKind, JobState, Node, Phase, Queue, Run, Settings, Timestamp,
+};
 use crate::sched::{HostIndex, Slot, View};
 use crate::wire::{Attribute, Code, Object, ObjectKind, Rejection, TORQUE_VERSION, hosts};
 
 /// Torque's letter for the job's state.
 pub fn state_letter(job: &Job) -> char {
-    match job.state {
-        JobState::Arriving => 'T',
-        JobState::Queued { .. } if job.holds.iter().all(|it| *it == Hold::Routing) => 'Q',
-        JobState::Queued { .. } if job.holds.first() == Some(&Hold::StartTime) => 'W',
-        JobState::Queued { .. } => 'H',
-        JobState::Running(ref run) if run.suspended.is_some() => 'S',
-        JobState::Running(_) => 'R',
-        JobState::Complete(_) => 'C',
-    }
+    Phase::of(job).letter()
 }
 
 /// The jobs that a status request names: one, those of a queue, or all that the caller may see.
@@ -101,9 +95,11 @@ impl<'a> Listing<'a> {
         }
     }
 
-    fn counts(&mut self, jobs: impl Iterator<Item = (Arc<Job>, u64)>) {
-        let letter = |job: &Job| job.running().map_or(state_letter(job), |_| 'R');
-        let counts = jobs.map(|(job, count)| (letter(&job), count)).into_grouping_map().sum();
+    fn counts(&mut self, kinds: impl Iterator<Item = (JobKind, u64)>) {
+        let letter =
+            |phase| if phase == Phase::Suspended { Phase::Running } else { phase }.letter();
+        let counts =
+            kinds.map(|(kind, count)| (letter(kind.phase), count)).into_grouping_map().sum();
         let states = ["Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Complete"];
         let count = |state: &str| state.chars().next().and_then(|it| counts.get(&it)).unwrap_or(&0);
         self.add("total_jobs", counts.values().sum::<u64>());
@@ -169,7 +165,7 @@ pub fn job(
     list.add("qtime", job.submitted.0);
     list.described(job, &[Is::Rerunable]);
     let needed_nodes = job.description.needed_nodes.as_ref();
-    for (name, value) in &job.description.resources {
+    for (name, value) in job.description.resources.iter() {
         if needed_nodes.is_none() || name != "neednodes" {
             list.resource("Resource_List", name, value);
         }
@@ -217,7 +213,7 @@ pub fn server(view: &View, wanted: &[Attribute]) -> Object {
     let scheduling = cluster.settings.flag(crate::model::Key::Scheduling);
     list.add("server_state", if scheduling { "Active" } else { "Idle" });
     list.settings(&cluster.settings, |name| name == "scheduling");
-    list.counts(cluster.counted_jobs());
+    list.counts(cluster.job_counts());
     list.settings(&cluster.settings, |name| name != "scheduling");
     list.assigned(cluster.running());
     list.add("pbs_version", TORQUE_VERSION);
@@ -231,7 +227,7 @@ pub fn queues(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Objec
         let mut list = Listing::new(wanted);
         let is_switch = |name: &str| matches!(name, "enabled" | "started");
         list.settings(&queue.settings, |name| name == "queue_type");
-        list.counts(cluster.counted_jobs().filter(|(job, _)| job.credentials.class == queue.name));
+        list.counts(cluster.job_counts().filter(|(kind, _)| kind.queue == queue.name));
         list.settings(&queue.settings, |name| name != "queue_type" && !is_switch(name));
         list.add("mtime", queue.modified.0);
         list.assigned(cluster.running().filter(|(job, _)| job.credentials.class == queue.name));
@@ -255,12 +251,11 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         None => name.is_empty() || named == Some(HostIndex(index)),
         Some(property) => property == "ALL" || node.spec.features.contains(&property.into()),
     };
-    let shares =
-        cluster.running().flat_map(|(job, run)| run.allocation.hosts.iter().map(|it| (job.id, it)));
-    let by_node = shares.into_group_map_by(|(_, share)| &share.node);
     let describe = |(index, node): (usize, &Arc<Node>)| {
         let mut list = Listing::new(wanted);
-        let shares = by_node.get(node.name()).map_or(&[][..], Vec::as_slice);
+        let shares = (cluster.running_on(node.name()))
+            .filter_map(|(job, run)| Some((job.id, run.allocation.share_on(node.name())?)))
+            .collect_vec();
         let busy: u64 = shares.iter().map(|(_, share)| share.cores.count()).sum();
         let is_alone = |job| view.access(&cluster.jobs[job]).takes_whole_nodes();
         let is_full = busy >= view.inventory.host(HostIndex(index)).capacity.get(Slot::CORES)

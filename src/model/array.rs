@@ -61,12 +61,12 @@ impl Array {
 impl Description {
     /// Ends the name and the two paths in `-INDEX`, as far as they are `chosen`.
     pub fn append_index(&mut self, index: u32, chosen: impl Fn(JobAttribute) -> bool) {
-        for (name, value) in self.attributes.iter_mut().filter(|(name, _)| chosen(*name)) {
+        let appended = self.attributes.iter().map(|(name, value)| {
             let is_path = matches!(name, JobAttribute::OutputPath | JobAttribute::ErrorPath);
-            if *name == JobAttribute::Name || is_path && !value.ends_with(":/dev/null") {
-                *value = format!("{value}-{index}").into();
-            }
-        }
+            let takes_it = name == JobAttribute::Name || is_path && !value.ends_with(":/dev/null");
+            (name, if takes_it && chosen(name) { format!("{value}-{index}") } else { value.into() })
+        });
+        self.attributes = appended.collect();
     }
 }
 
@@ -74,7 +74,8 @@ impl Job {
     /// The member that this pattern gives for `index`.
     pub fn member(&self, index: u32) -> Self {
         let mut description = (*self.description).clone();
-        description.attributes.retain(|(name, _)| *name != JobAttribute::JobArrayRequest);
+        description.attributes =
+            description.attributes.without(JobAttribute::JobArrayRequest).collect();
         description.append_index(index, |_| true);
         Self { id: self.id.member(index), description: Arc::new(description), ..self.clone() }
     }
@@ -119,6 +120,13 @@ impl Cluster {
         let dormant = self.arrays.values().flat_map(|array| self.dormant(array));
         let dormant = dormant.map(|group| (group.pattern, group.indexes.count()));
         self.jobs.values().map(|job| (job.clone(), 1)).chain(dormant)
+    }
+
+    /// How many jobs and dormant members there are of each kind. A kind may come more than once.
+    pub fn job_counts(&self) -> impl Iterator<Item = (super::JobKind, u64)> {
+        let dormant = self.arrays.values().flat_map(|array| self.dormant(array));
+        let dormant = dormant.map(|it| (super::JobKind::of(&it.pattern), it.indexes.count()));
+        self.jobs.kinds().map(|(kind, count)| (kind.clone(), count)).chain(dormant)
     }
 
     /// All zero for an array that is not known.

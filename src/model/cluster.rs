@@ -14,7 +14,7 @@ pub struct Cluster {
     pub queues: Vector<Arc<Queue>>,
     /// In the order of the nodes file.
     pub nodes: Vector<Arc<Node>>,
-    pub jobs: OrdMap<JobId, Arc<Job>>,
+    pub jobs: super::Jobs,
     pub arrays: OrdMap<JobId, Arc<super::Array>>,
     pub endings: super::Endings,
     pub next_job: JobId,
@@ -30,7 +30,7 @@ impl Cluster {
             settings: Arc::default(),
             queues: Vector::new(),
             nodes: Vector::new(),
-            jobs: OrdMap::new(),
+            jobs: <_>::default(),
             arrays: OrdMap::new(),
             endings: <_>::default(),
             next_job: JobId::default(),
@@ -45,7 +45,12 @@ impl Cluster {
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Arc<Job>, &Run)> {
-        self.jobs.values().filter_map(|job| Some((job, job.running()?)))
+        self.jobs.running().values().filter_map(|job| Some((job, job.running()?)))
+    }
+
+    /// Those with a share on the node of exactly this name.
+    pub fn running_on(&self, node: &HostName) -> impl Iterator<Item = (&Arc<Job>, &Run)> + use<'_> {
+        self.jobs.on_node(node).filter_map(|job| Some((job, job.running()?)))
     }
 
     /// `12.head`.

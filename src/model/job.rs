@@ -64,14 +64,14 @@ pub enum SystemPriority {
 }
 
 /// A name and its value.
-type Resource = (SmolStr, SmolStr);
+pub type ResourceWords = (SmolStr, SmolStr);
 
 /// What the user wrote, as Torque's attributes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Description {
     /// `Resource_List`, with the queue's and the server's defaults after the job's own.
-    pub resources: Vec<Resource>,
-    pub attributes: Vec<(JobAttribute, SmolStr)>,
+    pub resources: Arc<[ResourceWords]>,
+    pub attributes: super::JobTexts,
     /// The options that were accepted but are not in force.
     pub ignored: Vec<SmolStr>,
     /// `-a`.
@@ -388,16 +388,15 @@ impl ExitStatus {
 
 impl Description {
     pub fn get(&self, wanted: JobAttribute) -> Option<&str> {
-        self.attributes.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.as_str())
+        self.attributes.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value)
     }
 
     pub fn set(&mut self, attribute: JobAttribute, value: &str) {
-        self.attributes.retain(|(name, _)| *name != attribute);
-        self.attributes.push((attribute, value.into()));
+        self.attributes = self.attributes.without(attribute).chain([(attribute, value)]).collect();
     }
 
     /// The two parts of `resources`.
-    pub fn own_and_inherited(&self) -> (&[Resource], &[Resource]) {
+    pub fn own_and_inherited(&self) -> (&[ResourceWords], &[ResourceWords]) {
         self.resources.split_at(self.resources.len().saturating_sub(self.inherited))
     }
 

@@ -117,7 +117,7 @@ impl<'a> Pass<'a> {
             }
             cards.push(card);
         }
-        self.cards = Arc::new(Cards { cards, _jobs: jobs.clone() });
+        self.cards = Arc::new(Cards { cards, _jobs: OrdMap::clone(jobs) });
         queue
     }
 

@@ -6,7 +6,7 @@ use super::host_rules::Ceilings;
 use super::objection::Objection;
 use super::timeline::Booking;
 use super::{HostIndex, View};
-use crate::model::{Bytes, Contact, Gauges, JobState, Load, NodeAllocation, Seconds, Timestamp};
+use crate::model::{Appetite, Bytes, Contact, Gauges, Load, NodeAllocation, Seconds, Timestamp};
 use crate::policy::LoadPolicy;
 
 /// With less virtual memory free than this a node takes no job.
@@ -75,25 +75,24 @@ impl View {
             return true;
         }
         let (name, by_load) = (&self.inventory.host(host).name, self.load_takes_cores(host));
-        self.cluster.jobs.values().any(|job| {
-            let (options, tasks) = (&job.request.options, || job.request.tasks());
-            let sizes = [(Slot::SWAP, options.swap_per_task), (Slot::DISK, options.disk_per_task)];
-            let mut sizes = sizes.into_iter().filter(|(_, size)| size.0 > 0);
-            match &job.state {
-                // What was set aside for it is now part of the readings.
-                JobState::Running(run) if run.started >= old.heard => {
-                    (by_load || sizes.next().is_some()) && run.allocation.share_on(name).is_some()
-                }
-                JobState::Queued { .. } => {
-                    by_load && new.load != old.gauges.load
-                        || sizes.any(|(slot, size)| {
-                            let fit = |it| self.measured(it, slot).map_or(u64::MAX, |n| n / size.0);
-                            fit(new).min(tasks()) > fit(&old.gauges)
-                        })
-                }
-                _ => false,
-            }
-        })
+        let sizes = |swap: Bytes, disk: Bytes| {
+            [(Slot::SWAP, swap), (Slot::DISK, disk)].into_iter().filter(|(_, size)| size.0 > 0)
+        };
+        // What was set aside for it is now part of the readings.
+        let has_newcomer = self.cluster.running_on(name).any(|(job, run)| {
+            let options = &job.request.options;
+            let is_measured = sizes(options.swap_per_task, options.disk_per_task).next().is_some();
+            run.started >= old.heard && (by_load || is_measured)
+        });
+        let has_more_room = |it: &Appetite| {
+            sizes(it.swap_per_task, it.disk_per_task).any(|(slot, size)| {
+                let fit = |gauges| self.measured(gauges, slot).map_or(u64::MAX, |n| n / size.0);
+                fit(new).min(it.tasks) > fit(&old.gauges)
+            })
+        };
+        has_newcomer
+            || by_load && new.load != old.gauges.load && self.cluster.jobs.has_queued()
+            || self.cluster.jobs.appetites().any(has_more_room)
     }
 }
 

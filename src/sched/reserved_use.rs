@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HostIndex, Reservation, Slot, View, lay_reservations};
+use super::{Reservation, Slot, View, lay_reservations};
 use crate::model::{ReservationName, Timestamp};
 
 /// In core-seconds.
@@ -47,19 +47,15 @@ fn key(reservation: &Reservation) -> (ReservationName, Timestamp) {
 
 /// By the jobs that still run.
 fn use_since(it: &Reservation, from: Timestamp, view: &View, now: Timestamp) -> ReservedUse {
-    let mut by_host = HashMap::<HostIndex, u64>::new();
-    for (job, run) in view.cluster.running().filter(|(_, run)| run.suspended.is_none()) {
-        if it.admits(job, &view.terms(job), job.held_interval(run, now)).is_some() {
-            let seconds = now.since(from.max(run.started)).0;
-            for share in &run.allocation.hosts {
-                let Some(host) = view.inventory.find(&share.node) else { continue };
-                *by_host.entry(host).or_default() += share.cores.count() * seconds;
-            }
-        }
-    }
     it.shares.iter().fold(ReservedUse::default(), |sum, share| {
+        let node = &view.inventory.host(share.host).name;
+        let uses = view.cluster.running_on(node).filter_map(|(job, run)| {
+            it.admits(job, &view.terms(job), job.held_interval(run, now))?;
+            let here = run.allocation.share_on(node).filter(|_| run.suspended.is_none())?;
+            Some(here.cores.count() * now.since(from.max(run.started)).0)
+        });
         let reserved = share.amounts.get(Slot::CORES) * now.since(from).0;
-        let used = by_host.get(&share.host).map_or(0, |used| reserved.min(*used));
+        let used = reserved.min(uses.sum());
         ReservedUse { used: sum.used + used, reserved: sum.reserved + reserved }
     })
 }

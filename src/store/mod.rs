@@ -18,7 +18,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::batch::{Change, Stored};
-use crate::model::{Array, Cluster, HostName, Job, JobId, Payload, Queue, Timestamp, UsageWindow};
+use crate::model::{
+    Array, Cluster, Commons, HostName, Job, JobId, Payload, Queue, Timestamp, UsageWindow,
+};
 
 /// Raise it, and add a migration, with any change to the tables or to the JSON in them.
 const FORMAT: i32 = 1;
@@ -93,8 +95,10 @@ impl Store {
         cluster.queues = self.value::<Vec<Arc<Queue>>>(Key::Queues)?.unwrap_or_default().into();
         cluster.reservations = self.value(Key::Reservations)?.unwrap_or_default();
         cluster.nodes = self.rows("SELECT name, json FROM nodes ORDER BY rowid", "node")?.into();
-        let jobs = self.rows::<Arc<Job>>("SELECT CAST(id AS TEXT), json FROM jobs", "job")?;
-        cluster.jobs = jobs.into_iter().map(|job| (job.id, job)).collect();
+        let mut commons = Commons::default();
+        self.each_row("SELECT CAST(id AS TEXT), json FROM jobs", "job", |job: Job| {
+            cluster.jobs.insert(job.id, Arc::new(commons.share(job)));
+        })?;
         let arrays = "SELECT key, json FROM server WHERE key GLOB 'array.*'";
         let arrays = self.rows::<Arc<Array>>(arrays, "the row")?;
         cluster.arrays = arrays.into_iter().map(|array| (array.job.id, array)).collect();
@@ -118,9 +122,21 @@ impl Store {
     }
 
     fn rows<T: DeserializeOwned>(&self, query: &str, kind: &str) -> anyhow::Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.each_row(query, kind, |row| all.push(row))?;
+        Ok(all)
+    }
+
+    fn each_row<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        kind: &str,
+        mut take: impl FnMut(T),
+    ) -> anyhow::Result<()> {
         let read = |row: &rusqlite::Row| {
             let (name, json): (String, String) = (row.get(0)?, row.get(1)?);
-            serde_json::from_str(&json).with_context(|| format!("{kind} {name} is damaged"))
+            let value = serde_json::from_str(&json);
+            value.map(&mut take).with_context(|| format!("{kind} {name} is damaged"))
         };
         self.0.prepare(query)?.query_and_then([], read)?.collect()
     }

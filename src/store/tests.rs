@@ -67,7 +67,7 @@ fn what_was_committed_is_what_the_server_had() {
     drop(store);
 
     let (Stored { cluster, applied }, had) = (load(&path).unwrap(), &bench.view().cluster);
-    assert_eq!(cluster.jobs, had.jobs.update(arriving.id, arriving));
+    assert_eq!(*cluster.jobs, had.jobs.update(arriving.id, arriving));
     assert_eq!((&cluster.server, cluster.next_job), (&had.server, had.next_job));
     assert_eq!((&cluster.settings, &cluster.queues), (&had.settings, &had.queues));
     let unheard = had.nodes.iter().map(|node| Node { contact: None, ..(**node).clone() });

@@ -29,7 +29,7 @@ pub struct Groups {
 pub type Shapes = HashMap<Shape, Verdict>;
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Shape(Credentials, Vec<(SmolStr, SmolStr)>, [Option<SmolStr>; 2]);
+pub struct Shape(Credentials, Arc<[(SmolStr, SmolStr)]>, [Option<SmolStr>; 2]);
 
 #[derive(Clone)]
 pub struct Verdict {
@@ -62,7 +62,7 @@ pub fn rough_request(resources: &ResourceList, view: &View) -> Request {
 
 fn judge(description: &Description, credentials: &Credentials, view: &View) -> Verdict {
     let (mut listed, mut unknown) = (ResourceList::default(), Vec::new());
-    for (name, value) in &description.resources {
+    for (name, value) in description.resources.iter() {
         match resources::normalize("Resource_List", name, value) {
             // To Torque that is no limit.
             Ok(_) if name == "walltime" && resources::magnitude(name, value) == Some(0) => {}

@@ -153,9 +153,12 @@ fn description(job: &Object) -> Description {
     let mut resources: Vec<(SmolStr, SmolStr)> =
         job.attributes.iter().filter_map(resource).collect();
     resources.sort();
-    resources.shrink_to_fit();
     let attributes = DESCRIBED.iter().filter_map(|name| Some((*name, text(job, name.into())?)));
-    Description { resources, attributes: attributes.collect(), ..Description::default() }
+    Description {
+        resources: resources.into(),
+        attributes: attributes.collect(),
+        ..Description::default()
+    }
 }
 
 fn told_gpus(job: &Object) -> Option<Numbers> {

@@ -127,7 +127,7 @@ impl Question for CheckNode {
         let index = find_node(&self.node, view)?;
         let (node, host) = (&view.cluster.nodes[index.0], inventory.host(index));
 
-        let tenants: Vec<Tenant> = (view.cluster.running())
+        let tenants: Vec<Tenant> = (view.cluster.running_on(node.name()))
             .sorted_by_key(|(job, run)| job.deadline(run, now))
             .filter_map(|(job, run)| Some((job, run.allocation.share_on(node.name())?)))
             .collect();

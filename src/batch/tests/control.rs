@@ -38,8 +38,7 @@ fn mjobctl(bench: &mut Bench, user: &str, action: Action, jobs: &str) -> Vec<Opt
 fn restarted(bench: &Bench, maui_cfg: &str) -> Bench {
     let mut cluster = bench.view().cluster.clone();
     let reread = |job: &Job| serde_json::from_str(&serde_json::to_string(job).unwrap()).unwrap();
-    cluster.jobs =
-        cluster.jobs.values().map(|job| (job.id, reread(job))).collect::<Vec<(_, Job)>>().into();
+    cluster.jobs = cluster.jobs.values().map(|job| (job.id, reread(job))).collect();
     let stored = Stored { cluster, applied: Some(<_>::default()) };
     Bench::resume(stored, declared("n1", maui_cfg), bench.now)
 }

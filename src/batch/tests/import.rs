@@ -256,7 +256,9 @@ fn what_lanai_attach_has_decided_is_carried_over() {
     let [gone, running, _] = [(); 3].map(|()| earlier.submit("-l nodes=1:gpus=1"));
     let mut cluster = earlier.view().cluster.clone();
     cluster.jobs.remove(&gone);
-    Arc::make_mut(&mut cluster.jobs[&JobId(2)]).holds.insert(Hold::Batch);
+    let mut held = cluster.jobs[&JobId(2)].clone();
+    Arc::make_mut(&mut held).holds.insert(Hold::Batch);
+    cluster.jobs.insert(held.id, held);
 
     let asks = "Resource_List.nodes=1:gpus=1";
     let saved =

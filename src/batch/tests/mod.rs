@@ -18,6 +18,7 @@ mod gres_fairness;
 mod gres_reservations;
 mod holds;
 mod import;
+mod indexes;
 mod keeping;
 mod launch;
 mod life;
