@@ -40,6 +40,7 @@ mod reload;
 mod reservations;
 mod resolve;
 mod resources;
+pub mod restore;
 mod routing;
 mod run;
 mod run_times;

@@ -55,7 +55,8 @@ impl Batch {
         let shown = status.pairs().filter(|(key, _)| !hidden.contains(key));
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
-        let abandoned = self.clear_abandoned(&mut node, &jobs);
+        let mut abandoned = self.clear_abandoned(&mut node, &jobs);
+        abandoned.extend(self.hold_unstarted(jobs.keys(), now));
         let cluster = &self.view.cluster;
         let known = |id| cluster.jobs.contains_key(&id) || self.departed.contains(&id);
         let is_stray =

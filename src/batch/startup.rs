@@ -146,7 +146,12 @@ impl Batch {
         self.effects.changes.push(Change::Applied(self.applied.clone()));
     }
 
-    fn run_builtin(&mut self, commands: &str, now: Timestamp, problems: &mut Vec<Diagnostic>) {
+    pub(super) fn run_builtin(
+        &mut self,
+        commands: &str,
+        now: Timestamp,
+        problems: &mut Vec<Diagnostic>,
+    ) {
         let commands = qmgr::changes(&Source::new("built-in settings", commands), problems);
         self.run_commands(&commands, now, problems);
     }

@@ -19,6 +19,7 @@ use crate::model::Duty;
 use crate::net::{self, Endpoint, SERVER_PORT};
 use crate::policy::{AttachPolicy, Mode};
 use crate::site::{Home, SiteFiles};
+use crate::store::Location;
 
 /// Schedule for a running pbs_server, in the place of maui
 #[derive(clap::Args)]
@@ -99,8 +100,10 @@ impl Args {
             (None, None) => SiteFiles::find(),
         };
         let folder = std::path::absolute(&files.maui_cfg)?.with_file_name("");
+        let home = Home::named().unwrap_or_else(|| Home::at(folder.clone()));
         let mut options = Options {
-            home: Home::named().unwrap_or_else(|| Home::at(folder.clone())),
+            store: Location::File(home.store()),
+            home,
             name: net::hostname(),
             listen: SocketAddr::new(self.listen, 0),
             setup: Setup::Cluster,
@@ -119,6 +122,7 @@ impl Args {
         options.attached_to = Some(self.server.clone().map_or_else(|| locate(&policy.attach), Ok)?);
         options.listen.set_port(policy.attach.command_port);
         options.home = options.home.of_scheduler(options.duty);
+        options.store = Location::File(options.home.store());
         Ok((options, declared))
     }
 }

@@ -1,6 +1,5 @@
 //! `lanai import`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,10 +10,8 @@ use super::output;
 use crate::batch::Stored;
 use crate::batch::import::{Destination, Imported, import};
 use crate::model::{Cluster, Duty, Job};
-use crate::site::{
-    Home, ServerPriv, Site, SiteFiles, claim_pid_file, read_checkpoint, torque_home,
-};
-use crate::store::Store;
+use crate::site::{Home, ServerPriv, Site, SiteFiles, read_checkpoint, torque_home};
+use crate::store::{Mark, Store};
 use crate::sys::clock;
 use crate::{daemon, net};
 
@@ -64,12 +61,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checkpoint = read_checkpoint(&folder.join(&site.policy.attach.checkpoint), &mut notes);
 
     let store = home.store();
-    let _lock = (!args.dry_run).then(|| claim(&home)).transpose()?;
-    let cluster =
+    let _lock = (!args.dry_run).then(|| home.claim()).transpose()?;
+    let mut cluster =
         if store.exists() { load(&store)?.cluster } else { Cluster::new(net::hostname()) };
     if !(cluster.jobs.is_empty() && cluster.arrays.is_empty()) {
         bail!("{} has jobs; move it away, or set LANAI_HOME to another folder", store.display());
     }
+    cluster.next_job = cluster.next_job.max(Mark::read(&home).unwrap_or_default());
     let destination = Destination {
         cluster,
         declared: site.into_declared(),
@@ -97,19 +95,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Keeps a server from starting on `home` meanwhile.
-fn claim(home: &Home) -> anyhow::Result<fs::File> {
-    fs::create_dir_all(home.path()).with_context(|| {
-        format!(
-            "cannot make {}; set LANAI_HOME to a folder that you can write",
-            home.path().display()
-        )
-    })?;
-    claim_pid_file(&home.server_pid(), "server")
-}
-
 fn load(store: &Path) -> anyhow::Result<Stored> {
-    let loaded = Store::open(store).and_then(|store| store.load(&net::hostname()));
+    let loaded = Store::open(store).and_then(|mut store| store.load(&net::hostname()));
     loaded.with_context(|| format!("cannot use the store {}", store.display()))
 }
 

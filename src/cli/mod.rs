@@ -57,6 +57,7 @@ mod showstart;
 mod showstate;
 mod showstats;
 mod status;
+mod store;
 mod switches;
 mod task;
 mod tracejob;
@@ -84,6 +85,10 @@ enum Command {
     Report(attach::ReportArgs),
     Check(check::Args),
     Import(import::Args),
+    Backup(store::Backup),
+    Restore(store::Restore),
+    #[strum(serialize = "move-store")]
+    MoveStore(store::MoveStore),
     Link(link::Args),
     Mom(mom::Args),
     #[command(hide = true)]
@@ -220,6 +225,9 @@ impl Command {
             Self::Report(args) => attach::report(args),
             Self::Check(args) => check::run(args),
             Self::Import(args) => import::run(args),
+            Self::Backup(args) => args.run(),
+            Self::Restore(args) => args.run(),
+            Self::MoveStore(args) => args.run(),
             Self::Link(args) => link::run(args),
             Self::Mom(args) | Self::Stock(Stock::PbsMom(args)) => mom::run(args),
             Self::Shepherd(args) => shepherd::run(args),

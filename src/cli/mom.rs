@@ -14,7 +14,7 @@ use tracing::Level;
 use super::observing::Logging;
 use crate::model::{Bytes, HostName, MomPorts, Seconds};
 use crate::mom::{self, Ending, Machine, Place, Settings};
-use crate::net::{self, Endpoint, SERVER_PORT};
+use crate::net::{self, Endpoint, SERVER_PORT, Servers};
 use crate::site::{Home, torque_home};
 use crate::syntax::mom_config::{self, MomConfig};
 use crate::syntax::{Diagnostic, Source};
@@ -28,9 +28,9 @@ pub struct Args {
     /// The node's name in the server's nodes file [default: $mom_host, else the host name]
     #[arg(short = 'A', long, value_name = "NAME")]
     node: Option<String>,
-    /// The server [default: $pbsserver in mom_priv/config, else the one that qsub would use]
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = Endpoint::server)]
-    server: Option<Endpoint>,
+    /// The server, or a leader and its standbys [default: $pbsserver in mom_priv/config, else the one that qsub would use]
+    #[arg(long, value_name = "HOST[:PORT],...")]
+    server: Option<Servers>,
     /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::UNSPECIFIED.into())]
     listen: IpAddr,
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             node,
             socket,
             config: config.node,
-            server: Endpoint::Unix(home.server_socket()),
+            servers: Endpoint::Unix(home.server_socket()).into(),
             ports: MomPorts::default(),
             machine: Machine::Sandbox { cores, memory: Bytes(memory) },
             place: Place::Sandbox {
@@ -112,14 +112,15 @@ fn real_node(
     config: MomConfig,
 ) -> anyhow::Result<Settings> {
     let environment = read(&torque_home().join("pbs_environment"), mom_config::parse_environment)?;
+    let configured = config.servers.into_iter();
     let configured =
-        config.server.map(|(host, port)| Endpoint::Tcp(host, port.unwrap_or(SERVER_PORT)));
-    let server = args.server.or(configured).map_or_else(Home::server, Ok);
+        configured.map(|(host, port)| Endpoint::Tcp(host, port.unwrap_or(SERVER_PORT)));
+    let servers = args.server.or(Servers::of(configured)).map_or_else(Home::servers, Ok);
     Ok(Settings {
         node,
         socket,
         config: config.node,
-        server: server.context("give --server HOST, or $pbsserver in mom_priv/config")?,
+        servers: servers.context("give --server HOST, or $pbsserver in mom_priv/config")?,
         ports: MomPorts { service: args.service_port, manager: args.manager_port },
         machine: Machine::Real { listen: args.listen },
         place: Place::Node { environment, settings: config.jobs },

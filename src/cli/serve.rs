@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::observing::Observing;
+use super::store::StoreOption;
 use crate::batch::Setup;
 use crate::daemon::{self, Options};
 use crate::model::{Duty, HostName};
@@ -27,6 +28,8 @@ pub struct Args {
     /// The name that job ids end in [default: SERVERHOST if that is this host, else the host name]
     #[arg(long, value_name = "HOST", value_parser = host_name)]
     name: Option<HostName>,
+    #[command(flatten)]
+    store: StoreOption,
     /// Be a plain pbs_server: take any job, start none, and wake the scheduler on RMEPORT
     #[arg(long)]
     no_scheduler: bool,
@@ -45,8 +48,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, Setup::Cluster) => Some(SiteFiles::find()),
     };
     let site_folder = files.as_ref().and_then(|files| Some(files.maui_cfg.parent()?.into()));
+    let home = Home::find();
     let mut options = Options {
-        home: Home::find(),
+        store: args.store.locate(&home)?,
+        home,
         name: net::hostname(),
         listen: args.listen,
         setup,

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.stop {
         return stop();
     }
-    let server = Home::server_by_name()?;
+    let servers = Home::servers_by_name()?;
     ensure!(UnixStream::connect(SOCKET).is_err(), "another listens on {SOCKET}; -d stops it");
     let listener = listen().with_context(|| format!("cannot listen on {SOCKET}"))?;
     if !args.foreground {
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.logging.start_on_stderr(tracing::Level::INFO);
     crate::sys::process::raise_file_limit();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(voucher::serve(listener, server))?;
+    runtime.block_on(voucher::serve(listener, servers))?;
     fs::remove_file(SOCKET)?;
     Ok(ExitCode::SUCCESS)
 }

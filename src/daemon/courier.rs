@@ -15,6 +15,7 @@ use crate::batch::{
 use crate::model::JobAttribute::Interactive;
 use crate::model::{Job, MomKind, Node};
 use crate::net::{CallError, Connection, Endpoint};
+use crate::store::Deposed;
 use crate::wire::{
     Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind,
     Rejection, Reply, Request, Submission, Verb,
@@ -101,7 +102,16 @@ impl Server {
     }
 
     async fn call_mom(&self, node: &Node) -> std::io::Result<Connection> {
-        Connection::open(&self.endpoint(node, node.spec.ports.service)).await
+        self.call_port(node, node.spec.ports.service).await
+    }
+
+    async fn call_port(&self, node: &Node, port: u16) -> std::io::Result<Connection> {
+        let mom = Connection::open(&self.endpoint(node, port)).await?;
+        self.require_lead().map(|()| mom)
+    }
+
+    fn require_lead(&self) -> std::io::Result<()> {
+        if self.lease.holds() { Ok(()) } else { Err(std::io::Error::other(Deposed::Lapsed)) }
     }
 
     async fn start(&self, node: &Node, job: &Job) -> Delivery {
@@ -111,7 +121,7 @@ impl Server {
             match (block_in_place(|| lock(&self.reader).payload(job.id)), job.running()) {
                 (Ok(payload), Some(run)) => (payload, run),
                 (Err(error), _) => {
-                    return Delivery::Refused(format!("its script cannot be read: {error}"));
+                    return Delivery::Refused(format!("its script cannot be read: {error:#}"));
                 }
                 (_, None) => return Delivery::Absent,
             };
@@ -134,6 +144,8 @@ impl Server {
             for body in [queue_job].into_iter().chain(script).chain(ready) {
                 mom.call(&Request::new(USER, body)).await?;
             }
+            // The mom has the arrival before any successor can ask, and that question cancels it.
+            self.require_lead()?;
             Ok(mom)
         };
         let mut mom = match within_patience(hand_over).await {
@@ -229,7 +241,7 @@ impl Server {
     }
 
     async fn introduce(&self, node: &Node) -> std::io::Result<()> {
-        let mut mom = Connection::open(&self.endpoint(node, node.spec.ports.manager)).await?;
+        let mut mom = self.call_port(node, node.spec.ports.manager).await?;
         let nodes = self.engine.view().cluster.nodes;
         mom.send(&NodeMessage::hierarchy(nodes.iter().map(|node| (node.name(), node.spec.ports))))
             .await

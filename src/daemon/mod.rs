@@ -18,9 +18,9 @@ mod queries;
 mod recorder;
 mod session;
 mod submission;
+mod succession;
 mod trust;
 
-use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -34,15 +34,16 @@ use trust::Trust;
 
 use crate::batch::{Batch, Declared, Setup};
 use crate::model::{Duty, HostName};
-use crate::net::{Endpoint, Listener, SERVER_PORT};
+use crate::net::{self, Endpoint, Listener, SERVER_PORT};
 use crate::policy::Policy;
-use crate::site::{Home, Site, SiteFiles, claim_pid_file};
-use crate::store::{Reader, Store};
+use crate::site::{Home, Site, SiteFiles};
+use crate::store::{self, Lease, Location, Reader, Store};
 use crate::sys::{clock, process, systemd};
 
 #[derive(Clone)]
 pub struct Options {
     pub home: Home,
+    pub store: Location,
     pub name: HostName,
     pub listen: SocketAddr,
     pub setup: Setup,
@@ -90,6 +91,8 @@ struct Server {
     engine: Engine,
     trust: Trust,
     reader: Mutex<Reader>,
+    /// Once it has lapsed, the state here may be out of date, and nobody is to hear of it.
+    lease: Lease,
     options: Options,
     /// `host`, or `host:port` off the usual port.
     address: String,
@@ -105,10 +108,22 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Serves until it is told to stop, or can no longer store what it does.
 pub fn run(options: Options, declared: Declared) -> anyhow::Result<ExitCode> {
+    let _pid_file = options.home.claim()?;
+    process::raise_file_limit();
+    match &options.store {
+        Location::File(_) => in_runtime(serve(options.clone(), declared, None))?,
+        Location::Postgres(address) => succession::take_turns(&options, address, declared)?,
+    }
+    store::settle(&options.store);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// All that `work` has spawned ends with it.
+fn in_runtime<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(options, declared));
+    let result = runtime.block_on(work);
     runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    result
 }
 
 /// A watching scheduler takes no port, since Maui has them.
@@ -122,14 +137,9 @@ async fn listen(options: &Options) -> anyhow::Result<Option<Listener>> {
     listener.with_context(|| format!("cannot listen on {}; {way_out}", options.listen))
 }
 
-async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
+/// `won` is a shared store on which this server has just taken the lead.
+async fn serve(options: Options, declared: Declared, won: Option<Store>) -> anyhow::Result<()> {
     let Options { home, name, setup, duty, .. } = options.clone();
-    let folder = home.path().display();
-    fs::create_dir_all(home.path()).with_context(|| {
-        format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")
-    })?;
-    let _pid_file = claim_pid_file(&home.server_pid(), "server")?;
-    process::raise_file_limit();
     let until_engine_runs = systemd::Watchdog::feed();
     let tcp = listen(&options).await?;
     let metrics = metrics::Metrics::open(options.metrics).await?;
@@ -137,14 +147,11 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
 
-    let unreadable =
-        || format!("cannot use the store {}, which is left as it is", home.store().display());
-    // Each watch starts from what Maui knows.
-    let open = if duty == Duty::Watch { Store::open_empty } else { Store::open };
-    let store = open(&home.store()).with_context(unreadable)?;
-    let mut stored = store.load(&name).with_context(unreadable)?;
+    let (store, mut stored) = succession::take_up(&options, won)?;
+    // A shared store keeps its name, whichever host leads.
+    let own_host = options.store.is_shared().then(net::hostname);
     // Moms know running jobs by ids that end in the old name.
-    if stored.cluster.running().next().is_none() {
+    if own_host.is_none() && stored.cluster.running().next().is_none() {
         stored.cluster.server = name;
     }
     let mut problems = declared.problems.clone();
@@ -158,22 +165,31 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     }
     let usage_files = fairshare::UsageFiles::read(options.clone(), &mut batch);
 
-    let name = batch.view().cluster.server.clone();
+    let name = own_host.clone().unwrap_or_else(|| batch.view().cluster.server.clone());
     let address = match tcp.as_ref().and_then(Listener::port).unwrap_or(SERVER_PORT) {
         SERVER_PORT => name.to_string(),
         port => format!("{name}:{port}"),
     };
-    fs::write(home.server_name(), format!("{address}\n"))?;
+    home.announce(&address)?;
     let unix = Listener::unix(&home.server_socket())
         .with_context(|| format!("cannot listen on {}", home.server_socket().display()))?;
-    let reader = Mutex::new(Reader::open(&home.store())?);
+    let (reader, lease) = (Mutex::new(store.reader()?), store.lease());
     let recorder = recorder::Recorder::start(options.clone());
     let (engine, Outbox { orders, calls }, running) = Engine::start(batch, store, recorder.clone());
-    tracing::info!("serving as {address}, with the state in {folder}");
-    let (trust, shutdown) = (Trust::default(), Notify::new());
+    tracing::info!("serving as {address}, with the state in {}", options.store);
+    let (trust, shutdown) = (Trust::on(own_host), Notify::new());
     let (doorbell, rings) = mpsc::channel();
-    let server =
-        Arc::new(Server { engine, trust, reader, options, address, doorbell, shutdown, metrics });
+    let server = Arc::new(Server {
+        engine,
+        trust,
+        reader,
+        lease,
+        options,
+        address,
+        doorbell,
+        shutdown,
+        metrics,
+    });
     tokio::spawn(courier::run(server.clone(), orders));
     tokio::spawn(usage_files.clone().keep_current(server.clone()));
     attach::start(&server, calls, rings).await?;
@@ -192,6 +208,7 @@ async fn serve(options: Options, declared: Declared) -> anyhow::Result<()> {
     });
     tokio::select! {
         failure = running => return Err(failure),
+        deposed = server.lease.lapse() => return Err(deposed.into()),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = server.shutdown.notified() => {}

@@ -26,7 +26,7 @@ impl Server {
             logs: options.output_path(records.log.folder.as_deref(), "log"),
             statistics: options.output_path(records.stat_dir.as_deref(), "stats"),
             lock: home.server_pid(),
-            store: home.store(),
+            store: options.store.to_string().into(),
             site,
         }
     }

@@ -76,6 +76,8 @@ impl Session {
             let received = tokio::time::timeout(patience, connection.receive()).await;
             match received.map_err(std::io::Error::from)?? {
                 None => return Ok(()),
+                // A deposed leader would take the obituary of a later start for a stray one.
+                Some(_) if !self.server.lease.holds() => return Ok(()),
                 Some(Incoming::Batch(Request { body: Body::Disconnect, .. })) => {
                     self.submission.disconnect(&self.server).await;
                     return Ok(());

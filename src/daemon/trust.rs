@@ -26,12 +26,22 @@ const ADDRESS_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Trust {
+    /// This host, where job ids may end in the name of another.
+    host: Option<HostName>,
     /// Every open connection from an ordinary port, and whom it has been vouched for.
     connections: Mutex<HashMap<SocketAddr, Option<Caller>>>,
     addresses: Mutex<HashMap<HostName, (Instant, Vec<IpAddr>)>>,
 }
 
 impl Trust {
+    pub fn on(host: Option<HostName>) -> Self {
+        Self { host, ..Self::default() }
+    }
+
+    fn own_host(&self, view: &View) -> HostName {
+        self.host.as_ref().unwrap_or(&view.cluster.server).clone()
+    }
+
     pub fn opened(&self, peer: Peer) {
         if let Peer::Remote(address) = peer {
             lock(&self.connections).insert(address, None);
@@ -54,7 +64,7 @@ impl Trust {
         let caller = match peer {
             Peer::Local(uid) => Caller {
                 user: block_in_place(|| accounts::user_name(uid)),
-                host: view.cluster.server.clone(),
+                host: self.own_host(view),
                 standing: if peer.is_own_user() { Standing::Owner } else { Standing::Local },
             },
             Peer::Remote(address) => match peer.privileged_address() {
@@ -155,7 +165,7 @@ impl Trust {
             let owns =
                 block_in_place(|| owners.into_iter().any(|uid| accounts::user_name(uid) == user));
             let standing = if owns { Standing::Owner } else { Standing::Local };
-            return Ok(Caller { user, host: view.cluster.server.clone(), standing });
+            return Ok(Caller { user, host: self.own_host(view), standing });
         }
         let host = self.allowed_host(address, view).await.ok_or_else(|| {
             let way_out = "a manager can add its name to the server's submit_hosts or acl_hosts";

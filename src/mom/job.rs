@@ -23,7 +23,7 @@ use super::shepherd::Duty;
 use super::spool::{End, JobFolder, JobName, Start};
 use super::{Backoff, Mom, SERVER_TIME};
 use crate::model::{ExitStatus, Usage};
-use crate::net::{CallError, Connection};
+use crate::net::CallError;
 use crate::sys::identity::Identity;
 use crate::sys::process;
 use crate::wire::{Attribute, Body, Code, Request};
@@ -319,12 +319,7 @@ impl Job {
 
     async fn call(&self, obituary: &Request) -> Result<(), CallError> {
         let _turn = self.mom.obituary_turns.acquire().await;
-        let exchange = async {
-            let mut server = Connection::open(&self.mom.settings.server).await?;
-            let answer = server.call(obituary).await;
-            let _ = server.send(&Request::new(&obituary.user, Body::Disconnect)).await;
-            answer.map(drop)
-        };
-        timeout(SERVER_TIME, exchange).await.map_err(io::Error::from)?
+        let exchange = self.mom.settings.servers.call(obituary);
+        timeout(SERVER_TIME, exchange).await.map_err(io::Error::from)?.map(drop)
     }
 }

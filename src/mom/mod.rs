@@ -43,7 +43,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use crate::model::{Bytes, HostName, MomPorts};
-use crate::net::{Endpoint, Listener};
+use crate::net::{Listener, Servers};
 use crate::site::{self, Home};
 use crate::syntax::mom_config::NodeSettings;
 use crate::sys::{process, systemd};
@@ -57,7 +57,7 @@ pub struct Settings {
     pub node: HostName,
     pub socket: PathBuf,
     pub config: NodeSettings,
-    pub server: Endpoint,
+    pub servers: Servers,
     pub ports: MomPorts,
     pub machine: Machine,
     pub place: Place,
@@ -134,7 +134,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     })?;
     let _claim = site::claim_pid_file(&folder.join("mom.pid"), "mom")?;
     let listeners = settings.listen().await?;
-    let status = format!("node {} serves {}", settings.node, settings.server);
+    let status = format!("node {} serves {}", settings.node, settings.servers);
     tracing::info!("{status}");
     let _watchdog = systemd::Watchdog::feed();
     let powers = if settings.is_sandbox() { <_>::default() } else { cgroup::Powers::find() };

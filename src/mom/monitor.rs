@@ -69,7 +69,9 @@ impl Mom {
     }
 
     fn diagnose(&self) -> String {
-        let (node, server) = (&self.settings.node, &self.settings.server);
+        let (node, servers) = (&self.settings.node, self.settings.servers.all().iter().enumerate());
+        let servers: String =
+            servers.map(|(index, it)| format!("Server[{index}]: {it}\n")).collect();
         let (own, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
         let jobs = self.jobs.borrow();
         let lines = jobs.iter().map(|(name, job)| {
@@ -80,7 +82,7 @@ impl Mom {
         let none = jobs.is_empty().then(|| "NOTE:  no local jobs detected\n".into());
         format!(
             "\nHost: {node}/{node}   Version: {TORQUE_VERSION} (lanai {own})   PID: {pid}\n\
-             Server[0]: {server}\n{}\ndiagnostics complete\n",
+             {servers}{}\ndiagnostics complete\n",
             lines.chain(none).collect::<String>()
         )
     }

@@ -79,11 +79,15 @@ impl Mom {
             return true;
         }
         let own = net::hostname();
-        let addresses = match &self.settings.server {
-            Endpoint::Tcp(host, _) if !host.is_same_host(&own) => addresses_of(&[host]).await,
-            // A server on this host calls from the address that it has for this node.
-            _ => addresses_of(&[&own, &self.settings.node]).await,
-        };
+        let mut hosts = Vec::new();
+        for server in self.settings.servers.all() {
+            match server {
+                Endpoint::Tcp(host, _) if !host.is_same_host(&own) => hosts.push(host),
+                // A server on this host calls from the address that it has for this node.
+                _ => hosts.extend([&own, &self.settings.node]),
+            }
+        }
+        let addresses = addresses_of(&hosts).await;
         let trusted = addresses.contains(&address);
         if trusted {
             *lock(&self.door.server_addresses) = addresses;
@@ -132,7 +136,7 @@ impl Conversation {
         if let Incoming::Batch(Request { body: Body::Errand { json }, .. }) = &message {
             return self.run_errand(connection, json).await;
         }
-        let (peer, server) = (connection.peer(), &self.mom.settings.server);
+        let (peer, server) = (connection.peer(), &self.mom.settings.servers);
         let refusal = Code::HOST_NOT_ALLOWED.because(match peer {
             Peer::Local(_) => format!("{peer} did not start this mom"),
             Peer::Remote(_) => format!("{peer} is not a privileged port of the server, {server}"),

@@ -22,7 +22,7 @@ use super::requests::{addresses_of, job_name};
 use super::spool::{JobName, Order, StreamFiles, TaskCount};
 use super::{Mom, SERVER_TIME};
 use crate::model::HostName;
-use crate::net::{CallError, Connection, Peer};
+use crate::net::{CallError, Peer};
 use crate::sys::accounts;
 use crate::wire::{Answer, Attribute, Body, Code, ObjectKind, Rejection, Request, hosts};
 
@@ -241,10 +241,7 @@ impl Mom {
         let user = accounts::own_name();
         let wanted = ["job_state", "exec_host"].map(|name| Attribute::new(name, "")).into();
         let status = Body::Status { kind: ObjectKind::Job, name: launch.id.to_string(), wanted };
-        let mut server = Connection::open(&self.settings.server).await?;
-        let answer = server.call(&Request::new(user.as_str(), status)).await;
-        let _ = server.send(&Request::new(user.as_str(), Body::Disconnect)).await;
-        match answer {
+        match self.settings.servers.call(&Request::new(user.as_str(), status)).await {
             Ok(Answer::Status(jobs)) => Ok(jobs.iter().any(|job| {
                 let text = |name| Attribute::find(&job.attributes, name).map(Attribute::text);
                 let cores = text("exec_host").and_then(|it| hosts::parse_exec_host(&it));

@@ -50,7 +50,7 @@ pub async fn report(mom: Arc<Mom>) {
             }
             Err(error) => {
                 if backoff.is_worth_a_warning() {
-                    let (node, server) = (&mom.settings.node, &mom.settings.server);
+                    let (node, server) = (&mom.settings.node, &mom.settings.servers);
                     tracing::warn!("{node} cannot report to {server}, and keeps trying: {error}");
                 }
                 backoff.next()
@@ -91,13 +91,13 @@ impl Mom {
     }
 
     pub(super) async fn send_status(&self, wants_hierarchy: bool) -> anyhow::Result<()> {
-        let mut server = Connection::open(&self.settings.server).await?;
         let mut pairs = vec![("node", self.settings.node.to_string())];
         pairs.extend(wants_hierarchy.then(|| ("first_update", "true".into())));
         pairs.extend(self.describe()?);
         let items = pairs.into_iter().map(|(key, value)| format!("{key}={value}")).collect();
         let status = NodeMessage::Status(NodeStatus { ports: self.settings.ports, items });
-        let StatusReceipt(code) = server.exchange(&status).await?;
+        let send = |mut server: Connection| async move { server.exchange(&status).await };
+        let StatusReceipt(code) = self.settings.servers.converse(send).await??;
         ensure!(code == Code::OK, "it answers {}; is the node in its nodes file?", code.0);
         Ok(())
     }

@@ -10,6 +10,7 @@ mod listener;
 mod munge;
 #[cfg(test)]
 mod recordings;
+mod servers;
 pub mod voucher;
 
 use std::net::{IpAddr, SocketAddr};
@@ -22,6 +23,7 @@ pub use gate::Ticket;
 pub use listener::Listener;
 pub use munge::Munged;
 use nix::unistd::Uid;
+pub use servers::Servers;
 
 use crate::model::HostName;
 pub use crate::wire::{CallError, SERVER_PORT};
@@ -35,16 +37,12 @@ pub enum Endpoint {
 impl Endpoint {
     /// Reads `head` or `head:15001`.
     pub fn server(text: &str) -> Result<Self, String> {
-        Self::host_and_port(text).map(|(host, port)| Self::Tcp(host, port))
-    }
-
-    pub fn host_and_port(text: &str) -> Result<(HostName, u16), String> {
         let (host, port) = match text.trim().rsplit_once(':') {
             None => (text.trim(), Ok(SERVER_PORT)),
             Some((host, port)) => (host, port.parse()),
         };
         match port {
-            Ok(port) if !host.is_empty() => Ok((host.into(), port)),
+            Ok(port) if !host.is_empty() => Ok(Self::Tcp(host.into(), port)),
             _ => Err(format!("{text:?} is not a server name; write HOST or HOST:PORT")),
         }
     }

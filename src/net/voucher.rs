@@ -16,13 +16,14 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::{CallError, Connection, Endpoint, Peer, Ticket};
-use crate::model::HostName;
+use super::{CallError, Connection, Endpoint, Peer, Servers, Ticket};
 use crate::sys::{accounts, systemd};
 use crate::wire::trqauthd::{self, Plea};
 use crate::wire::{Body, Code, Rejection, Request, WireError};
 
 const PATIENCE: Duration = Duration::from_secs(25);
+/// A client that asks for the leader waits so long for a new one.
+const TAKEOVER_TIME: Duration = Duration::from_secs(10);
 const MAX_PLEA: u64 = 4096;
 /// Each call to a server takes a privileged port.
 const CALLS_AT_ONCE: usize = 64;
@@ -30,22 +31,19 @@ const CALLS_AT_ONCE: usize = 64;
 const LOOKS: usize = 3;
 
 struct Voucher {
-    server: (HostName, u16),
+    servers: Servers,
     turns: Semaphore,
     stop: Notify,
 }
 
-/// Serves until SIGTERM, or until root asks it to stop. `server` is named to clients that ask.
-pub async fn serve(
-    listener: std::os::unix::net::UnixListener,
-    server: (HostName, u16),
-) -> io::Result<()> {
+/// Serves until SIGTERM, or until root asks it to stop. Clients that ask are told the leader.
+pub async fn serve(listener: std::os::unix::net::UnixListener, servers: Servers) -> io::Result<()> {
     let (listener, mut terminate) =
         (UnixListener::from_std(listener)?, signal(SignalKind::terminate())?);
     let (turns, stop) = (Semaphore::new(CALLS_AT_ONCE), Notify::new());
-    let voucher = Arc::new(Voucher { server, turns, stop });
+    let voucher = Arc::new(Voucher { servers, turns, stop });
     let _watchdog = systemd::Watchdog::feed();
-    systemd::ready(&format!("vouching to {}", voucher.server.0));
+    systemd::ready(&format!("vouching to {}", voucher.servers));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -86,10 +84,13 @@ impl Voucher {
         // A user may name a server that never answers.
         let _turn = ticket.turn().await;
         let stops = matches!(plea, Ok(Plea::Stop)) && uid.is_root();
-        let server = || trqauthd::server_answer(self.server.0.as_str(), self.server.1);
         let answer = match plea {
             Ok(Plea::Stop) if !stops => Err(Code::NOT_PERMITTED.because("only root may stop it")),
-            Ok(Plea::WhichServer | Plea::Stop) => Ok(server()),
+            Ok(Plea::Stop) => naming(self.servers.first()),
+            Ok(Plea::WhichServer) => {
+                let leader = self.servers.find_leader(TAKEOVER_TIME).await;
+                naming(leader.as_ref().unwrap_or(self.servers.first()))
+            }
             Ok(Plea::Vouch { user, source_port, server_port }) => {
                 let vouched = self.vouch(uid, &user, source_port, server_port).await;
                 vouched.map(|()| trqauthd::CONSENT.into())
@@ -134,6 +135,13 @@ impl Voucher {
             CallError::Rejected(refusal) => refusal,
             error => Code::SYSTEM.because(format!("no answer from {endpoint}: {error}")),
         })
+    }
+}
+
+fn naming(server: &Endpoint) -> Result<String, Rejection> {
+    match server {
+        Endpoint::Tcp(host, port) => Ok(trqauthd::server_answer(host.as_str(), *port)),
+        Endpoint::Unix(_) => Err(Code::SYSTEM.because(format!("{server} is no host"))),
     }
 }
 

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use crate::cli::link::make_links;
 use crate::cli::output::complain;
 use crate::site::{Home, claim_pid_file};
+use crate::store::Location;
 
 pub struct Folder {
     pub home: Home,
@@ -78,7 +79,10 @@ impl Folder {
 
     /// Gives a process the sandbox's commands and home.
     pub fn furnish<'c>(&self, command: &'c mut Command) -> &'c mut Command {
-        command.env("PATH", &self.path).env(Home::VARIABLE, self.home.path())
+        command
+            .env("PATH", &self.path)
+            .env(Home::VARIABLE, self.home.path())
+            .env_remove(Location::VARIABLE)
     }
 
     /// `localhost:port`.

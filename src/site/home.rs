@@ -9,7 +9,7 @@ use std::{env, process};
 use anyhow::{Context, anyhow, bail};
 
 use crate::model::{Duty, HostName};
-use crate::net::{Endpoint, SocketPath};
+use crate::net::{Endpoint, Servers, SocketPath};
 
 /// The folder of Lanai's own state and sockets.
 #[derive(Clone, Debug)]
@@ -21,6 +21,10 @@ fn path_from(variable: &str) -> Option<PathBuf> {
 
 fn server_variable() -> Option<String> {
     ["PBS_DEFAULT", "PBS_SERVER"].iter().find_map(|name| env::var(name).ok())
+}
+
+fn servers_in(file: &Path) -> Option<Result<Servers, String>> {
+    Some(fs::read_to_string(file).ok()?.parse())
 }
 
 /// Torque's own folder, which Lanai only reads.
@@ -62,6 +66,25 @@ impl Home {
         Self(self.0.join(if duty == Duty::Watch { "lanai-watch" } else { "lanai-attach" }))
     }
 
+    /// Makes the folder, and keeps any other server from it while the result lives.
+    pub fn claim(&self) -> anyhow::Result<File> {
+        fs::create_dir_all(&self.0).with_context(|| {
+            let folder = self.0.display();
+            format!("cannot make {folder}; set LANAI_HOME to a folder that you can write")
+        })?;
+        claim_pid_file(&self.server_pid(), "server")
+    }
+
+    /// Writes the server's address to `server_name`, unless the site has put a list there.
+    pub fn announce(&self, address: &str) -> anyhow::Result<()> {
+        let path = self.server_name();
+        if servers_in(&path).is_some_and(|list| list.is_ok_and(|list| list.are_several())) {
+            return Ok(());
+        }
+        let written = fs::write(&path, format!("{address}\n"));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
     /// Whether a daemon listens on its socket.
     pub fn is_served(&self) -> bool {
         SocketPath::new(&self.server_socket()).and_then(|path| UnixStream::connect(&path)).is_ok()
@@ -69,6 +92,11 @@ impl Home {
 
     pub fn store(&self) -> PathBuf {
         self.0.join("lanai.db")
+    }
+
+    /// Holds the [`crate::store::Mark`].
+    pub fn next_job(&self) -> PathBuf {
+        self.0.join("next_job")
     }
 
     pub fn server_socket(&self) -> PathBuf {
@@ -102,27 +130,42 @@ impl Home {
         self.mom(node).join("mom.sock")
     }
 
-    /// The server that commands talk to: the one that lives in `LANAI_HOME`, else the one that
-    /// Torque's variables name, else the one on this host, else the one in `server_name`.
+    /// The first of [`Home::servers`].
     pub fn server() -> anyhow::Result<Endpoint> {
-        let local = |home: Self| Some(home.server_socket()).filter(|socket| socket.exists());
-        if let Some(socket) = Self::named().and_then(local) {
-            return Ok(Endpoint::Unix(socket));
-        }
-        if let (None, Some(socket)) = (server_variable(), local(Self::find())) {
-            return Ok(Endpoint::Unix(socket));
-        }
-        Self::server_by_name().map(|(host, port)| Endpoint::Tcp(host, port))
+        Ok(Self::servers()?.first().clone())
     }
 
-    /// The server's host and port, from Torque's variables or else from `server_name`.
-    pub fn server_by_name() -> anyhow::Result<(HostName, u16)> {
-        let files = [Self::find().server_name(), torque_home().join("server_name")];
-        let names = (server_variable()
-            .or_else(|| files.iter().find_map(|f| fs::read_to_string(f).ok())))
-        .context("no server is named: set LANAI_HOME or PBS_DEFAULT, or start `lanai sandbox`")?;
-        Endpoint::host_and_port(names.split([',', '\n']).next().unwrap_or_default())
-            .map_err(|e| anyhow!(e))
+    /// The server that commands talk to: the one that lives in `LANAI_HOME`, else the one that
+    /// Torque's variables name, else the one on this host, else the one in `server_name`. Where
+    /// several are named, they stand in for the one on this host.
+    pub fn servers() -> anyhow::Result<Servers> {
+        let local = |home: Self| Some(home.server_socket()).filter(|socket| socket.exists());
+        let on_this_host = || local(Self::find()).filter(|_| server_variable().is_none());
+        let named = Self::servers_by_name();
+        let Some(socket) = Self::named().and_then(local).or_else(on_this_host) else {
+            return named;
+        };
+        let others = named.iter().filter(|list| list.are_several()).flat_map(Servers::all).cloned();
+        Servers::of([Endpoint::Unix(socket)].into_iter().chain(others))
+            .context("there is no server")
+    }
+
+    /// The servers in Torque's variables, or else in `server_name`.
+    pub fn servers_by_name() -> anyhow::Result<Servers> {
+        let in_files = || {
+            let files = [Self::find().server_name(), torque_home().join("server_name")];
+            match files.map(|file| servers_in(&file)) {
+                // A server writes only its own name to its home.
+                [Some(Ok(own)), Some(Ok(all))] if !own.are_several() && all.has(own.first()) => {
+                    Some(Ok(all))
+                }
+                [own, torques] => own.or(torques),
+            }
+        };
+        let servers = server_variable().map(|names| names.parse()).or_else(in_files).context(
+            "no server is named: set LANAI_HOME or PBS_DEFAULT, or start `lanai sandbox`",
+        )?;
+        servers.map_err(|fault| anyhow!(fault))
     }
 }
 
@@ -140,7 +183,7 @@ pub fn claim_pid_file(path: &Path, daemon: &str) -> anyhow::Result<File> {
     }
     // Written before the rest is cut off, so that a reader never finds the file empty.
     let line = format!("{}\n", process::id());
-    file.write_all(line.as_bytes())?;
-    file.set_len(line.len() as u64)?;
+    (file.write_all(line.as_bytes()).and_then(|()| file.set_len(line.len() as u64)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(file)
 }

@@ -39,6 +39,7 @@ mod records;
 mod reload;
 mod reservations;
 mod restart;
+mod restore;
 mod rights;
 mod routing;
 mod spellings;

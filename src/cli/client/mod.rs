@@ -13,7 +13,7 @@ pub use scheduler::attached_scheduler;
 use socket2::Socket;
 
 use crate::model::HostName;
-use crate::net::{self, Endpoint};
+use crate::net::{self, Endpoint, Servers};
 use crate::site::Home;
 use crate::sys::accounts;
 use crate::wire::{
@@ -55,11 +55,16 @@ impl Client {
     /// `seconds`, or else `PBS_CLIENTRETRY`, is how long to wait for a server that is not there.
     pub fn connect_within(server: Option<&str>, seconds: Option<u64>) -> Result<Self, ClientError> {
         let seconds = seconds.or_else(|| env::var("PBS_CLIENTRETRY").ok()?.parse().ok());
-        let endpoint = locate(server).map_err(|cause| ClientError::Unreachable {
+        let servers = locate(server).map_err(|cause| ClientError::Unreachable {
             server: server.unwrap_or("(default)").into(),
             cause,
         })?;
-        Self::connect_to(endpoint, seconds.map_or(RESTART_TIME, Duration::from_secs))
+        let patience = seconds.map_or(RESTART_TIME, Duration::from_secs);
+        let leader = servers.leader(patience).map_err(|cause| ClientError::Unreachable {
+            server: servers.to_string(),
+            cause: cause.to_string(),
+        })?;
+        Self::connect_to(leader, patience)
     }
 
     pub fn connect_to(server: Endpoint, patience: Duration) -> Result<Self, ClientError> {
@@ -166,16 +171,17 @@ impl Drop for Client {
 }
 
 /// The server on this host is reached through its socket, also when it is called by name.
-fn locate(name: Option<&str>) -> Result<Endpoint, String> {
-    let default = Home::server().map_err(|error| error.to_string());
-    let Some(named) = name.map(Endpoint::server).transpose()? else { return default };
-    match (&named, default) {
-        (Endpoint::Tcp(host, net::SERVER_PORT), Ok(local @ Endpoint::Unix(_))) => {
+fn locate(name: Option<&str>) -> Result<Servers, String> {
+    let Some(named) = name.map(str::parse::<Servers>).transpose()? else {
+        return Home::servers().map_err(|error| error.to_string());
+    };
+    match (named.all(), Home::server()) {
+        ([Endpoint::Tcp(host, net::SERVER_PORT)], Ok(local @ Endpoint::Unix(_))) => {
             let own_name = fs::read_to_string(Home::find().server_name()).unwrap_or_default();
             let own_name = own_name.split([':', '\n']).next().unwrap_or_default();
             let is_local =
                 [own_name.into(), net::hostname()].iter().any(|it| host.is_same_host(it));
-            Ok(if is_local { local } else { named })
+            Ok(if is_local { local.into() } else { named })
         }
         _ => Ok(named),
     }

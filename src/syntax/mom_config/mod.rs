@@ -42,15 +42,12 @@ impl MomConfig {
         let values: Vec<_> = words.collect();
         match keyword.to_lowercase().as_str() {
             "$pbsserver" => {
-                let names = values.join(" ");
-                let mut names = names.split(',').map(str::trim);
-                let (_, (host, port)) = server(names.next().unwrap_or_default()).map_err(|_| {
-                    span.error("$pbsserver names no server").help("write $pbsserver HOST[:PORT]")
-                })?;
-                let named_before = self.server.is_some();
-                let (first, _) = self.server.get_or_insert((host.into(), port));
-                if named_before || names.next().is_some() {
-                    return Err(span.warning(format!("only the first server, {first}, is used")));
+                for name in values.join(" ").split(',') {
+                    let (_, (host, port)) = server(name.trim()).map_err(|_| {
+                        let problem = span.error("$pbsserver names no server");
+                        problem.help("write $pbsserver HOST[:PORT]")
+                    })?;
+                    self.servers.push((host.into(), port));
                 }
             }
             "$usecp" => match (values.first().map(|first| pair(':', first)), values.as_slice()) {
@@ -160,14 +157,13 @@ mod tests {
         let mut problems = Vec::new();
         let config = parse(&Source::new("config", text), &mut problems);
         assert!(config.jobs.skip_login);
-        assert_eq!(config.server, Some(("head".into(), Some(1500))));
+        assert_eq!(config.servers, [("head".into(), Some(1500)), ("spare".into(), None)]);
         let (hosts, there, here) = ("*.lab".into(), "/home".into(), "/nfs/home".into());
         assert_eq!(config.jobs.shared_folders, [SharedFolder { hosts, there, here }]);
         assert_eq!(
             problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
             [
                 "config:1: warning: $logevent is not in force; the mom logs to stderr, at the level in LANAI_LOG",
-                "config:3: warning: only the first server, head, is used",
                 "config:4: warning: $usecpp is not in force; did you mean $usecp?",
             ]
         );

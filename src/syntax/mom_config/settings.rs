@@ -10,7 +10,7 @@ use crate::model::{HostName, Seconds};
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct MomConfig {
     /// The host, and the port if one is given.
-    pub server: Option<(HostName, Option<u16>)>,
+    pub servers: Vec<(HostName, Option<u16>)>,
     /// `$mom_host`.
     pub name: Option<HostName>,
     pub node: NodeSettings,
