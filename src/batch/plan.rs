@@ -60,7 +60,7 @@ impl Batch {
             self.effects.wants_pass = true;
             return;
         };
-        let stood_still = self.view.memory.not_accruing.contains(&job.id);
+        let stood_still = self.view.memory.marks.of(job.id).stands_still;
         let started = Job {
             state: JobState::Running(Box::new(Run {
                 numbering,
@@ -81,8 +81,8 @@ impl Batch {
     /// once, so it is stored only with the job's next change.
     fn remember(&mut self, memory: Memory, now: Timestamp) {
         let before = self.view.memory.clone();
-        for id in before.not_accruing.difference(&memory.not_accruing) {
-            if let Some(job) = self.waiting(*id) {
+        for id in before.marks.freed_by(&memory.marks) {
+            if let Some(job) = self.waiting(id) {
                 let job = Job { eligible_since: now, ..(**job).clone() };
                 self.view.cluster.jobs.insert(job.id, Arc::new(job));
             }

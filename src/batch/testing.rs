@@ -25,6 +25,7 @@ pub struct Bench {
     pub changes: Vec<Change>,
     /// The nodes whose moms have stopped reporting.
     pub silent: Vec<HostName>,
+    pub before_each_pass: fn(&View, Timestamp),
     look_again: Option<Timestamp>,
 }
 
@@ -76,6 +77,7 @@ impl Bench {
             delivers: true,
             changes: Vec::new(),
             silent: Vec::new(),
+            before_each_pass: |_, _| (),
             look_again: None,
         };
         bench.settle();
@@ -126,6 +128,7 @@ impl Bench {
             if !effects.wants_pass && !confirmed && self.look_again.is_none_or(|at| at > self.now) {
                 return;
             }
+            (self.before_each_pass)(self.batch.view(), self.now);
             let plan = Pass::run(self.batch.view(), self.now).into_plan();
             self.look_again = plan.look_again;
             self.batch.carry_out(plan, self.now);

@@ -94,17 +94,25 @@ impl Comparison {
 }
 
 impl AclTest {
+    /// `None` for a test of something else than credentials.
+    fn names(&self, credentials: &Credentials) -> Option<bool> {
+        Some(match self {
+            Self::User(user) => *user == credentials.user,
+            Self::Group(group) => *group == credentials.group,
+            Self::Account(account) => Some(account) == credentials.account.as_ref(),
+            Self::Class(class) => *class == credentials.class,
+            Self::Qos(qos) => *qos == credentials.qos,
+            Self::Flag(_) | Self::Overlap(..) | Self::Cores(..) | Self::Tasks(..) => return None,
+        })
+    }
+
     fn matches(&self, job: &Applicant) -> bool {
         match self {
-            Self::User(user) => *user == job.credentials.user,
-            Self::Group(group) => *group == job.credentials.group,
-            Self::Account(account) => Some(account) == job.credentials.account.as_ref(),
-            Self::Class(class) => *class == job.credentials.class,
-            Self::Qos(qos) => *qos == job.credentials.qos,
             Self::Flag(flag) => job.flags.contains(*flag),
             Self::Overlap(comparison, limit) => comparison.holds(job.overlap, *limit),
             Self::Cores(comparison, limit) => comparison.holds(job.request.cores(), *limit),
             Self::Tasks(comparison, limit) => comparison.holds(job.request.tasks(), *limit),
+            credential => credential.names(job.credentials) == Some(true),
         }
     }
 }
@@ -113,6 +121,16 @@ impl AclEntry {
     /// Whether a match counts for the job, not against it.
     pub fn admits(&self) -> bool {
         matches!(self.mark, AclMark::Plain(_) | AclMark::Required)
+    }
+
+    /// Whether it matches the luckiest of the jobs that overlap for this long or longer.
+    fn matches_at_best(&self, overlap: Seconds) -> bool {
+        match self.test {
+            AclTest::Overlap(upto @ (Comparison::Less | Comparison::AtMost), limit) => {
+                self.admits() && upto.holds(overlap, limit)
+            }
+            _ => self.admits(),
+        }
     }
 }
 
@@ -124,13 +142,19 @@ impl Acl {
 
     /// False only if it keeps out every job that overlaps for this long or longer.
     pub fn may_admit(&self, overlap: Seconds) -> bool {
-        let at_best = |entry: &AclEntry| match entry.test {
-            AclTest::Overlap(upto @ (Comparison::Less | Comparison::AtMost), limit) => {
-                entry.admits() && upto.holds(overlap, limit)
-            }
-            _ => entry.admits(),
-        };
-        self.judge(at_best).is_some()
+        self.judge(|entry| entry.matches_at_best(overlap)).is_some()
+    }
+
+    /// The same, for the jobs whose credentials it does not [name](Acl::names).
+    pub fn may_admit_strangers(&self, overlap: Seconds) -> bool {
+        use AclTest::{Cores, Flag, Overlap, Tasks};
+        let is_anonymous = |test: &_| matches!(test, Flag(_) | Overlap(..) | Cores(..) | Tasks(..));
+        self.judge(|entry| is_anonymous(&entry.test) && entry.matches_at_best(overlap)).is_some()
+    }
+
+    /// Whether one of the credentials counts for a job.
+    pub fn names(&self, credentials: &Credentials) -> bool {
+        self.admitting().any(|test| test.names(credentials) == Some(true))
     }
 
     /// The job's affinity, or `None` if it is kept out.

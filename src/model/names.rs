@@ -107,7 +107,7 @@ impl HostName {
 }
 
 /// A line of a configuration file, kept so that a decision can name its cause.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ConfigLine {
     pub file: SmolStr,
     pub line: u32,

@@ -163,6 +163,11 @@ impl Request {
         self.total(|part| part.layout.tasks().saturating_mul(part.cores_per_task))
     }
 
+    /// In bytes.
+    pub fn memory(&self) -> u64 {
+        self.total(|part| part.layout.tasks().saturating_mul(part.memory_per_task.0))
+    }
+
     /// The fewest hosts that the parts name between them.
     pub fn hosts(&self) -> u64 {
         self.total(|part| part.layout.hosts().unwrap_or(0)).max(1)

@@ -108,7 +108,7 @@ pub enum FairshareMode {
 }
 
 /// What a job's options and its credentials' settings come to.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Terms {
     pub flags: EnumSet<JobFlag>,
     /// The one reservation that [`JobFlag::AdvRes`] confines it to.

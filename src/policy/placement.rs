@@ -63,7 +63,7 @@ impl Default for PlacementPolicy {
 }
 
 /// A value that can keep a job waiting, with the line that sets it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Set<T> {
     pub value: T,
     pub origin: ConfigLine,

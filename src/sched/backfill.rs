@@ -7,8 +7,9 @@ use foldhash::HashSet;
 
 use super::board::Candidate;
 use super::entrant::Entrant;
-use super::sieve::Sieve;
+use super::shapes::{Shape, Shapes};
 use super::timeline::Layer;
+use super::vacancies::Vacancies;
 use super::{Level, Pass};
 use crate::model::{Job, JobFlag, Timestamp};
 use crate::policy::{Backfill, BackfillMetric, BackfillOrder};
@@ -28,12 +29,13 @@ impl<'a> Pass<'a> {
         if self.view.policy.backfill.method == Backfill::None {
             return;
         }
-        let mut left = self.backfill_within(passed_over, Level::Soft);
+        let mut vacancies = None;
+        let mut left = self.backfill_within(passed_over, Level::Soft, &mut vacancies);
         if self.idle_cores > 0 {
-            left.retain(|it| self.throttle.denies(self.cards.ticket(it), Level::Soft).is_some());
+            left.retain(|it| !self.is_within_limits(it, Level::Soft));
             left.extend(over_soft_limit);
             left.sort_by_key(|it| it.place);
-            self.backfill_within(left, Level::Hard);
+            self.backfill_within(left, Level::Hard, &mut vacancies);
         }
     }
 
@@ -42,12 +44,13 @@ impl<'a> Pass<'a> {
         &mut self,
         mut jobs: Entrants<'q, 'a>,
         level: Level,
+        vacancies: &mut Option<Vacancies<'a>>,
     ) -> Entrants<'q, 'a> {
         let policy = &self.view.policy.backfill;
-        let is_large = |it: &Entrant| policy.chunk_size > 0 && it.width.cores >= policy.chunk_size;
+        let is_large = |it: &Entrant| policy.chunk_size > 0 && it.cores >= policy.chunk_size;
         let chunking = policy.method == Backfill::FirstFit
             && self.end_of_chunking().is_some_and(|end| end > self.now);
-        jobs.retain(|it| it.width.cores <= self.idle_cores || chunking && is_large(it));
+        jobs.retain(|it| it.cores <= self.idle_cores || chunking && is_large(it));
         jobs.retain(|it| !it.flags.contains(JobFlag::NoBf));
         jobs.truncate(policy.depth.unwrap_or(usize::MAX));
         match policy.method {
@@ -69,29 +72,40 @@ impl<'a> Pass<'a> {
             let best = self.best_combination(&jobs, level);
             jobs.sort_by_key(|job| !best.iter().any(|chosen| chosen.id == job.id));
         }
-        let (mut failed, mut sieve) = (HashSet::default(), Sieve::default());
-        let (mut only_large, mut failed_on_prediction) = (false, HashSet::default());
+        let (mut only_large, mut failed, mut failed_on_prediction) = <(bool, _, _)>::default();
         jobs.retain(|entrant| {
-            let job = entrant.job;
-            let worth_trying = entrant.width.cores <= self.idle_cores
-                && (is_large(entrant) || !only_large)
-                && !sieve.rules_out(entrant)
-                && self.throttle.denies(self.cards.ticket(entrant), level).is_none()
-                && !failed.contains(&self.shape(job));
-            let candidate = worth_trying.then(|| self.candidate(job)).flatten();
-            let started = candidate.is_some_and(|it| self.try_start(&it, level, true));
-            if worth_trying && !started {
-                failed.insert(self.shape(job));
-                sieve.learn_from(entrant, self);
-            }
-            let started = started
-                || policy.predicts
-                    && (is_large(entrant) || !only_large)
-                    && self.start_on_prediction(entrant, level, &mut failed_on_prediction);
+            let started = (is_large(entrant) || !only_large)
+                && entrant.cores <= self.idle_cores
+                && (self.fill_in(entrant, level, vacancies, &mut failed)
+                    || policy.predicts
+                        && self.start_on_prediction(entrant, level, &mut failed_on_prediction));
             only_large |= chunking && !started && is_large(entrant);
             !started
         });
         jobs
+    }
+
+    /// Starts the job if it fits now. `failed` gathers the vain tries.
+    fn fill_in(
+        &mut self,
+        entrant: &Entrant<'a>,
+        level: Level,
+        vacancies: &mut Option<Vacancies<'a>>,
+        failed: &mut Shapes,
+    ) -> bool {
+        let vacancies = vacancies.get_or_insert_with(|| Vacancies::new(self));
+        let hosts = match self.view.takes_shortcuts() {
+            true => vacancies.hosts_for(entrant, level, self),
+            false => Some(self.open.clone()),
+        };
+        let Some(hosts) = hosts.filter(|_| !failed.has(entrant, self)) else { return false };
+        let candidate = self.candidate(entrant.job);
+        let started = candidate.is_some_and(|it| self.try_start(&it, Some(&hosts), level, true));
+        if !started {
+            failed.add(entrant, self);
+            vacancies.doubt(entrant);
+        }
+        started
     }
 
     /// Until when cores that a job has left are saved up for large jobs.
@@ -119,15 +133,14 @@ impl<'a> Pass<'a> {
     /// Of `jobs`, worthiest first, those that fit together and are worth most, as far as a bounded
     /// search finds them.
     fn best_combination(&mut self, jobs: &[&Entrant<'a>], level: Level) -> Vec<&'a Arc<Job>> {
-        let allowed = jobs
-            .iter()
-            .filter(|it| self.throttle.denies(self.cards.ticket(it), level).is_none())
-            .take(GREEDY_JOBS);
-        let fits = |it: &Candidate| {
+        let allowed = jobs.iter().filter(|it| self.is_within_limits(it, level)).take(GREEDY_JOBS);
+        let fits = |(_, it): &(_, Candidate)| {
             self.board.place(it, &self.board.suitable(it, &self.open), self.now).is_some()
         };
-        let candidates: Vec<_> =
-            allowed.filter_map(|it| self.candidate(it.job)).filter(fits).collect();
+        let candidates: Vec<_> = allowed
+            .filter_map(|it| Some((self.shape(it), self.candidate(it.job)?)))
+            .filter(fits)
+            .collect();
         let tries = self.view.policy.backfill.max_schedules;
         let mut search = Search { tries, chosen: Vec::new(), best: Vec::new(), best_worth: 0 };
         self.combine(&candidates, 0, self.idle_cores, &mut search);
@@ -136,7 +149,7 @@ impl<'a> Pass<'a> {
 
     fn combine(
         &mut self,
-        candidates: &[Candidate<'a>],
+        candidates: &[(Shape, Candidate<'a>)],
         worth: u128,
         idle_cores: u64,
         search: &mut Search<'a>,
@@ -144,15 +157,15 @@ impl<'a> Pass<'a> {
         if worth > search.best_worth {
             (search.best, search.best_worth) = (search.chosen.clone(), worth);
         }
-        let mut within_reach: u128 = candidates.iter().map(|it| self.worth(it.job)).sum();
+        let mut within_reach: u128 = candidates.iter().map(|(_, it)| self.worth(it.job)).sum();
         let mut tried = HashSet::default();
-        for (at, it) in candidates.iter().enumerate() {
+        for (at, (shape, it)) in candidates.iter().enumerate() {
             if search.tries == 0 || worth + within_reach <= search.best_worth {
                 return;
             }
             within_reach -= self.worth(it.job);
             let Some(left) = idle_cores.checked_sub(it.job.request.cores()) else { continue };
-            if !tried.insert(self.shape(it.job)) {
+            if !tried.insert(shape) {
                 continue;
             }
             search.tries -= 1;
@@ -161,21 +174,16 @@ impl<'a> Pass<'a> {
             else {
                 continue;
             };
-            self.board.book(
-                it.job,
-                &it.terms,
-                Layer::RunningJobs,
-                it.interval(self.now),
-                &placement,
-                [],
-            );
+            let shares = placement.shares.iter().map(|share| (share.clone(), <_>::default()));
+            let (owner, interval) = ((it.job, &it.terms), it.interval(self.now));
+            self.board.book(owner, Layer::RunningJobs, interval, shares, &placement.floating);
             search.chosen.push(it.job);
             self.combine(&candidates[at + 1..], worth + self.worth(it.job), left, search);
             search.chosen.pop();
             for share in &placement.shares {
-                self.board.hosts[share.host.0].bookings.pop();
+                self.board.hosts[share.host.0].edit().remove_running(it.job.id);
             }
-            self.board.pool.bookings.retain(|booking| booking.job.id != it.job.id);
+            self.board.pool.edit().remove_running(it.job.id);
         }
     }
 }

@@ -1,18 +1,19 @@
 //! The timelines of all nodes, and the questions that a pass asks of them.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::amounts::{Amounts, Slot};
+use super::bookings::Booking;
 use super::demand::Demand;
-use super::groups::{Choice, Tally, place_inside, shortage_inside};
+use super::groups::{Choice, place_inside, shortage_inside};
 use super::matcher::{Placement, Share};
 use super::objection::Objection;
 use super::offer::Offer;
-use super::timeline::{Booking, Layer, Timeline};
+use super::room::Need;
+use super::skyline::Skyline;
+use super::timeline::{Layer, Timeline};
 use super::{HostIndex, Reservation, Shortage, View};
 use crate::model::{Contact, Interval, Job, NodeAccess, Numbers, Seconds, Timestamp};
 use crate::policy::Terms;
@@ -35,6 +36,7 @@ pub struct Candidate<'a> {
     pub job: &'a Arc<Job>,
     pub terms: Arc<Terms>,
     pub demand: Demand<'a>,
+    pub need: Need,
 }
 
 impl Candidate<'_> {
@@ -46,65 +48,58 @@ impl Candidate<'_> {
 impl<'a> Board<'a> {
     pub fn new(view: &'a View, now: Timestamp, reservations: &[Arc<Reservation>]) -> Self {
         let inventory = &view.inventory;
-        let timelines = inventory.hosts().zip(&view.cluster.nodes).map(|((_, host), node)| {
-            let withheld = (!host.gpus.is_empty()).then(|| {
-                let (all, withheld) = (host.gpus.iter().map(|it| it.number), node.withheld_gpus());
-                all.filter(|number| withheld.contains_key(number)).collect()
-            });
-            Timeline::new(host.capacity.clone(), withheld.unwrap_or_default())
-        });
-        let mut hosts = timelines.collect_vec();
+        let (mut hosts, mut contacts) = (Vec::with_capacity(view.cluster.nodes.len()), Vec::new());
+        let mut usable = Vec::new();
+        for ((index, host), node) in inventory.hosts().zip(&view.cluster.nodes) {
+            let withheld = node.withheld_gpus().into_keys();
+            let withheld = withheld.filter(|number| host.has_gpu(*number)).collect();
+            hosts.push(Timeline::new(host.capacity.clone(), withheld));
+            contacts.push(node.contact.as_ref());
+            usable.extend(node.is_usable().then_some(index));
+        }
         for reservation in reservations {
             for share in &reservation.shares {
                 hosts[share.host.0].reservations.push((reservation.clone(), share.amounts.clone()));
             }
         }
-        let usable = view.cluster.nodes.iter().positions(|node| node.is_usable());
         let mut pool = Timeline::new(inventory.floating.clone(), Numbers::default());
         let floating = reservations.iter().filter(|it| !it.floating.is_zero());
         pool.reservations.extend(floating.map(|it| (it.clone(), it.floating.clone())));
-        let contacts = view.cluster.nodes.iter().map(|node| node.contact.as_ref()).collect();
-        Self {
-            view,
-            now,
-            contacts,
-            has_single_user_jobs: false,
-            hosts,
-            pool,
-            usable: usable.map(HostIndex).collect(),
+        Self { view, now, contacts, has_single_user_jobs: false, hosts, pool, usable }
+    }
+
+    /// `shares` come with their cores and GPUs.
+    pub fn book(
+        &mut self,
+        (job, terms): (&Arc<Job>, &Arc<Terms>),
+        layer: Layer,
+        interval: Interval,
+        shares: impl IntoIterator<Item = (Share, (Numbers, Numbers))>,
+        floating: &Amounts,
+    ) {
+        let (inventory, options) = (&self.view.inventory, &job.request.options);
+        let (policy, access) = (&inventory.policy.gpus, inventory.access(&job.request, terms));
+        let may_borrow = job.request.walltime <= policy.lend_time;
+        let booking = |amounts, (cores, gpus)| {
+            let (job, terms) = (job.clone(), terms.clone());
+            Booking { job, terms, layer, interval, amounts, may_borrow, cores, gpus }
+        };
+        self.has_single_user_jobs |= access == NodeAccess::SingleUser;
+        for (share, numbers) in shares {
+            let cores = self.cores_under(access, &share);
+            let amounts = (share.amounts)
+                .with(Slot::DISK, options.disk_per_task.0.saturating_mul(share.tasks))
+                .with(Slot::SWAP, options.swap_per_task.0.saturating_mul(share.tasks))
+                .with(Slot::CORES, cores);
+            self.hosts[share.host.0].book(booking(amounts, numbers), policy, self.now);
+        }
+        if !floating.is_zero() {
+            self.pool.book(booking(floating.clone(), <_>::default()), policy, self.now);
         }
     }
 
-    /// `numbers` gives the cores and the GPUs of each share, and may end early.
-    pub fn book(
-        &mut self,
-        job: &Arc<Job>,
-        terms: &Arc<Terms>,
-        layer: Layer,
-        interval: Interval,
-        on: &Placement,
-        numbers: impl IntoIterator<Item = (Numbers, Numbers)>,
-    ) {
-        let booking = |amounts, (cores, gpus)| {
-            let (job, terms) = (job.clone(), terms.clone());
-            Booking { job, terms, layer, interval, amounts, cores, gpus }
-        };
-        let mut numbers = numbers.into_iter();
-        let (access, options) =
-            (self.view.inventory.access(&job.request, terms), &job.request.options);
-        self.has_single_user_jobs |= access == NodeAccess::SingleUser;
-        for share in &on.shares {
-            let amounts = (share.amounts.clone())
-                .with(Slot::CORES, self.cores_under(access, share))
-                .with(Slot::SWAP, options.swap_per_task.0.saturating_mul(share.tasks))
-                .with(Slot::DISK, options.disk_per_task.0.saturating_mul(share.tasks));
-            self.hosts[share.host.0]
-                .bookings
-                .push(booking(amounts, numbers.next().unwrap_or_default()));
-        }
-        if !on.floating.is_zero() {
-            self.pool.bookings.push(booking(on.floating.clone(), <_>::default()));
-        }
+    pub(super) fn skyline(&self, host: HostIndex) -> &Skyline {
+        self.hosts[host.0].skyline(&self.view.inventory.policy.gpus, self.now)
     }
 
     pub fn cores(&self, host: HostIndex) -> u64 {
@@ -149,6 +144,48 @@ impl<'a> Board<'a> {
         Offer { ties: it.demand.ties(host, unkept, idle), ..Offer::untied(host, free) }
     }
 
+    /// The host's offer and the most tasks that it takes, unless it takes none.
+    pub(super) fn useful_offer(
+        &self,
+        it: &Candidate,
+        host: HostIndex,
+        start: Timestamp,
+        layer: Layer,
+    ) -> Option<(Offer, u64)> {
+        let is_hopeless = || {
+            self.shut_by(it, host, start).is_some()
+                || !self.skyline(host).holds(&it.need, it.interval(start))
+        };
+        if layer == Layer::PlannedJobs && self.view.takes_shortcuts() && is_hopeless() {
+            return None;
+        }
+        let offer = self.offer(it, host, start, layer);
+        let tasks = it.demand.most_tasks_within(&offer);
+        (tasks > 0).then_some((offer, tasks))
+    }
+
+    /// A reservation that alone leaves the job too few of the host's cores.
+    pub(super) fn shut_by(
+        &self,
+        it: &Candidate,
+        host: HostIndex,
+        start: Timestamp,
+    ) -> Option<&Reservation> {
+        let (timeline, interval) = (&self.hosts[host.0], it.interval(start));
+        let shuts = |(reservation, held): &&(Arc<Reservation>, Amounts)| {
+            let left = timeline.capacity.get(Slot::CORES).saturating_sub(held.get(Slot::CORES));
+            left < it.need.cores()
+                && reservation.interval.overlaps(interval)
+                && reservation.admits(it.job, &it.terms, interval).is_none()
+        };
+        timeline.reservations.iter().find(shuts).map(|(reservation, _)| &**reservation)
+    }
+
+    pub(super) fn pool_may_suffice(&self, it: &Candidate, start: Timestamp, layer: Layer) -> bool {
+        let least = || it.demand.floating(it.job.request.hosts());
+        !it.demand.wants_floating() || self.pool_offer(it, start, layer).covers(&least())
+    }
+
     pub fn pool_offer(&self, it: &Candidate, start: Timestamp, layer: Layer) -> Amounts {
         self.pool.free(it.interval(start), it.job, &it.terms, layer)
     }
@@ -190,12 +227,14 @@ impl<'a> Board<'a> {
         start: Timestamp,
         layer: Layer,
     ) -> Option<Placement> {
-        let mut room = 0_u64;
-        let mut offers = Vec::new();
-        for offer in hosts.iter().map(|host| self.offer(it, *host, start, layer)) {
-            let tasks = it.demand.most_tasks_within(&offer);
+        if !self.pool_may_suffice(it, start, layer) {
+            return None;
+        }
+        let (mut room, mut offers) = (0_u64, Vec::new());
+        for (offer, tasks) in hosts.iter().filter_map(|at| self.useful_offer(it, *at, start, layer))
+        {
             room = room.saturating_add(tasks);
-            offers.extend((tasks > 0).then_some(offer));
+            offers.push(offer);
         }
         if room < it.job.request.tasks() {
             return None;
@@ -211,42 +250,7 @@ impl<'a> Board<'a> {
         place_inside(&it.demand.fences, &it.demand, &offers, &pool, self.waited(it, start))
     }
 
-    fn waited(&self, it: &Candidate, start: Timestamp) -> Seconds {
+    pub(super) fn waited(&self, it: &Candidate, start: Timestamp) -> Seconds {
         start.since(self.view.waiting_since(it.job, self.now))
-    }
-
-    /// The first moment from `from` on at which the job fits, and where.
-    pub fn earliest(&self, it: &Candidate, from: Timestamp) -> Option<(Timestamp, Placement)> {
-        let hosts = self.suitable(it, &self.usable);
-        let of_hosts = hosts.iter().flat_map(|host| {
-            self.hosts[host.0]
-                .openings()
-                .chain([self.gauges_expire(*host), from])
-                .map(|moment| (moment, Some(*host)))
-        });
-        let general = self.pool.openings().chain(self.view.ends_of_patience(it.job, self.now));
-        let sheltered = self.shelters(it.job, &it.terms).flat_map(Reservation::openings);
-        let sheltered = sheltered.cartesian_product(hosts.iter().copied().map(Some));
-        let openings = of_hosts.chain(general.map(|moment| (moment, None))).chain(sheltered);
-        let mut openings: BinaryHeap<_> =
-            openings.filter(|(at, _)| *at >= from).map(Reverse).collect();
-
-        // A host's room grows only at its own openings, so this sum is never too small. It spares
-        // the matcher nearly all of the moments.
-        let mut room = Tally::new(&it.demand, self.hosts.len());
-        while let Some(Reverse((start, host))) = openings.pop() {
-            if let Some(host) = host {
-                let offer = self.offer(it, host, start, Layer::PlannedJobs);
-                room.set(host, it.demand.most_tasks_within(&offer));
-            }
-            let is_last_then = openings.peek().is_none_or(|Reverse((next, _))| *next > start);
-            if is_last_then
-                && room.may_suffice(self.waited(it, start))
-                && let Some(placement) = self.place(it, &room.hosts(), start)
-            {
-                return Some((start, placement));
-            }
-        }
-        None
     }
 }

@@ -140,6 +140,10 @@ impl<'a> Demand<'a> {
         self.parts.len() == 1 && self.per_job.is_zero() && self.floating.is_empty()
     }
 
+    pub fn wants_floating(&self) -> bool {
+        !self.floating.is_empty()
+    }
+
     pub fn queue_allows(&self, host: HostIndex) -> bool {
         self.queue_hosts.as_ref().is_none_or(|hosts| hosts.contains(&host))
     }

@@ -60,7 +60,7 @@ impl<'a> Board<'a> {
         let timeline = &self.hosts[host.0];
         let mut idle = Idle::all_of(self.view.inventory.host(host), kind);
         idle.gpus.retain(|gpu| !timeline.withheld.contains(gpu.number));
-        let met = timeline.bookings.iter().filter(|it| it.interval.overlaps(interval));
+        let met = timeline.bookings.near(interval).filter(|it| it.interval.overlaps(interval));
         // A booking that preemption has emptied holds nothing.
         for booking in met.filter(|it| it.layer <= layer) {
             if booking.amounts.get(Slot::CORES) > 0 {

@@ -75,8 +75,8 @@ impl Inventory {
         let [timed, hard] = topology.levels_for(request);
         let inner =
             timed.chain(node_sets).chain(hard).chain(moms.clone()).chain(single_nodes.clone());
-        let outer = partitions.map(|division| Fence { division, home });
-        outer.into_iter().chain(inner.map(|division| Fence { division, home: None })).collect()
+        let outer = partitions.map(|division| Fence::new(division, home));
+        outer.into_iter().chain(inner.map(|division| Fence::new(division, None))).collect()
     }
 
     /// The strictest of the site's, the credentials' and the job's own access policy.

@@ -9,69 +9,68 @@ use enumset::EnumSet;
 use imbl::OrdMap;
 use itertools::Itertools;
 
-use super::limits::{Profile, Ticket};
-use super::priority::{self, Figures, Place};
+use super::form::Forms;
+use super::memory::Mark;
+use super::priority::{self, Particulars, Place};
 use super::queue::Queue;
-use super::reservation::{is_confined, objection};
-use super::sieve::Width;
-use super::{Pass, Wait};
-use crate::model::{Job, JobFlag, JobId, JobState, Key, Seconds};
+use super::{Pass, limits};
+use crate::model::{Job, JobFlag, JobId, JobState, Key, Seconds, Timestamp};
 use crate::policy::Terms;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Card {
     id: JobId,
     /// Of the job. A job that changes gets another.
     address: usize,
-    figures: Figures,
-    ticket: Ticket,
-    width: Width,
-    flags: EnumSet<JobFlag>,
-    is_confined: bool,
+    particulars: Particulars,
+    form: u32,
+    /// The number of its profile in the directory of limits.
+    profile: u32,
 }
 
 /// Those of the queued jobs that are neither held nor deferred, by id.
 #[derive(Debug, Default)]
 pub struct Cards {
     cards: Vec<Card>,
+    forms: Arc<Forms>,
     /// While these live, no other job has one of their addresses.
     _jobs: OrdMap<JobId, Arc<Job>>,
 }
 
 /// What all jobs with the same credentials have in common during one pass.
-#[derive(Clone)]
-struct Party {
-    priority: priority::Profile,
-    bucket: Option<(u64, usize)>,
+pub struct Party {
+    pub limits: Arc<limits::Profile>,
+    pub priority: priority::Profile,
+    /// The index and depth of the bucket that their reservations come from.
+    pub bucket: Option<(u64, usize)>,
     queue_is_started: bool,
 }
 
 /// A job with a card, in a queue that is started.
+#[derive(Clone, Copy)]
 pub struct Entrant<'a> {
     pub job: &'a Arc<Job>,
     pub id: JobId,
     pub place: Place,
-    pub width: Width,
+    pub cores: u64,
     pub walltime: Seconds,
+    pub waiting_since: Timestamp,
+    pub bypassed: u32,
     pub flags: EnumSet<JobFlag>,
-    /// The index and depth of the bucket that its reservation would come from.
-    pub bucket: Option<(u64, usize)>,
-    /// The cap or rule that bars it whatever its rank.
-    pub objection: Option<Box<Wait>>,
-    card: usize,
-}
-
-impl Cards {
-    pub fn ticket(&self, entrant: &Entrant) -> &Ticket {
-        &self.cards[entrant.card].ticket
-    }
+    /// Positions in the queue's tables.
+    pub form: u32,
+    pub party: u32,
 }
 
 impl<'a> Pass<'a> {
     pub(super) fn terms(&self, job: &Job) -> Arc<Terms> {
+        self.terms_under(job, &self.throttle.profile(job))
+    }
+
+    pub(super) fn terms_under(&self, job: &Job, profile: &limits::Profile) -> Arc<Terms> {
         let options = &job.request.options;
         match options.flags.is_empty() && options.reservation.is_none() {
-            true => self.throttle.profile(job).terms.clone(),
+            true => profile.terms.clone(),
             false => Arc::new(self.view.terms(job)),
         }
     }
@@ -80,25 +79,28 @@ impl<'a> Pass<'a> {
         self.terms(job).flags
     }
 
-    /// Enters the running jobs, and gives the queued ones.
+    /// Enters the running jobs, and gives the queued ones, by id.
     pub(super) fn gather(&mut self) -> Queue<'a> {
         let (jobs, memory) = (&self.view.cluster.jobs, &self.view.memory);
         let directory = memory.directory.as_ref();
-        let still_hold = directory.is_some_and(|it| Arc::ptr_eq(it, &self.throttle.directory()));
-        let mut known = memory.cards.cards.iter().filter(|_| still_hold).peekable();
-        let (mut queue, mut parties) = (Queue::default(), Vec::new());
+        let still_hold = directory.is_some_and(|it| Arc::ptr_eq(it, &self.throttle.directory()))
+            && limits::is_worth_keeping(memory.cards.forms.all.len(), self.view);
+        let before = if still_hold { memory.cards.clone() } else { Arc::default() };
+        let (mut known, mut marks) = (before.cards.iter().peekable(), memory.marks.reader());
+        let mut queue = Queue::of(before.forms.clone());
+        let mut parties = Vec::new();
         // With room for newcomers, or each pass would move all cards to make it.
-        let mut cards = Vec::with_capacity(jobs.len().min(memory.cards.cards.len() + 256));
+        let mut cards = Vec::with_capacity(jobs.len().min(before.cards.len() + 256));
         queue.entrants.reserve(cards.capacity());
-        for (id, job) in jobs {
+        for (id, job) in jobs.iter() {
             let card = known.peeking_take_while(|card| card.id <= *id).last();
             let card = match card.filter(|card| card.address == Arc::as_ptr(job).addr()) {
-                Some(card) => card.clone(),
+                Some(card) => *card,
                 None => match &job.state {
                     JobState::Queued { .. }
                         if job.holds.is_empty() && !job.is_deferred(self.now) =>
                     {
-                        self.card(job)
+                        self.card(job, &mut queue.forms)
                     }
                     JobState::Queued { .. } => {
                         queue.set_aside.push(job);
@@ -111,60 +113,68 @@ impl<'a> Pass<'a> {
                     JobState::Arriving | JobState::Complete(_) => continue,
                 },
             };
-            match self.party(card.ticket.profile(), &mut parties) {
-                Party { queue_is_started: false, .. } => queue.set_aside.push(job),
-                party => queue.entrants.push(self.entrant(job, &card, cards.len(), party)),
+            let party = self.party(card.profile, &mut parties, &mut queue.parties);
+            if queue.parties[party as usize].queue_is_started {
+                queue.entrants.push(self.entrant(job, &card, marks(*id), party, &queue));
+            } else {
+                queue.set_aside.push(job);
             }
             cards.push(card);
         }
-        self.cards = Arc::new(Cards { cards, _jobs: OrdMap::clone(jobs) });
+        let forms = queue.forms.clone();
+        self.cards = Arc::new(Cards { cards, forms, _jobs: OrdMap::clone(jobs) });
         queue
     }
 
-    fn card(&self, job: &Arc<Job>) -> Card {
-        let terms = self.terms(job);
+    fn card(&self, job: &Arc<Job>, forms: &mut Arc<Forms>) -> Card {
+        let profile = self.throttle.profile(job);
         Card {
             id: job.id,
             address: Arc::as_ptr(job).addr(),
-            figures: Figures::of(job, &self.view.inventory),
-            ticket: self.throttle.ticket(job),
-            width: Width::of(&job.request),
-            flags: terms.flags,
-            is_confined: is_confined(&terms),
+            particulars: Particulars::of(job),
+            form: Forms::number(forms, job, self.terms_under(job, &profile), self.view),
+            profile: profile.number,
         }
     }
 
-    fn party<'p>(&self, profile: &Profile, known: &'p mut Vec<Option<Party>>) -> &'p Party {
-        if known.len() <= profile.number {
-            known.resize(profile.number + 1, None);
-        }
-        known[profile.number].get_or_insert_with(|| {
-            let credentials = &profile.credentials;
+    /// Its position in `parties`. `known` has these by profile.
+    fn party(&self, profile: u32, known: &mut Vec<Option<u32>>, parties: &mut Vec<Party>) -> u32 {
+        known.resize(known.len().max(profile as usize + 1), None);
+        *known[profile as usize].get_or_insert_with(|| {
+            let limits = self.throttle.numbered_profile(profile);
+            let credentials = &limits.credentials;
             let queue = self.view.cluster.queue(&credentials.class);
-            Party {
+            parties.push(Party {
                 priority: self.ranking.work_out(credentials),
                 bucket: self.view.policy.backfill.bucket(&credentials.qos),
                 queue_is_started: queue.is_some_and(|it| it.settings.flag(Key::Started)),
-            }
+                limits,
+            });
+            parties.len() as u32 - 1
         })
     }
 
-    fn entrant(&self, job: &'a Arc<Job>, card: &Card, at: usize, party: &Party) -> Entrant<'a> {
-        let place = self.ranking.place_of_waiting(card.id, &card.figures, &party.priority);
-        let unhoused = || objection(&self.reservations, job, &self.terms(job));
-        let objection = (self.ranking.objection(job, &party.priority, place.priority()))
-            .or_else(|| card.is_confined.then(unhoused).flatten())
-            .or_else(|| self.view.inventory.bar_on_parts(job));
+    fn entrant(
+        &self,
+        job: &'a Arc<Job>,
+        card: &Card,
+        mark: Mark,
+        party: u32,
+        queue: &Queue,
+    ) -> Entrant<'a> {
+        let (form, own) = (&queue.forms.all[card.form as usize], &card.particulars);
+        let profile = &queue.parties[party as usize].priority;
         Entrant {
             job,
             id: card.id,
-            place,
-            width: card.width,
-            walltime: card.figures.walltime,
-            flags: card.flags,
-            bucket: party.bucket,
-            objection: objection.map(Box::new),
-            card: at,
+            place: self.ranking.place_of_waiting(&form.figures, own, mark, profile),
+            cores: form.cores,
+            walltime: own.walltime,
+            waiting_since: mark.waiting_since(own.eligible_since, self.now),
+            bypassed: mark.bypassed,
+            flags: form.flags,
+            form: card.form,
+            party,
         }
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::board::Candidate;
+use super::bookings::Booking;
 use super::offer::Offer;
 use super::reservation::lack_of_room;
 use super::shortage::fits_when_empty;
-use super::timeline::{Booking, Layer, Timeline};
+use super::timeline::{Layer, Timeline};
 use super::wait::{NoBackfill, WithheldGpu};
 use super::{HostIndex, Level, Pass, Reservation, Shortage, Wait, could_ever_run};
 use crate::model::{Job, JobFlag, JobState, Seconds, Timestamp};
@@ -188,7 +189,7 @@ impl Inquiry<'_> {
     fn bookings(&self, below: Layer, layer: Layer) -> impl Iterator<Item = &Booking> {
         let timelines = self.narrowed(below, layer).chain(self.short_pool(self.pass.now, layer));
         let wanted = self.candidate.interval(self.pass.now);
-        let bookings = timelines.flat_map(|timeline| &timeline.bookings);
+        let bookings = timelines.flat_map(|timeline| timeline.bookings.iter());
         bookings.filter(move |booking| booking.layer == layer && booking.interval.overlaps(wanted))
     }
 

@@ -2,9 +2,9 @@
 
 use super::amounts::Slot;
 use super::board::Board;
+use super::bookings::Booking;
 use super::host_rules::Ceilings;
 use super::objection::Objection;
-use super::timeline::Booking;
 use super::{HostIndex, View};
 use crate::model::{Appetite, Bytes, Contact, Gauges, Load, NodeAllocation, Seconds, Timestamp};
 use crate::policy::LoadPolicy;

@@ -1,9 +1,11 @@
 //! Groups of hosts that a job must stay inside: partitions, node sets, network levels and kinds
 //! of mom.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -55,7 +57,9 @@ pub enum Choice {
 pub struct Fence {
     pub division: Arc<Division>,
     /// The group to try before all others.
-    pub home: Option<usize>,
+    home: Option<usize>,
+    /// Whether some group would hold the job when empty.
+    is_attainable: OnceCell<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -173,6 +177,10 @@ impl Division {
 }
 
 impl Fence {
+    pub fn new(division: Arc<Division>, home: Option<usize>) -> Self {
+        Self { division, home, is_attainable: OnceCell::new() }
+    }
+
     /// Whether a job that has waited this long must still stay inside a group. Nobody waits for
     /// a group that would be too small even when empty.
     fn binds(&self, inner: &[Self], demand: &Demand, waited: Seconds) -> bool {
@@ -183,7 +191,8 @@ impl Fence {
             place_inside(inner, demand, &offers, pool, Seconds::INFINITY).is_some()
         };
         let is_large = |members: &&Vec<_>| members.len() as u64 >= demand.request.hosts();
-        let is_attainable = || self.division.members.iter().filter(is_large).any(would_hold);
+        let find_out = || self.division.members.iter().filter(is_large).any(would_hold);
+        let is_attainable = || *self.is_attainable.get_or_init(find_out);
         let rule = self.division.rule.as_ref();
         rule.is_some_and(|rule| rule.wait().is_none_or(|wait| waited < wait && is_attainable()))
     }
@@ -256,43 +265,54 @@ pub fn shortage_inside(
 /// A running count of the tasks that the hosts have room for, in all and in each group.
 pub struct Tally<'a> {
     needed: u128,
-    of_host: Vec<u128>,
+    of_host: HashMap<HostIndex, u64>,
     total: u128,
-    divisions: Vec<(&'a Division, Vec<u128>)>,
+    /// Each with the sums of its groups, and how many of these are enough.
+    divisions: Vec<(&'a Division, Vec<u128>, usize)>,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(demand: &'a Demand, hosts: usize) -> Self {
+    pub fn new(demand: &'a Demand) -> Self {
         let binding = demand.fences.iter().enumerate().filter_map(|(at, fence)| {
             fence.binds(&demand.fences[at + 1..], demand, Seconds(0)).then_some(&*fence.division)
         });
         Self {
-            needed: demand.request.tasks().into(),
-            of_host: vec![0; hosts],
+            needed: demand.request.tasks().max(1).into(),
+            of_host: HashMap::default(),
             total: 0,
-            divisions: binding.map(|it| (it, vec![0; it.names.len()])).collect(),
+            divisions: binding.map(|it| (it, vec![0; it.names.len()], 0)).collect(),
         }
     }
 
     pub fn set(&mut self, host: HostIndex, tasks: u64) {
-        let before = std::mem::replace(&mut self.of_host[host.0], tasks.into());
-        let update = |sum: &mut u128| *sum = *sum + u128::from(tasks) - before;
-        update(&mut self.total);
-        for (division, sums) in &mut self.divisions {
-            division.groups_of(host).iter().for_each(|group| update(&mut sums[*group]));
+        let before = self.of_host.insert(host, tasks).unwrap_or(0);
+        let update = |sum: u128| sum + u128::from(tasks) - u128::from(before);
+        self.total = update(self.total);
+        for (division, sums, enough) in &mut self.divisions {
+            for group in division.groups_of(host) {
+                *enough -= usize::from(sums[*group] >= self.needed);
+                sums[*group] = update(sums[*group]);
+                *enough += usize::from(sums[*group] >= self.needed);
+            }
         }
+    }
+
+    /// As [`Tally::set`], unless that would lower the count.
+    pub fn raise(&mut self, host: HostIndex, tasks: u64) {
+        self.set(host, self.of_host.get(&host).map_or(tasks, |before| tasks.max(*before)));
     }
 
     /// Those that may have room.
     pub fn hosts(&self) -> Vec<HostIndex> {
-        self.of_host.iter().positions(|tasks| *tasks > 0).map(HostIndex).collect()
+        let roomy = self.of_host.iter().filter(|(_, tasks)| **tasks > 0);
+        roomy.map(|(host, _)| *host).sorted_unstable().collect()
     }
 
     /// False only where no placement can exist.
-    pub fn may_suffice(&self, waited: Seconds) -> bool {
-        let has_room = |(division, sums): &(&Division, Vec<u128>)| {
-            division.rule.as_ref().and_then(Rule::wait).is_some_and(|wait| waited >= wait)
-                || sums.iter().any(|sum| *sum >= self.needed)
+    pub fn may_suffice(&self, waited: impl Fn() -> Seconds) -> bool {
+        let has_room = |(division, _, enough): &(&Division, _, usize)| {
+            let wait = division.rule.as_ref().and_then(Rule::wait);
+            *enough > 0 || wait.is_some_and(|wait| waited() >= wait)
         };
         self.total >= self.needed && self.divisions.iter().all(has_room)
     }

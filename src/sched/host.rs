@@ -102,6 +102,10 @@ impl Host {
         Some(self.capacity.get(slot)).filter(|size| *size != UNKNOWN)
     }
 
+    pub fn has_gpu(&self, number: u32) -> bool {
+        self.gpus.binary_search_by_key(&number, |gpu| gpu.number).is_ok()
+    }
+
     /// Numbered frames come first, in the order of their numbers.
     pub(super) fn rack_key(&self) -> impl Ord + use<> {
         let number = self.frame.as_ref().and_then(|frame| frame.parse().ok()).unwrap_or(u64::MAX);

@@ -2,9 +2,10 @@
 
 use super::amounts::{Amounts, Slot};
 use super::board::{Board, Candidate};
+use super::bookings::{Booking, Bookings};
 use super::objection::{NodeLimit, Objection};
 use super::offer::Offer;
-use super::timeline::{Booking, Layer};
+use super::timeline::Layer;
 use super::{HostIndex, Seeker, Wait};
 use crate::model::{Interval, NodeAccess, QueueName, Timestamp, UserName};
 use crate::policy::{NodeShare, Set, Terms};
@@ -197,7 +198,7 @@ fn cores_within<'t>(
 
 /// The jobs that one job would meet on a host.
 struct Neighbours<'a> {
-    bookings: &'a [Booking],
+    bookings: &'a Bookings,
     interval: Interval,
     layer: Layer,
 }
@@ -205,7 +206,7 @@ struct Neighbours<'a> {
 impl Neighbours<'_> {
     /// A suspended job holds no cores, and is nobody's neighbour.
     fn all(&self) -> impl Iterator<Item = &Booking> {
-        self.bookings.iter().filter(|it| {
+        self.bookings.near(self.interval).filter(|it| {
             it.layer <= self.layer
                 && it.interval.overlaps(self.interval)
                 && it.amounts.get(Slot::CORES) > 0

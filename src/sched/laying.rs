@@ -8,22 +8,91 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::amounts::{Amounts, Slot};
 use super::calendar::{self, Instance};
+use super::configuration::Configuration;
 use super::matcher::Share;
 use super::{HostIndex, Inventory, Reservation, View};
 use crate::model::ReservationFlag::{DedicatedResource, Force, Preemptee, SpaceFlex};
 use crate::model::{
-    Administrative, Interval, Job, PartitionName, ReservationOrigin, ReservedTask, Seconds,
-    Timestamp,
+    Administrative, Interval, Job, PartitionName, ReservationOrigin, Reservations, ReservedTask,
+    Seconds, Timestamp,
 };
 use crate::policy::{PartitionChoice, Period, Standing, Terms};
 
 /// The instances of the standing reservations, then the administrative ones.
 pub fn lay_reservations(view: &View, now: Timestamp) -> Vec<Arc<Reservation>> {
-    let stored = &view.cluster.reservations;
+    Laid::of(view, now).reservations.clone()
+}
+
+/// The reservations with all that they follow from, so that later passes can use them again.
+#[derive(Debug)]
+pub struct Laid {
+    pub reservations: Vec<Arc<Reservation>>,
+    configuration: Configuration,
+    stored: Arc<Reservations>,
+    occasion: Occasion,
+}
+
+/// What changes with the clock and with the nodes.
+#[derive(Debug, PartialEq)]
+struct Occasion {
+    /// For each standing reservation.
+    instances: Vec<Vec<Instance>>,
+    administrative: usize,
+    unusable: Vec<usize>,
+}
+
+impl Occasion {
+    fn of(view: &View, now: Timestamp) -> Self {
+        let (stored, standing) = (&view.cluster.reservations, &view.policy.standing);
+        let instances = |standing: &Standing| {
+            let is_released = |instance: &Instance| {
+                stored.released.iter().any(|it| {
+                    it.standing == standing.name
+                        && it.end == instance.interval.end
+                        && now < it.until
+                })
+            };
+            let mut all =
+                calendar::instances(standing.period, standing.depth, &view.zone, view.since, now);
+            all.retain(|it| !is_released(it));
+            all
+        };
+        let unusable = || view.cluster.nodes.iter().positions(|node| !node.is_usable()).collect();
+        Self {
+            instances: standing.iter().map(instances).collect(),
+            administrative: stored.administrative.iter().filter(|it| it.interval.end > now).count(),
+            unusable: standing.iter().any(chooses_hosts).then(unusable).unwrap_or_default(),
+        }
+    }
+}
+
+fn chooses_hosts(standing: &Standing) -> bool {
+    standing.hosts.is_empty() && standing.task_count.is_some()
+}
+
+impl Laid {
+    pub fn of(view: &View, now: Timestamp) -> Arc<Self> {
+        let (stored, occasion) = (&view.cluster.reservations, Occasion::of(view, now));
+        let holds = |it: &Arc<Self>| {
+            it.occasion == occasion
+                && Arc::ptr_eq(&it.stored, stored)
+                && it.configuration.holds_in(view)
+                && !view.policy.standing.iter().any(|it| it.rules.flags.contains(SpaceFlex))
+        };
+        view.memory.laid.clone().filter(holds).unwrap_or_else(|| {
+            let (configuration, reservations) =
+                (Configuration::of(view), lay(view, now, &occasion));
+            Arc::new(Self { reservations, configuration, stored: stored.clone(), occasion })
+        })
+    }
+}
+
+fn lay(view: &View, now: Timestamp, occasion: &Occasion) -> Vec<Arc<Reservation>> {
     let mut ground = Ground {
         view,
         now,
@@ -31,20 +100,12 @@ pub fn lay_reservations(view: &View, now: Timestamp) -> Vec<Arc<Reservation>> {
         by_host: vec![SmallVec::new(); view.cluster.nodes.len()],
         running: OnceCell::new(),
     };
-    for it in stored.administrative.iter().filter(|it| it.interval.end > now) {
+    for it in view.cluster.reservations.administrative.iter().filter(|it| it.interval.end > now) {
         ground.add(administrative(view, it));
     }
-    for (standing, hosts) in view.policy.standing.iter().zip(&view.inventory.standing_hosts) {
-        let is_released = |instance: &Instance| {
-            stored.released.iter().any(|it| {
-                it.standing == standing.name && it.end == instance.interval.end && now < it.until
-            })
-        };
-        let instances =
-            calendar::instances(standing.period, standing.depth, &view.zone, view.since, now);
-        for instance in instances.into_iter().filter(|it| !is_released(it)) {
-            ground.lay(standing, hosts, instance);
-        }
+    let standing = view.policy.standing.iter().zip(&view.inventory.standing_hosts);
+    for ((standing, hosts), instances) in standing.zip(&occasion.instances) {
+        instances.iter().for_each(|instance| ground.lay(standing, hosts, *instance));
     }
     let mut laid: Vec<_> = ground.laid.into_iter().flatten().map(Arc::new).collect();
     laid.retain(|reservation| !reservation.shares.is_empty() || !reservation.floating.is_zero());
@@ -272,7 +333,7 @@ impl<'a> Ground<'a> {
     ) -> Vec<Share> {
         let standing = claim.standing;
         let count = standing.task_count.unwrap_or(u64::MAX);
-        let chooses = standing.hosts.is_empty() && standing.task_count.is_some();
+        let chooses = chooses_hosts(standing);
         let task_on = |host| self.view.inventory.task_on(&standing.rules.task, host);
         let tasks_on = |host, most: u64| {
             let fit = self.room(claim, host, &avoids).times(&task_on(host), &Amounts::default());

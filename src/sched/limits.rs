@@ -17,9 +17,9 @@ use foldhash::HashMap;
 pub use profile::{Directory, Profile, queue_limits};
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
-pub use ticket::{Denial, Ticket};
+pub use ticket::{Ask, Denial, Ticket};
 
-use super::{Pass, Slot, View, equivalents};
+use super::{Pass, View, equivalents};
 use crate::model::{
     Allocation, Credential, GresName, HostName, HostShare, Job, NodeAccess, Timestamp,
 };
@@ -54,14 +54,34 @@ impl Tallies {
         }
     }
 
-    /// `amounts` has one for each of the profile's tallies of generic resources.
-    fn change_gres(&mut self, profile: &Profile, amounts: &[u64], operation: fn(u64, u64) -> u64) {
-        for ((tally, _), amount) in profile.gres_tallies.iter().zip(amounts) {
-            let mut usage = Usage::default();
-            usage[Measure::Gres as usize] = *amount;
-            self.change(*tally, &usage, operation);
+    fn change_gres(
+        &mut self,
+        profile: &Profile,
+        held: &Allocation,
+        operation: fn(u64, u64) -> u64,
+    ) {
+        for (tally, name) in &profile.gres_tallies {
+            self.change(*tally, &of_gres(held.gres_total(name)), operation);
         }
     }
+}
+
+fn of_gres(amount: u64) -> Usage {
+    std::array::from_fn(|at| if at == Measure::Gres as usize { amount } else { 0 })
+}
+
+/// What each second of a job counts for in core-seconds.
+fn width(view: &View, access: NodeAccess, cores: u64, hosts: u64) -> u64 {
+    if view.policy.fairshare.counts_whole_nodes && access.takes_whole_nodes() {
+        hosts
+    } else {
+        cores
+    }
+}
+
+/// Whether a table that only grows is not mostly of jobs that have gone.
+pub fn is_worth_keeping(entries: usize, view: &View) -> bool {
+    entries <= 2 * view.cluster.jobs.len() + 1000
 }
 
 /// What the credentials use at one moment, as a pass adds to it.
@@ -104,13 +124,13 @@ impl<'a> Throttle<'a> {
     /// Counts what a suspended job keeps.
     pub fn add_suspended(&mut self, job: &Job, allocation: &Allocation) {
         let profile = self.profile(job);
-        self.running.change_gres(&profile, &profile.gres_held(allocation), u64::saturating_add);
+        self.running.change_gres(&profile, allocation, u64::saturating_add);
     }
 
     /// Counts the rest of it.
     pub fn resume(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
         let profile = self.profile(job);
-        self.running.change_gres(&profile, &profile.gres_held(allocation), u64::saturating_sub);
+        self.running.change_gres(&profile, allocation, u64::saturating_sub);
         self.add(job, allocation, end);
     }
 
@@ -123,40 +143,15 @@ impl<'a> Throttle<'a> {
         self.directory.borrow().clone()
     }
 
-    /// What a job that has no nodes yet counts for.
-    fn asked(&self, job: &Job, access: NodeAccess, measure: Measure) -> u64 {
-        let request = &*job.request;
-        // As in Maui, the first node stands for all.
-        let first =
-            || self.view.inventory.hosts().next().map(|(_, it)| it.capacity.get(Slot::CORES));
-        let cores = || match access {
-            NodeAccess::SingleTask => request.tasks().saturating_mul(first().unwrap_or(1)),
-            _ => request.cores(),
-        };
-        match measure {
-            Measure::Jobs => 1,
-            Measure::Cores => cores(),
-            Measure::Nodes => self.view.inventory.fewest_hosts(request),
-            Measure::CoreSeconds => {
-                self.width(access, cores(), request.hosts()).saturating_mul(request.walltime.0)
-            }
-            Measure::Equivalents => equivalents(request, &self.view.inventory) as u64,
-            Measure::Walltime => request.walltime.0,
-            Measure::Memory => (request.parts.iter())
-                .map(|part| part.memory_per_task.0.saturating_mul(part.layout.tasks()))
-                .fold(0, u64::saturating_add),
-            // Each resource has tallies of its own.
-            Measure::Gres => 0,
-        }
+    pub fn numbered_profile(&self, number: u32) -> Arc<Profile> {
+        self.directory.borrow().profiles[number as usize].clone()
     }
 
-    /// What each second of the job counts for in core-seconds.
-    fn width(&self, access: NodeAccess, cores: u64, hosts: u64) -> u64 {
-        if self.view.policy.fairshare.counts_whole_nodes && access.takes_whole_nodes() {
-            hosts
-        } else {
-            cores
-        }
+    /// A copy that is quick to make. It takes the hosts of any job that it is given for new ones,
+    /// so it denies all that an exact copy would.
+    pub fn rough_copy(&self) -> Self {
+        let (directory, running) = (self.directory.clone(), self.running.clone());
+        Self { directory, running, idle: <_>::default(), jobs_on_hosts: <_>::default(), ..*self }
     }
 
     fn count(
@@ -181,12 +176,12 @@ impl<'a> Throttle<'a> {
             Measure::Cores => cores,
             Measure::Nodes | Measure::Gres => 0,
             Measure::CoreSeconds => {
-                self.width(access, cores, shares.len() as u64).saturating_mul(left)
+                width(self.view, access, cores, shares.len() as u64).saturating_mul(left)
             }
             Measure::Walltime => left,
-            as_asked @ (Measure::Jobs | Measure::Equivalents | Measure::Memory) => {
-                self.asked(job, access, as_asked)
-            }
+            Measure::Jobs => 1,
+            Measure::Equivalents => equivalents(&job.request, &self.view.inventory) as u64,
+            Measure::Memory => job.request.memory(),
         });
         for &tally in &profile.tallies {
             // A host counts when its first job comes, and when its last one goes.
@@ -199,7 +194,7 @@ impl<'a> Throttle<'a> {
             usage[Measure::Nodes as usize] = hosts.iter().filter(turns).count() as u64;
             self.running.change(tally, &usage, operation);
         }
-        self.running.change_gres(&profile, &profile.gres_held(allocation), operation);
+        self.running.change_gres(&profile, allocation, operation);
     }
 }
 

@@ -10,16 +10,20 @@ mod amounts;
 mod attached;
 mod backfill;
 mod board;
+mod bookings;
 mod calendar;
+mod configuration;
 mod demand;
 mod devices;
 mod divisions;
+mod earliest;
 mod entrant;
 mod equivalents;
 mod explain;
 mod fairshare;
 mod force;
 mod forecast;
+mod form;
 mod gauges;
 mod groups;
 mod host;
@@ -42,14 +46,19 @@ mod preempt;
 mod preference;
 mod priority;
 mod queue;
+#[cfg(test)]
+mod reference;
 mod reservation;
 mod reserved_use;
+mod room;
+mod shapes;
 mod shortage;
-mod sieve;
+mod skyline;
 mod start;
 mod ties;
 mod timeline;
 mod topology;
+mod vacancies;
 mod wait;
 mod windows;
 
@@ -65,6 +74,8 @@ pub use inventory::{HostIndex, Inventory};
 pub use laying::lay_reservations;
 pub use limits::{Breach, Level, Throttle, queue_limits};
 pub use matcher::Share;
+#[cfg(test)]
+pub use memory::Mark;
 pub use memory::Memory;
 pub use objection::{Bar, Objection};
 pub use outlook::{NodeChance, Obstacle};
@@ -104,6 +115,9 @@ pub struct View {
     pub generation: u64,
     pub duty: Duty,
     pub attachment: Attachment,
+    /// For the reference pass.
+    #[cfg(test)]
+    pub is_plain: bool,
 }
 
 impl View {
@@ -124,7 +138,19 @@ impl View {
             generation: 0,
             duty: Duty::Serve,
             attachment: Attachment::default(),
+            #[cfg(test)]
+            is_plain: false,
         }
+    }
+
+    /// Whether a pass reuses results and skips what it knows to be vain. No shortcut may change a
+    /// decision, so the tests compare each pass with one that takes none.
+    fn takes_shortcuts(&self) -> bool {
+        #[cfg(test)]
+        if self.is_plain {
+            return false;
+        }
+        true
     }
 
     /// Whether passes may start jobs.

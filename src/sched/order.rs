@@ -6,18 +6,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::board::Candidate;
 use super::entrant::Entrant;
+use super::matcher::Share;
+use super::shapes::Shapes;
 use super::timeline::Layer;
 use super::{Level, Pass, PlannedJob, Reservation};
 use crate::model::ReservationFlag::OwnerPreempt;
-use crate::model::{Credentials, Job, JobFlag, JobId, Request};
+use crate::model::{JobFlag, JobId};
 use crate::policy::{Backfill, Keeping, Threshold};
 
-/// Jobs of one shape fare alike. What is free only shrinks during a pass, so a shape that has
-/// failed once is not tried again. The count is that of the network levels that it has given up.
-pub(super) type Shape<'a> = (&'a Arc<Request>, &'a Credentials, usize);
-
 #[derive(Default)]
-struct Progress<'a> {
+struct Progress {
     /// A job could neither start nor reserve, so those behind it start only by backfill.
     closed: bool,
     /// Some reservation lets its owner preempt now.
@@ -25,17 +23,12 @@ struct Progress<'a> {
     /// How many reservations each bucket has given.
     drawn: HashMap<u64, usize>,
     /// Shapes that no reservation can be found for.
-    hopeless: HashSet<Shape<'a>>,
+    hopeless: Shapes,
     /// Shapes that preemption cannot make room for.
-    powerless: HashSet<Shape<'a>>,
+    powerless: Shapes,
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn shape<'j>(&self, job: &'j Job) -> Shape<'j> {
-        let given_up = self.view.ends_of_patience(job, self.now).filter(|end| *end <= self.now);
-        (&job.request, &job.credentials, given_up.count())
-    }
-
     /// Gives those of `eligible` that it has neither started nor reserved for.
     pub(super) fn go_through_queue<'q>(
         &mut self,
@@ -53,7 +46,7 @@ impl<'a> Pass<'a> {
             if !kept.contains(&entrant.id) {
                 return !self.serve(entrant, &mut progress);
             }
-            if let Some((bucket, _)) = entrant.bucket {
+            if let Some((bucket, _)) = self.queue.party(entrant).bucket {
                 *progress.drawn.entry(bucket).or_default() += 1;
             }
             false
@@ -74,7 +67,8 @@ impl<'a> Pass<'a> {
             let waits = matches!(job.state, crate::model::JobState::Queued { .. })
                 && self.blocked(job).is_none();
             if let Some(candidate) = self.candidate(job).filter(|_| waits)
-                && (self.try_start(&candidate, Level::Hard, false) || self.reserve(&candidate))
+                && (self.try_start(&candidate, None, Level::Hard, false)
+                    || self.reserve(&candidate))
             {
                 kept.insert(job.id);
             }
@@ -83,34 +77,34 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether the job was started or got a reservation.
-    fn serve(&mut self, entrant: &Entrant<'a>, progress: &mut Progress<'a>) -> bool {
+    fn serve(&mut self, entrant: &Entrant<'a>, progress: &mut Progress) -> bool {
         let (policy, &Entrant { job, flags, .. }) = (&self.view.policy.backfill, entrant);
         progress.closed |= policy.method == Backfill::ShortestFirst && !self.planned.is_empty();
         let has_room =
             |(bucket, depth): &(u64, usize)| progress.drawn.get(bucket).unwrap_or(&0) < depth;
-        let bucket = entrant.bucket.filter(has_room);
+        let bucket = self.queue.party(entrant).bucket.filter(has_room);
         let always = flags.contains(JobFlag::ReserveAlways);
         let may_reserve = !flags.contains(JobFlag::NoReservation)
-            && (always || bucket.is_some() && self.has_earned_reservation(job));
+            && (always || bucket.is_some() && self.has_earned_reservation(entrant));
         let may_preempt = (flags.contains(JobFlag::Preemptor)
             || !progress.closed && policy.method == Backfill::Preempt
             || progress.has_owners && self.owned_by(job).next().is_some())
-            && !progress.powerless.contains(&self.shape(job));
+            && !progress.powerless.has(entrant, self);
         let confined = flags.contains(JobFlag::AdvRes);
         let in_turn = !progress.closed || may_reserve || may_preempt;
-        if !in_turn || self.throttle.denies(self.cards.ticket(entrant), Level::Soft).is_some() {
+        if !in_turn || !self.is_within_limits(entrant, Level::Soft) {
             return false;
         }
         let Some(candidate) = self.candidate(job) else { return false };
-        let hopeless = progress.hopeless.contains(&self.shape(job));
-        if !hopeless && self.try_start(&candidate, Level::Soft, false) {
+        let hopeless = progress.hopeless.has(entrant, self);
+        if !hopeless && self.try_start(&candidate, None, Level::Soft, false) {
             return true;
         }
         if may_preempt {
             if self.make_room(&candidate, flags) {
                 return true;
             }
-            progress.powerless.insert(self.shape(job));
+            progress.powerless.add(entrant, self);
         }
         if hopeless || progress.closed && !may_reserve {
             return false;
@@ -125,24 +119,19 @@ impl<'a> Pass<'a> {
         // Where backfill goes by rank anyway, finding that out is not worth the search.
         let in_order = policy.method == Backfill::FirstFit;
         if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
-            progress.hopeless.insert(self.shape(job));
+            progress.hopeless.add(entrant, self);
         } else {
             progress.closed |= !confined;
         }
         false
     }
 
-    fn has_earned_reservation(&self, job: &Job) -> bool {
-        let policy = &self.view.policy.backfill;
+    fn has_earned_reservation(&self, entrant: &Entrant) -> bool {
+        let (policy, job) = (&self.view.policy.backfill, entrant.job);
         let (waited, walltime) = (self.now.since(job.eligible_since).0, job.request.walltime.0);
         match policy.threshold {
             None => true,
-            Some(Threshold::Bypass) => self
-                .view
-                .memory
-                .bypassed
-                .get(&job.id)
-                .is_some_and(|n| u64::from(*n) > policy.threshold_value),
+            Some(Threshold::Bypass) => u64::from(entrant.bypassed) > policy.threshold_value,
             Some(Threshold::QueueTime) => waited > policy.threshold_value,
             Some(Threshold::ExpansionFactor) => {
                 waited + walltime > policy.threshold_value.saturating_mul(walltime)
@@ -161,9 +150,10 @@ impl<'a> Pass<'a> {
         if start == self.now && self.throttle.overspread(job, hosts, Level::Hard).is_some() {
             return false;
         }
-        let claims = placement.shares.iter().map(|share| self.board.claim(candidate, share, start));
-        let claims: Vec<_> = claims.collect();
-        self.board.book(job, &candidate.terms, Layer::PlannedJobs, interval, &placement, claims);
+        let claim = |share: &Share| (share.clone(), self.board.claim(candidate, share, start));
+        let claims: Vec<_> = placement.shares.iter().map(claim).collect();
+        let (owner, floating) = ((job, &candidate.terms), &placement.floating);
+        self.board.book(owner, Layer::PlannedJobs, interval, claims, floating);
         self.planned.push(PlannedJob { job: job.clone(), interval, placement });
         true
     }

@@ -55,10 +55,14 @@ impl<'a> Pass<'a> {
         move |job| {
             if starting.contains(&job.id) {
                 Some(Wait::Starting)
-            } else if self.plan_of(job.id).is_some() || preempting.contains(&job.id) {
-                self.explain(job)
+            } else if self.plan_of(job.id).is_none()
+                && !preempting.contains(&job.id)
+                && let Some(at) = self.queue.position(job.id)
+            {
+                let shape = self.shape(&self.queue.entrants[at]);
+                by_shape.entry(shape).or_insert_with(|| self.explain(job)).clone()
             } else {
-                by_shape.entry(self.shape(job)).or_insert_with(|| self.explain(job)).clone()
+                self.explain(job)
             }
         }
     }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::board::{Board, Candidate};
 use super::demand::Demand;
 use super::entrant::Cards;
+use super::laying::Laid;
 use super::matcher::Placement;
 use super::queue::{Queue, Standing};
+use super::room::Need;
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, calendar};
 use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
 
@@ -66,12 +68,14 @@ pub struct Pass<'a> {
     pub(super) throttle: Throttle<'a>,
     /// The jobs that hold resources.
     pub(super) running: Vec<&'a Arc<Job>>,
+    pub(super) suspended: Vec<&'a Arc<Job>>,
     pub(super) queue: Rc<Queue<'a>>,
     /// The usable hosts that have an idle core, and how many such cores there are.
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
     pub(super) plan: Plan,
     pub(super) cards: Arc<Cards>,
+    pub(super) laid: Arc<Laid>,
 }
 
 impl<'a> Pass<'a> {
@@ -88,7 +92,8 @@ impl<'a> Pass<'a> {
 
     /// A pass that has ranked the queue, and has started and reserved nothing.
     pub fn survey(view: &'a View, now: Timestamp) -> Self {
-        let reservations = super::lay_reservations(view, now);
+        let laid = Laid::of(view, now);
+        let reservations = laid.reservations.clone();
         let board = Board::new(view, now, &reservations);
         let mut pass = Self {
             view,
@@ -98,7 +103,9 @@ impl<'a> Pass<'a> {
             planned: Vec::new(),
             ranking: Ranking::new(view, now),
             throttle: Throttle::new(view, now),
+            laid,
             running: Vec::new(),
+            suspended: Vec::new(),
             queue: Rc::default(),
             cards: Arc::default(),
             open: board.usable.clone(),
@@ -124,7 +131,7 @@ impl<'a> Pass<'a> {
     }
 
     fn next_opening(&self) -> Option<Timestamp> {
-        let jobs = self.running.iter().chain(&self.queue.set_aside);
+        let jobs = self.suspended.iter().chain(&self.queue.set_aside);
         let of_jobs = jobs.filter_map(|job| match &job.state {
             JobState::Queued { retry_at: Some(at) } if *at > self.now => Some(*at),
             JobState::Running(run) => {
@@ -150,7 +157,7 @@ impl<'a> Pass<'a> {
         let queue = self.view.cluster.queue(&job.credentials.class)?;
         let terms = self.terms(job);
         let demand = Demand::new(&job.request, queue, &terms, &self.view.inventory).ok()?;
-        Some(Candidate { job, terms, demand })
+        Some(Candidate { job, terms, need: Need::of(&demand), demand })
     }
 
     pub(super) fn is_starting(&self, job: JobId) -> bool {

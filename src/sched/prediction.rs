@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::entrant::Entrant;
-use super::order::Shape;
+use super::shapes::Shapes;
 use super::timeline::Layer;
 use super::{Level, Pass, PlannedJob, View};
 use crate::model::{Job, JobId, Seconds, StartManner, Timestamp};
@@ -27,14 +27,11 @@ impl<'a> Pass<'a> {
         &mut self,
         entrant: &Entrant<'a>,
         level: Level,
-        failed: &mut HashSet<Shape<'a>>,
+        failed: &mut Shapes,
     ) -> bool {
-        if entrant.width.cores > self.idle_cores {
-            return false;
-        }
         let job = entrant.job;
         let Some(run_time) = self.view.predicted_run_time(job) else { return false };
-        if failed.contains(&self.shape(job)) || self.throttle.check(job, level).is_err() {
+        if failed.has(entrant, self) || !self.is_within_limits(entrant, level) {
             return false;
         }
         let Some(candidate) = self.candidate(job) else { return false };
@@ -46,15 +43,14 @@ impl<'a> Pass<'a> {
         let vies =
             |it: &PlannedJob| floating.iter().any(|(of, _)| it.placement.floating.get(of) > 0);
         let may_fit = !due().any(vies)
-            && hosts.iter().map(|host| self.board.idle_cores(*host)).sum::<u64>()
-                >= entrant.width.cores;
+            && hosts.iter().map(|host| self.board.idle_cores(*host)).sum::<u64>() >= entrant.cores;
         let allocation = may_fit
             .then(|| self.allocate(&candidate, &hosts, Layer::Reservations))
             .flatten()
             .and_then(|it| self.within_node_limits(&candidate, &hosts, it, level).ok())
             .filter(|it| self.job_it_would_bar(&candidate, it).is_none());
         let Some(allocation) = allocation else {
-            failed.insert(self.shape(job));
+            failed.add(entrant, self);
             return false;
         };
         let over_soft_limit = self.throttle.check(job, Level::Soft).is_err();

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::amounts::{Amounts, Slot};
 use super::board::Candidate;
+use super::bookings::Booking;
 use super::matcher::Placement;
-use super::timeline::{Booking, Layer};
+use super::timeline::{Layer, Timeline};
 use super::{HostIndex, Pass, Preempted, Reservation};
 use crate::model::{
     Allocation, Bytes, Credential, HostShare, Interval, Job, JobFlag, Numbers, Run, RunStage,
@@ -148,7 +149,7 @@ impl<'a> Pass<'a> {
         placement
     }
 
-    fn hosts_of(&self, allocation: &Allocation) -> impl Iterator<Item = HostIndex> {
+    pub(super) fn hosts_of(&self, allocation: &Allocation) -> impl Iterator<Item = HostIndex> {
         allocation.hosts.iter().filter_map(|share| self.view.inventory.find(&share.node))
     }
 
@@ -156,11 +157,16 @@ impl<'a> Pass<'a> {
     pub(super) fn edit_bookings(&mut self, job: &Job, mut edit: impl FnMut(&mut Booking)) {
         let hosts =
             job.running().into_iter().flat_map(|run| self.hosts_of(&run.allocation)).collect_vec();
-        let mut edit_in = |bookings: &mut Vec<Booking>| {
-            bookings.iter_mut().filter(|it| it.job.id == job.id).for_each(&mut edit)
+        let mut edit_in = |timeline: &mut Timeline| {
+            timeline
+                .edit()
+                .running_mut()
+                .iter_mut()
+                .filter(|it| it.job.id == job.id)
+                .for_each(&mut edit)
         };
-        hosts.iter().for_each(|host| edit_in(&mut self.board.hosts[host.0].bookings));
-        edit_in(&mut self.board.pool.bookings);
+        hosts.iter().for_each(|host| edit_in(&mut self.board.hosts[host.0]));
+        edit_in(&mut self.board.pool);
     }
 
     /// Starts the job on its class's OCNODE, on cores that other jobs hold. Devices are never shared.
@@ -193,7 +199,7 @@ impl<'a> Pass<'a> {
 
     /// A suspended job goes on once its own cores are free, before anything else may take them.
     pub(super) fn resume_suspended_jobs(&mut self) {
-        for job in self.running.clone() {
+        for job in self.suspended.clone() {
             let Some(run) = job.running().filter(|run| run.awaits_cores()) else { continue };
             if run.suspended.is_none_or(|since| self.now < since + SHORTEST_SUSPENSION) {
                 continue;

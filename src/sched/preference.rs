@@ -3,8 +3,8 @@
 use super::HostIndex;
 use super::amounts::Slot;
 use super::board::{Board, Candidate};
+use super::bookings::Booking;
 use super::offer::Offer;
-use super::timeline::{Booking, Layer};
 use crate::model::{Affinity, Bytes, JobFlag, Load, NodeAllocation, Timestamp};
 use crate::policy::NodeFigure;
 
@@ -57,8 +57,8 @@ impl Board<'_> {
     /// When a reservation or a planned job next wants the host, from `moment` on.
     fn next_claim(&self, host: HostIndex, moment: Timestamp) -> Timestamp {
         let timeline = &self.hosts[host.0];
-        let jobs = timeline.bookings.iter().map(|booking| booking.interval.start);
-        let starts = jobs.chain(timeline.reservations.iter().map(|(it, _)| it.interval.start));
+        let jobs = timeline.bookings.planned_from(moment).first().map(|it| it.interval.start);
+        let starts = timeline.reservations.iter().map(|(it, _)| it.interval.start).chain(jobs);
         starts.filter(|start| *start >= moment).min().unwrap_or(Timestamp::NEVER)
     }
 
@@ -72,8 +72,8 @@ impl Board<'_> {
     }
 
     pub(super) fn running_on(&self, host: HostIndex) -> impl Iterator<Item = &Booking> {
-        let bookings = self.hosts[host.0].bookings.iter();
-        bookings.filter(|it| it.layer == Layer::RunningJobs && it.interval.contains(self.now))
+        let bookings = self.hosts[host.0].bookings.running().iter();
+        bookings.filter(|it| it.interval.contains(self.now))
     }
 
     /// `PRIORITYF`. What changes by the minute says nothing about a `later` start.

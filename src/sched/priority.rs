@@ -5,10 +5,11 @@ mod figures;
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
-pub use figures::Figures;
+pub use figures::{Figures, Particulars};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::memory::Mark;
 use super::{Shares, View, Wait, usage_rate};
 use crate::model::{
     Credential, CredentialKind, Credentials, Job, JobId, Key, Run, Seconds, SystemPriority,
@@ -55,6 +56,7 @@ pub struct Profile {
 /// A job as of now.
 struct Subject<'a> {
     figures: Figures,
+    own: Particulars,
     /// It stops at the job's start.
     waited: Seconds,
     bypassed: u32,
@@ -121,11 +123,12 @@ impl<'a> Ranking<'a> {
 
     pub(super) fn place_of_waiting(
         &self,
-        id: JobId,
         figures: &Figures,
+        own: &Particulars,
+        mark: Mark,
         profile: &Profile,
     ) -> Place {
-        self.place_with(&self.waiting(id, *figures), profile)
+        self.place_with(&self.waiting(*figures, *own, mark), profile)
     }
 
     fn place_with(&self, job: &Subject, profile: &Profile) -> Place {
@@ -134,7 +137,7 @@ impl<'a> Ranking<'a> {
         Place {
             priority: Reverse(self.priority_with(job, profile)),
             waited: Reverse(if gains { job.waited } else { Seconds(0) }),
-            job: job.figures.rank,
+            job: job.own.rank,
         }
     }
 
@@ -184,7 +187,7 @@ impl<'a> Ranking<'a> {
         let may_be_negative = self.policy.allows_negative || self.policy.rejects_negative.is_some();
         let lowest = if may_be_negative { f64::MIN } else { 1.0 };
         let own = self.weighted.iter().map(weigh).sum::<f64>().clamp(lowest, HIGHEST);
-        let priority = match job.figures.system_priority {
+        let priority = match job.own.system_priority {
             None => own,
             Some(SystemPriority::Absolute(above)) => HIGHEST + above as f64,
             Some(SystemPriority::Relative(more)) => own + more as f64,
@@ -209,13 +212,12 @@ impl<'a> Ranking<'a> {
 
     fn value(&self, term: Term, job: &Subject, profile: &Profile) -> f64 {
         use CredentialKind::{Account, Class, Group, Qos, User};
-        let Subject { figures, run, .. } = job;
-        let walltime = figures.walltime.0 as f64;
+        let Subject { figures, own, run, .. } = job;
+        let walltime = own.walltime.0 as f64;
         let waited = || job.waited.0 as f64;
         let ran = || run.map_or(0.0, |run| self.now.since(run.started).0 as f64);
-        let expansion = || {
-            (waited() + walltime) / figures.walltime.max(self.policy.least_walltime).0.max(1) as f64
-        };
+        let expansion =
+            || (waited() + walltime) / own.walltime.max(self.policy.least_walltime).0.max(1) as f64;
         let nearness = |left: Option<f64>| left.map_or(0.0, |left| left.max(0.0001).powi(-2));
         match term {
             Term::User => profile.priorities[User as usize],
@@ -254,23 +256,19 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    fn waiting(&self, id: JobId, figures: Figures) -> Subject<'static> {
-        let memory = &self.view.memory;
-        let accrues = !memory.not_accruing.contains(&id);
-        let waited = if accrues { self.now.since(figures.eligible_since) } else { Seconds(0) };
-        Subject {
-            figures,
-            waited,
-            bypassed: memory.bypassed.get(&id).copied().unwrap_or(0),
-            run: None,
-        }
+    fn waiting(&self, figures: Figures, own: Particulars, mark: Mark) -> Subject<'static> {
+        let waited = self.now.since(mark.waiting_since(own.eligible_since, self.now));
+        Subject { figures, own, waited, bypassed: mark.bypassed, run: None }
     }
 
     fn subject<'j>(&self, job: &'j Job) -> Subject<'j> {
-        let figures = Figures::of(job, &self.view.inventory);
-        let Some(last) = job.last_run() else { return self.waiting(job.id, figures) };
+        let (figures, own) =
+            (Figures::of(&job.request, &self.view.inventory), Particulars::of(job));
+        let Some(last) = job.last_run() else {
+            return self.waiting(figures, own, self.view.memory.marks.of(job.id));
+        };
         let waited = last.started.since(job.eligible_since);
-        Subject { figures, waited, bypassed: last.manner.bypassed, run: job.running() }
+        Subject { figures, own, waited, bypassed: last.manner.bypassed, run: job.running() }
     }
 
     fn profile(&self, credentials: &Credentials) -> Profile {

@@ -3,26 +3,31 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::entrant::Entrant;
-use super::limits::Denial;
+use super::entrant::{Entrant, Party};
+use super::form::{Form, Forms};
+use super::limits::{Denial, Ticket};
+use super::memory::{Mark, Marks};
 use super::wait::Releaser;
-use super::{Level, Memory, Pass, Wait};
+use super::{Level, Memory, Pass, Wait, reservation};
 use crate::model::{Hold, Job, JobFlag, JobId, JobState, Key, Prospect};
 use crate::policy::Accrual;
 
 /// The queued jobs of one pass.
 #[derive(Default)]
 pub(super) struct Queue<'a> {
-    pub set_aside: Vec<&'a Arc<Job>>,
     /// By id.
+    pub set_aside: Vec<&'a Arc<Job>>,
+    /// By id until they are ranked, and then in order of priority.
     pub entrants: Vec<Entrant<'a>>,
     /// For each entrant.
     verdicts: Vec<Verdict>,
-    /// Positions in `entrants`, in order of priority.
-    order: Vec<usize>,
+    /// Each entrant with its position.
+    by_id: Vec<(JobId, usize)>,
+    pub forms: Arc<Forms>,
+    pub parties: Vec<Party>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +45,40 @@ struct Verdict {
 }
 
 impl<'a> Queue<'a> {
-    fn ranked(&self) -> impl DoubleEndedIterator<Item = (&Entrant<'a>, Verdict)> {
-        self.order.iter().map(|at| (&self.entrants[*at], self.verdicts[*at]))
+    pub fn of(forms: Arc<Forms>) -> Self {
+        Self { forms, ..Self::default() }
     }
 
     pub fn in_order(&self, standing: Standing) -> Vec<&Entrant<'a>> {
-        self.ranked().filter(|(_, it)| it.standing == standing).map(|(it, _)| it).collect()
+        let all = self.entrants.iter().zip(&self.verdicts);
+        all.filter(|(_, it)| it.standing == standing).map(|(it, _)| it).collect()
+    }
+
+    pub fn form(&self, entrant: &Entrant) -> &Form {
+        &self.forms.all[entrant.form as usize]
+    }
+
+    pub fn party(&self, entrant: &Entrant) -> &Party {
+        &self.parties[entrant.party as usize]
+    }
+
+    pub fn ticket(&self, entrant: &Entrant) -> Ticket<'_> {
+        let (profile, ask) = (&self.party(entrant).limits, &self.form(entrant).ask);
+        Ticket { profile, ask, walltime: entrant.walltime }
+    }
+
+    pub fn position(&self, job: JobId) -> Option<usize> {
+        Some(self.by_id[self.by_id.binary_search_by_key(&job, |(id, _)| *id).ok()?].1)
+    }
+
+    /// Puts the entrants themselves in order, so that all later sweeps read memory in sequence.
+    fn sort(&mut self) {
+        let mut order = self.entrants.iter().map(|it| it.place).zip(0..).collect_vec();
+        order.sort_unstable();
+        self.by_id = self.entrants.iter().map(|it| (it.id, 0)).collect();
+        order.iter().enumerate().for_each(|(rank, (_, at))| self.by_id[*at as usize].1 = rank);
+        self.entrants =
+            order.iter().map(|(_, at): &(_, u32)| self.entrants[*at as usize]).collect();
     }
 }
 
@@ -62,10 +95,22 @@ impl<'a> Pass<'a> {
 
     /// The limit, cap or access rule that keeps a job out of `eligible`.
     pub(super) fn barred(&self, job: &Job) -> Option<Wait> {
-        let Queue { entrants, verdicts, .. } = &*self.queue;
-        let at = entrants.binary_search_by_key(&job.id, |it| it.id).ok()?;
-        let objection = entrants[at].objection.as_deref().cloned();
-        objection.or_else(|| self.throttle.describe(job, verdicts[at].denial?))
+        let (queue, at) = (&self.queue, self.queue.position(job.id)?);
+        let objection = self.objection(&queue.entrants[at], queue);
+        objection.or_else(|| self.throttle.describe(job, queue.verdicts[at].denial?))
+    }
+
+    /// The cap or rule that bars it whatever its rank.
+    fn objection(&self, entrant: &Entrant, queue: &Queue) -> Option<Wait> {
+        let (job, profile) = (entrant.job, &queue.party(entrant).priority);
+        let unhoused = || reservation::objection(&self.reservations, job, &self.terms(job));
+        (self.ranking.objection(job, profile, entrant.place.priority()))
+            .or_else(|| queue.form(entrant).is_confined.then(unhoused).flatten())
+            .or_else(|| self.view.inventory.bar_on_parts(job))
+    }
+
+    pub(super) fn is_within_limits(&self, entrant: &Entrant, level: Level) -> bool {
+        self.throttle.denies(self.queue.ticket(entrant), level).is_none()
     }
 
     /// What blocks a job whatever its rank.
@@ -113,32 +158,29 @@ impl<'a> Pass<'a> {
 
     /// Sorts the entrants into the eligible and the barred.
     pub(super) fn rank(&mut self, mut queue: Queue<'a>) {
-        let places = queue.entrants.iter().map(|it| it.place).zip(0..);
-        queue.order = places.sorted_unstable().map(|(_, at)| at).collect();
-        let barred = Verdict { standing: Standing::Barred, denial: None };
-        queue.verdicts = vec![barred; queue.entrants.len()];
-        for &at in &queue.order {
-            let entrant = &queue.entrants[at];
-            if entrant.objection.is_some() {
-                continue;
-            }
-            queue.verdicts[at] = if let denial @ Some(_) = self.limit(entrant, Level::Hard) {
+        queue.sort();
+        let judge = |entrant: &Entrant<'a>| {
+            let ticket = queue.ticket(entrant);
+            if self.objection(entrant, &queue).is_some() {
+                Verdict { standing: Standing::Barred, denial: None }
+            } else if let denial @ Some(_) = self.limit(entrant.id, ticket, Level::Hard) {
                 Verdict { standing: Standing::Barred, denial }
-            } else if let denial @ Some(_) = self.limit(entrant, Level::Soft) {
+            } else if let denial @ Some(_) = self.limit(entrant.id, ticket, Level::Soft) {
                 Verdict { standing: Standing::OverSoftLimit, denial }
             } else {
                 self.eligible.push(entrant.job);
                 Verdict { standing: Standing::Eligible, denial: None }
-            };
-        }
+            }
+        };
+        queue.verdicts = queue.entrants.iter().map(judge).collect();
         self.queue = Rc::new(queue);
     }
 
     /// A job that has a reservation does not lose it to an idle limit.
-    fn limit(&mut self, entrant: &Entrant, level: Level) -> Option<Denial> {
-        self.throttle.denies(self.cards.ticket(entrant), level).or_else(|| {
-            let over = self.throttle.admit_idle(self.cards.ticket(entrant), level).err();
-            over.filter(|_| !self.view.memory.reserved.contains(&entrant.id))
+    fn limit(&mut self, job: JobId, ticket: Ticket, level: Level) -> Option<Denial> {
+        self.throttle.denies(ticket, level).or_else(|| {
+            let over = self.throttle.admit_idle(ticket, level).err();
+            over.filter(|_| !self.view.memory.reserved.contains(&job))
         })
     }
 
@@ -157,59 +199,56 @@ impl<'a> Pass<'a> {
 
     pub(super) fn memory(&self) -> Memory {
         let before = &self.view.memory;
-        let starts = self.plan.starts.iter();
-        let started = starts.map(|start| (start.job.id, start.manner.backfilled)).collect();
         Memory {
             preempting: self.plan.memory.preempting.clone(),
-            bypassed: self.bypassed(&started),
+            marks: self.marks(),
             reserved: self.planned.iter().map(|planned| planned.job.id).collect(),
             first_reserved: self.first_reserved(),
-            not_accruing: self.not_accruing(&started),
             passes: before.passes + 1,
             cards: self.cards.clone(),
             directory: Some(self.throttle.directory()),
+            laid: Some(self.laid.clone()),
             last_job_end: before.last_job_end,
         }
     }
 
-    /// `started` says for each job whether it was backfilled.
-    fn bypassed(&self, started: &HashMap<JobId, bool>) -> HashMap<JobId, u32> {
-        let (queue, before) = (&self.queue, &self.view.memory.bypassed);
-        let mut bypassed = HashMap::with_capacity(before.len());
-        let mut count = |id: JobId, more: u32| {
-            let times = before.get(&id).map_or(more, |times| times.saturating_add(more));
-            bypassed.extend((times > 0).then_some((id, times)));
+    fn marks(&self) -> Marks {
+        let (queue, starts) = (&self.queue, self.plan.starts.iter());
+        let backfilled: HashMap<_, _> =
+            starts.map(|it| (it.job.id, it.manner.backfilled)).collect();
+        let mark = |(entrant, verdict): (&Entrant, _)| Mark {
+            bypassed: entrant.bypassed,
+            stands_still: self.stands_still(entrant, verdict),
         };
-        queue.set_aside.iter().for_each(|job| count(job.id, 0));
-        queue.in_order(Standing::Barred).iter().for_each(|it| count(it.id, 0));
+        let mut marks = queue.entrants.iter().zip(&queue.verdicts).map(mark).collect_vec();
         let mut behind = 0;
-        let last_first = [Standing::OverSoftLimit, Standing::Eligible].map(|it| queue.in_order(it));
-        for entrant in last_first.iter().flat_map(|entrants| entrants.iter().rev()) {
-            match started.get(&entrant.id) {
-                Some(backfilled) => behind += u32::from(*backfilled),
-                None => count(entrant.id, behind),
+        let last_first = [Standing::OverSoftLimit, Standing::Eligible];
+        for standing in last_first.into_iter().filter(|_| !backfilled.is_empty()) {
+            for at in queue.verdicts.iter().positions(|it| it.standing == standing).rev() {
+                marks[at].bypassed = marks[at].bypassed.saturating_add(behind);
+                if let Some(was_backfilled) = backfilled.get(&queue.entrants[at].id) {
+                    behind += u32::from(*was_backfilled);
+                    marks[at] = Mark::default();
+                }
             }
         }
-        bypassed
+        let mut before = self.view.memory.marks.reader();
+        let stands_still = self.view.policy.backfill.accrual == Accrual::FullPolicy;
+        let set_aside =
+            queue.set_aside.iter().map(|it| (it.id, Mark { stands_still, ..before(it.id) }));
+        let entrants = queue.by_id.iter().map(|(id, at)| (*id, marks[*at]));
+        entrants.merge_by(set_aside, |a, b| a.0 <= b.0).collect()
     }
 
     /// Judged after the starts: a job whose limit had room only until one of them stays blocked.
-    fn not_accruing(&self, started: &HashMap<JobId, bool>) -> HashSet<JobId> {
-        let (queue, accrual) = (&self.queue, self.view.policy.backfill.accrual);
-        let stands_still = |(entrant, verdict): &(&Entrant, &Verdict)| {
-            let at_limit =
-                || self.throttle.denies(self.cards.ticket(entrant), Level::Hard).is_some();
-            match (accrual, verdict.standing) {
-                (Accrual::Always, _) => false,
-                (Accrual::FullPolicy, Standing::Barred) => true,
-                (Accrual::QueuePolicy, Standing::Barred) => {
-                    matches!(verdict.denial, Some(Denial::Starting(_) | Denial::Idle(_)))
-                }
-                _ => !started.is_empty() && at_limit() && !started.contains_key(&entrant.id),
+    fn stands_still(&self, entrant: &Entrant, verdict: &Verdict) -> bool {
+        match (self.view.policy.backfill.accrual, verdict.standing) {
+            (Accrual::Always, _) => false,
+            (Accrual::FullPolicy, Standing::Barred) => true,
+            (Accrual::QueuePolicy, Standing::Barred) => {
+                matches!(verdict.denial, Some(Denial::Starting(_) | Denial::Idle(_)))
             }
-        };
-        let entrants = queue.entrants.iter().zip(&queue.verdicts).filter(stands_still);
-        let set_aside = queue.set_aside.iter().filter(|_| accrual == Accrual::FullPolicy);
-        entrants.map(|(it, _)| it.id).chain(set_aside.map(|job| job.id)).collect()
+            _ => !self.plan.starts.is_empty() && !self.is_within_limits(entrant, Level::Hard),
+        }
     }
 }

@@ -12,23 +12,24 @@ use super::matcher::{Placement, Share};
 use super::timeline::Layer;
 use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
 use crate::model::{
-    Allocation, Interval, Job, MomKind, Numbers, Run, Seconds, StartManner, Timestamp,
+    Allocation, HostShare, Interval, Job, MomKind, Numbers, Run, Seconds, StartManner, Timestamp,
 };
 
 impl<'a> Pass<'a> {
-    /// Starts the job if it fits now and breaks no limit of `level`.
+    /// Starts the job if it fits now and breaks no limit of `level`. `hosts` narrows the open ones.
     pub(super) fn try_start(
         &mut self,
         candidate: &Candidate,
+        hosts: Option<&[HostIndex]>,
         level: Level,
         backfilled: bool,
     ) -> bool {
-        let job = candidate.job;
+        let (job, hosts) = (candidate.job, hosts.unwrap_or(&self.open));
         if job.request.cores() > self.idle_cores || self.throttle.check(job, level).is_err() {
             return false;
         }
-        let allocation = (self.allocate(candidate, &self.open, Layer::PlannedJobs))
-            .and_then(|it| self.within_node_limits(candidate, &self.open, it, level).ok());
+        let allocation = (self.allocate(candidate, hosts, Layer::PlannedJobs))
+            .and_then(|it| self.within_node_limits(candidate, hosts, it, level).ok());
         let Some(allocation) =
             allocation.filter(|it| self.job_it_would_bar(candidate, it).is_none())
         else {
@@ -46,10 +47,18 @@ impl<'a> Pass<'a> {
         manner: StartManner,
     ) {
         let (job, interval) = (candidate.job, candidate.interval(self.now));
+        let hosts = self.hosts_of(&allocation).filter(|it| self.open.binary_search(it).is_ok());
+        let hosts = hosts.map(|host| (host, self.board.idle_cores(host))).collect_vec();
         self.hold(job, interval, &allocation);
         self.throttle.add(job, &allocation, interval.end);
-        self.count_idle_cores();
-        let bypassed = self.view.memory.bypassed.get(&job.id).copied().unwrap_or(0);
+        for (host, before) in hosts {
+            let idle = self.board.idle_cores(host);
+            self.idle_cores -= before - idle;
+            if let (0, Ok(at)) = (idle, self.open.binary_search(&host)) {
+                self.open.remove(at);
+            }
+        }
+        let bypassed = self.view.memory.marks.of(job.id).bypassed;
         self.plan.starts.push(Start {
             job: job.clone(),
             allocation,
@@ -68,7 +77,7 @@ impl<'a> Pass<'a> {
             self.planned.iter().filter(|planned| planned.interval.start < end).peekable();
         overlapped.peek()?;
         // Usage only falls from here on, so most need no closer look.
-        let mut at_once = self.throttle.clone();
+        let mut at_once = self.throttle.rough_copy();
         at_once.add(candidate.job, allocation, end);
         overlapped.filter(|planned| at_once.check(&planned.job, Level::Hard).is_err()).find(
             |planned| {
@@ -152,6 +161,7 @@ impl<'a> Pass<'a> {
             self.hold(job, interval, &run.allocation);
             return self.throttle.add(job, &run.allocation, interval.end);
         }
+        self.suspended.push(job);
         self.throttle.add_suspended(job, &run.allocation);
         let mut without_cores = run.allocation.clone();
         without_cores.hosts.iter_mut().for_each(|share| share.cores = Numbers::default());
@@ -162,21 +172,21 @@ impl<'a> Pass<'a> {
 
     pub(super) fn hold(&mut self, job: &Arc<Job>, interval: Interval, allocation: &Allocation) {
         let inventory = &self.view.inventory;
-        let (mut shares, mut numbers) = (Vec::new(), SmallVec::<[_; 2]>::new());
-        for share in &allocation.hosts {
-            let Some(host) = inventory.find(&share.node) else { continue };
+        let held = |share: &HostShare| {
+            let host = inventory.find(&share.node)?;
             // The timeline does not count a GPU that has failed or gone, whoever holds it.
-            let is_there =
-                |number: &u32| inventory.host(host).gpus.iter().any(|it| it.number == *number);
-            let gpus: Numbers = share.gpus.iter().filter(is_there).collect();
-            let gpus = gpus.without(&self.board.hosts[host.0].withheld);
+            let withheld = &self.board.hosts[host.0].withheld;
+            let counts = |it: &u32| inventory.host(host).has_gpu(*it) && !withheld.contains(*it);
+            let gpus = match share.gpus.iter().all(|it| counts(&it)) {
+                true => share.gpus.clone(),
+                false => share.gpus.iter().filter(counts).collect(),
+            };
             let amounts = inventory.amounts_of(share).with(Slot::GPU, gpus.count());
-            shares.push(Share { host, tasks: share.tasks, amounts });
-            numbers.push((share.cores.clone(), gpus));
-        }
-        let placement =
-            Placement { shares, floating: inventory.gres_amounts(&allocation.floating) };
-        self.board.book(job, &self.terms(job), Layer::RunningJobs, interval, &placement, numbers);
+            Some((Share { host, tasks: share.tasks, amounts }, (share.cores.clone(), gpus)))
+        };
+        let shares: SmallVec<[_; 1]> = allocation.hosts.iter().filter_map(held).collect();
+        let floating = inventory.gres_amounts(&allocation.floating);
+        self.board.book((job, &self.terms(job)), Layer::RunningJobs, interval, shares, &floating);
     }
 
     /// Also drops the hosts that have none from `open`.

@@ -30,7 +30,7 @@ impl GpuPolicy {
     }
 
     /// `standing_by` is what lies outside `free` and still serves the host's GPUs.
-    fn unkept(&self, free: &Amounts, standing_by: &Amounts) -> Unkept {
+    pub(super) fn unkept(&self, free: &Amounts, standing_by: &Amounts) -> Unkept {
         let idle_gpus = free.get(Slot::GPU) + standing_by.get(Slot::GPU);
         KEPT.map(|slot| {
             let kept = self.kept_for(idle_gpus, slot).saturating_sub(standing_by.get(slot));
@@ -48,24 +48,36 @@ impl Timeline {
         layer: Layer,
         keeps_out: impl Fn(&Reservation) -> bool,
     ) -> Unkept {
-        let at = |moment: Timestamp| {
-            let mut standing_by = Amounts::default();
-            if self.reservations.iter().any(|(it, _)| it.is_for_gpu_jobs) {
-                let unused = self.unused_among(moment, layer, &keeps_out);
-                let for_gpus = unused.iter().filter(|(it, _)| it.is_for_gpu_jobs);
-                for_gpus.for_each(|(_, rest)| standing_by.add_times(rest, 1));
-            }
-            // What is lent comes back soon. Were it missed, a short job could delay a reserved one.
-            let borrowers = self.active(moment, layer);
-            for lent in borrowers.filter(|it| it.job.request.walltime <= policy.lend_time) {
-                let own = |slot| policy.kept_for(lent.amounts.get(Slot::GPU), slot);
-                let beyond = KEPT.map(|it| (it, lent.amounts.get(it).saturating_sub(own(it))));
-                standing_by.add_times(&beyond.into_iter().collect(), 1);
-            }
-            policy.unkept(&self.free_at(moment, layer, &keeps_out), &standing_by)
+        let at = |moment| {
+            let free = self.free_at(moment, layer, &keeps_out);
+            self.unkept_at(policy, moment, layer, &keeps_out, &free)
         };
         let least = |a: Unkept, b: Unkept| [a[0].min(b[0]), a[1].min(b[1])];
         self.low_points(interval).map(at).fold([u64::MAX; 2], least)
+    }
+
+    /// `free` is what that job finds at `moment`.
+    pub(super) fn unkept_at(
+        &self,
+        policy: &GpuPolicy,
+        moment: Timestamp,
+        layer: Layer,
+        keeps_out: impl Fn(&Reservation) -> bool,
+        free: &Amounts,
+    ) -> Unkept {
+        let mut standing_by = Amounts::default();
+        if self.reservations.iter().any(|(it, _)| it.is_for_gpu_jobs) {
+            let unused = self.unused_among(moment, layer, keeps_out);
+            let for_gpus = unused.iter().filter(|(it, _)| it.is_for_gpu_jobs);
+            for_gpus.for_each(|(_, rest)| standing_by.add_times(rest, 1));
+        }
+        // What is lent comes back soon. Were it missed, a short job could delay a reserved one.
+        for lent in self.active(moment, layer).filter(|it| it.may_borrow) {
+            let own = |slot| policy.kept_for(lent.amounts.get(Slot::GPU), slot);
+            let beyond = KEPT.map(|it| (it, lent.amounts.get(it).saturating_sub(own(it))));
+            standing_by.add_times(&beyond.into_iter().collect(), 1);
+        }
+        policy.unkept(free, &standing_by)
     }
 }
 

@@ -1,14 +1,18 @@
 //! What one node, or the floating pool, has free over time.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::Reservation;
 use super::amounts::{Amounts, Slot};
+use super::bookings::{Booking, Bookings};
 use super::reservation::is_confined;
-use crate::model::{Affinity, Interval, Job, Numbers, Timestamp};
-use crate::policy::Terms;
+use super::skyline::Skyline;
+use crate::model::{Affinity, Interval, Job, Numbers, Seconds, Timestamp};
+use crate::policy::{GpuPolicy, Terms};
 
 /// Which entries count. Each level includes those before it; explanations go through them in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,30 +29,42 @@ impl Layer {
 }
 
 #[derive(Debug)]
-pub struct Booking {
-    pub job: Arc<Job>,
-    pub terms: Arc<Terms>,
-    pub layer: Layer,
-    pub interval: Interval,
-    pub amounts: Amounts,
-    /// Empty where it holds only counts.
-    pub cores: Numbers,
-    pub gpus: Numbers,
-}
-
-#[derive(Debug)]
 pub struct Timeline {
     /// Without the GPUs that are `withheld`.
-    capacity: Amounts,
+    pub(super) capacity: Amounts,
     pub withheld: Numbers,
-    pub bookings: Vec<Booking>,
+    pub bookings: Bookings,
     pub reservations: Vec<(Arc<Reservation>, Amounts)>,
+    /// Follows from the bookings, once it is asked for.
+    skyline: OnceCell<Skyline>,
 }
 
 impl Timeline {
     pub fn new(mut capacity: Amounts, withheld: Numbers) -> Self {
         capacity.lower(Slot::GPU, capacity.get(Slot::GPU).saturating_sub(withheld.count()));
-        Self { capacity, withheld, bookings: Vec::new(), reservations: Vec::new() }
+        let (bookings, reservations, skyline) = <_>::default();
+        Self { capacity, withheld, bookings, reservations, skyline }
+    }
+
+    pub(super) fn skyline(&self, policy: &GpuPolicy, now: Timestamp) -> &Skyline {
+        let intervals = || self.bookings.iter().map(|it| it.interval);
+        let room_at = |moment| self.room_at(policy, moment, |_| false);
+        self.skyline.get_or_init(|| Skyline::new(now, intervals(), room_at))
+    }
+
+    pub(super) fn book(&mut self, booking: Booking, policy: &GpuPolicy, now: Timestamp) {
+        let ahead = Interval { start: booking.interval.start.max(now), ..booking.interval };
+        self.bookings.add(booking);
+        if let Some(mut skyline) = self.skyline.take() {
+            skyline.amend(ahead, |moment| self.room_at(policy, moment, |_| false));
+            self.skyline = skyline.into();
+        }
+    }
+
+    /// For any other change than a new booking.
+    pub(super) fn edit(&mut self) -> &mut Bookings {
+        self.skyline.take();
+        &mut self.bookings
     }
 
     /// What `job` can have throughout `interval`, given the entries up to `layer`.
@@ -60,7 +76,7 @@ impl Timeline {
         let mut free = self.free_outside(interval, layer, |reservation| !admits(reservation));
         if is_confined(terms) {
             let ends = self.reservations.iter().map(|(it, _)| it.interval.end);
-            for moment in moments(interval, self.starts().chain(ends)) {
+            for moment in moments(interval, self.starts_near(interval).chain(ends)) {
                 self.confine(&mut free, moment, layer, admits);
             }
         }
@@ -83,11 +99,28 @@ impl Timeline {
 
     /// Only the start of an entry can lower what is free.
     pub(super) fn low_points(&self, interval: Interval) -> impl Iterator<Item = Timestamp> + '_ {
-        moments(interval, self.starts())
+        moments(interval, self.starts_near(interval))
     }
 
-    fn starts(&self) -> impl Iterator<Item = Timestamp> + '_ {
-        let bookings = self.bookings.iter().map(|booking| booking.interval.start);
+    pub(super) fn has_start_at(&self, moment: Timestamp) -> bool {
+        self.starts_near(Interval::starting(moment, Seconds(1))).contains(&moment)
+    }
+
+    /// In order, the ends beyond which a job that starts `now` may find less. The last is never.
+    pub(super) fn horizons(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let limits = self.reservations.iter().flat_map(|(it, _)| {
+            let limits = it.rules.acl.time_limits().filter(|limit| *limit < Seconds::INFINITY);
+            limits.chain([Seconds(0)]).map(move |limit| it.interval.start.max(now) + limit)
+        });
+        let planned = self.bookings.planned_from(now).iter().map(|it| it.interval.start);
+        let ends = planned.merge(limits.sorted_unstable()).chain([Timestamp::NEVER]);
+        ends.filter(move |end| *end > now).dedup()
+    }
+
+    /// At least those inside `interval`, but for its first moment.
+    fn starts_near(&self, interval: Interval) -> impl Iterator<Item = Timestamp> + '_ {
+        let planned = self.bookings.planned_from(interval.start).iter();
+        let bookings = planned.map(|it| it.interval.start).take_while(move |at| *at < interval.end);
         bookings.chain(self.reservations.iter().map(|(it, _)| it.interval.start))
     }
 
@@ -117,7 +150,8 @@ impl Timeline {
     }
 
     pub(super) fn active(&self, moment: Timestamp, layer: Layer) -> impl Iterator<Item = &Booking> {
-        self.bookings.iter().filter(move |it| it.layer <= layer && it.interval.contains(moment))
+        let near = self.bookings.near(Interval { start: moment, end: moment });
+        near.filter(move |it| it.layer <= layer && it.interval.contains(moment))
     }
 
     pub(super) fn free_at(
@@ -171,12 +205,6 @@ impl Timeline {
     pub fn affinity(&self, interval: Interval, job: &Job, terms: &Terms) -> Option<Affinity> {
         let met = self.reservations.iter().filter(|(it, _)| it.interval.overlaps(interval));
         met.rev().find_map(|(reservation, _)| reservation.admits(job, terms, interval))
-    }
-
-    /// The start times at which a job may find more free than just before.
-    pub fn openings(&self) -> impl Iterator<Item = Timestamp> + '_ {
-        let job_ends = self.bookings.iter().map(|booking| booking.interval.end);
-        job_ends.chain(self.reservations.iter().flat_map(|(it, _)| it.openings()))
     }
 }
 

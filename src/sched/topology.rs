@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use smol_str::{SmolStr, format_smolstr};
 
+use super::entrant::Entrant;
 use super::groups::{Choice, Division, Rule};
 use super::{HostIndex, Inventory, Pass, View};
 use crate::model::{Feature, Job, Request, Seconds, Timestamp};
@@ -35,21 +36,6 @@ impl Topology {
             levels: levels.sorted_by_cached_key(largest).collect(),
             waits: waits.filter(|wait| wait.0 > 0).collect(),
         }
-    }
-
-    /// Whether `amounts` add up to `needed` in all, and inside some group of each hard level.
-    pub(super) fn may_hold(
-        &self,
-        amounts: impl Iterator<Item = (HostIndex, u64)> + Clone,
-        needed: u64,
-    ) -> bool {
-        let mut totals = amounts.clone().scan(0, |total, (_, amount)| {
-            *total += amount;
-            Some(*total)
-        });
-        let mut hard = self.levels.iter().filter(|level| level.is_hard());
-        totals.any(|total| total >= needed)
-            && hard.all(|level| level.first_to_reach(amounts.clone(), needed).is_some())
     }
 
     /// The levels that a job gives up in time, and those that it never does.
@@ -139,7 +125,7 @@ impl Inventory {
 impl View {
     /// From when a job's wait for a group counts: like its queue time, anew after each block.
     pub(super) fn waiting_since(&self, job: &Job, now: Timestamp) -> Timestamp {
-        if self.memory.not_accruing.contains(&job.id) { now } else { job.eligible_since }
+        self.memory.marks.of(job.id).waiting_since(job.eligible_since, now)
     }
 
     /// The moments at which the job gives up a level.
@@ -149,17 +135,31 @@ impl View {
         now: Timestamp,
     ) -> impl Iterator<Item = Timestamp> {
         let waits = self.inventory.divisions.topology.waits.iter();
-        let is_fenced = || job.request.may_span_hosts() || job.request.options.node_sets.is_some();
-        waits.filter(move |_| is_fenced()).map(move |wait| self.waiting_since(job, now) + *wait)
+        let waits = waits.filter(|_| minds_the_network(&job.request));
+        waits.map(move |wait| self.waiting_since(job, now) + *wait)
     }
 }
 
+pub(super) fn minds_the_network(request: &Request) -> bool {
+    request.may_span_hosts() || request.options.node_sets.is_some()
+}
+
 impl Pass<'_> {
+    /// As [`View::ends_of_patience`].
+    fn ends_of_patience(&self, entrant: &Entrant) -> impl Iterator<Item = Timestamp> {
+        let waits = self.view.inventory.divisions.topology.waits.iter();
+        let waits = waits.filter(|_| self.queue.form(entrant).minds_the_network);
+        waits.map(|wait| entrant.waiting_since + *wait)
+    }
+
+    pub(super) fn levels_given_up(&self, entrant: &Entrant) -> usize {
+        self.ends_of_patience(entrant).filter(|end| *end <= self.now).count()
+    }
+
     /// When a waiting job next gives up a level.
     pub(super) fn next_end_of_patience(&self) -> Option<Timestamp> {
         self.view.inventory.divisions.topology.waits.first()?;
-        let waiting = self.queue.entrants.iter().map(|entrant| entrant.job);
-        let ends = waiting.flat_map(|job| self.view.ends_of_patience(job, self.now));
+        let ends = self.queue.entrants.iter().flat_map(|entrant| self.ends_of_patience(entrant));
         ends.filter(|end| *end > self.now).min()
     }
 }

@@ -1,6 +1,5 @@
 //! What a finished pass leaves free: for `showbf`, and for a new reservation.
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, Slot};
@@ -106,12 +105,7 @@ impl Pass<'_> {
         size: fn(&Opening) -> u64,
     ) -> Vec<Opening> {
         let (timeline, now) = (&self.board.hosts[host.0], self.now);
-        let limits = timeline.reservations.iter().flat_map(|(it, _)| {
-            let limits = it.rules.acl.time_limits().filter(|limit| *limit < Seconds::INFINITY);
-            limits.chain([Seconds(0)]).map(|limit| it.interval.start.max(now) + limit)
-        });
-        let ends = timeline.bookings.iter().map(|it| it.interval.start).chain(limits);
-        let ends = ends.chain([Timestamp::NEVER]).filter(|end| *end > now).sorted().dedup();
+        let ends = timeline.horizons(now);
         let (core, terms) = (seeker.task(), seeker.terms(self.view));
         let opening = |end: Timestamp| {
             // MAXTIME=INFINITY admits a job of any length.

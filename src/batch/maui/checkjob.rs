@@ -186,7 +186,7 @@ impl Question for CheckJob {
             _ => None,
         };
         let until = outcome.map_or(now, |outcome| outcome.ended);
-        let bypassed = run.map(|run| &run.manner.bypassed).or(view.memory.bypassed.get(&job.id));
+        let mark = view.memory.marks.of(job.id);
         Ok(JobReport {
             now,
             id: job.id,
@@ -218,7 +218,7 @@ impl Question for CheckJob {
                 .collect(),
             submitted: job.submitted,
             eligible_since: (is_eligible || run.is_some()).then_some(job.eligible_since),
-            stands_still: view.memory.not_accruing.contains(&job.id),
+            stands_still: mark.stands_still,
             started: run.map(|run| run.started),
             partition: view.partition_of(job),
             ended: outcome.map(|outcome| outcome.ended),
@@ -226,7 +226,7 @@ impl Question for CheckJob {
             exit_status: outcome.map(|outcome| outcome.exit_status),
             comment: job.comment.clone(),
             start_count: job.start_count,
-            bypassed: bypassed.copied().unwrap_or(0),
+            bypassed: run.map_or(mark.bypassed, |run| run.manner.bypassed),
             manner: run.map(|run| run.manner),
             priority: pass.ranking.priority(job),
             system_priority: job.system_priority,

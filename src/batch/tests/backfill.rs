@@ -156,7 +156,7 @@ fn a_backfilled_job_counts_as_a_bypass_of_those_ahead() {
     bench.qmgr("set server scheduling = true").unwrap();
     let small = bench.submit("-l walltime=10:00");
     assert!(bench.job(small).running().unwrap().manner.backfilled);
-    assert_eq!(bench.view().memory.bypassed.get(&JobId(1)), Some(&1));
+    assert_eq!(bench.view().memory.marks.of(JobId(1)).bypassed, 1);
 }
 
 #[test]

@@ -152,9 +152,10 @@ fn bypasses_count_and_a_job_that_does_not_accrue_has_not_waited() {
     let job = bench.submit("");
     bench.advance(600);
     let mut view = bench.view().clone();
-    Arc::make_mut(&mut view.memory).bypassed.insert(job, 2);
+    let marks = |stands_still| [(job, crate::sched::Mark { bypassed: 2, stands_still })];
+    Arc::make_mut(&mut view.memory).marks = marks(false).into_iter().collect();
     assert_eq!(Ranking::new(&view, bench.now).priority(bench.job(job)), 210);
-    Arc::make_mut(&mut view.memory).not_accruing.insert(job);
+    Arc::make_mut(&mut view.memory).marks = marks(true).into_iter().collect();
     assert_eq!(Ranking::new(&view, bench.now).priority(bench.job(job)), 200);
 }
 

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use imbl::Vector;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::{Breach, Level, Origin, Tallies};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
 use crate::model::{
-    Allocation, Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, Queue,
-    QueueName, Settings,
+    Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, QueueName, Settings,
 };
-use crate::policy::{Layers, Limit, Measure, Policy, Reach, Terms};
-use crate::sched::{Inventory, View, Wait};
+use crate::policy::{Layers, Limit, Measure, Reach, Terms};
+use crate::sched::configuration::Configuration;
+use crate::sched::{View, Wait};
 
 /// A limit of maui.cfg, of a queue or of the server.
 #[derive(Clone, Debug)]
@@ -139,7 +138,7 @@ impl Rule {
 #[derive(Debug)]
 pub struct Profile {
     /// Its place among those of its directory.
-    pub number: usize,
+    pub number: u32,
     pub credentials: Credentials,
     /// Those of a job that has no flags of its own.
     pub terms: Arc<Terms>,
@@ -151,12 +150,11 @@ pub struct Profile {
     pub tallies: SmallVec<[usize; 8]>,
     /// Those that count one generic resource, and nothing else.
     pub gres_tallies: Vec<(usize, GresName)>,
+    /// Of both kinds, those that somebody's limit on waiting jobs may read.
+    pub idle_tallies: SmallVec<[(usize, Option<GresName>); 1]>,
     /// The tallies that somebody's limit on nodes may read.
     pub counts_hosts: SmallVec<[usize; 4]>,
 }
-
-/// An amount for each of a profile's `gres_tallies`.
-pub type GresAmounts = SmallVec<[u64; 2]>;
 
 impl Profile {
     /// As [`View::access`], without a look at the job's terms.
@@ -164,10 +162,6 @@ impl Profile {
         let is_dedicated = job.request.options.flags.contains(JobFlag::DedicatedNode);
         let flagged = if is_dedicated { NodeAccess::SingleJob } else { NodeAccess::Shared };
         self.least_access.max(job.request.access).max(flagged)
-    }
-
-    pub fn gres_held(&self, allocation: &Allocation) -> GresAmounts {
-        self.gres_tallies.iter().map(|(_, name)| allocation.gres_total(name)).collect()
     }
 }
 
@@ -178,19 +172,18 @@ type Dimensions<Whose = CredentialKind> = (Option<Whose>, Option<Whose>, Option<
 /// The profiles seen so far. They outlive a pass, since only the configuration changes them.
 #[derive(Clone, Debug)]
 pub struct Directory {
-    policy: Arc<Policy>,
-    inventory: Arc<Inventory>,
-    settings: Arc<Settings>,
-    queues: Vector<Arc<Queue>>,
+    configuration: Configuration,
     pub limits_running_jobs: bool,
-    pub limits_idle_jobs: bool,
-    /// Those that some limit has, and those that a limit on nodes has.
+    /// Those that some limit has, a limit on nodes, and a limit on waiting jobs.
     dimensions: Vec<Dimensions>,
     host_dimensions: Vec<Dimensions>,
+    idle_dimensions: Vec<Dimensions>,
     of_queues: HashMap<QueueName, Vec<Bound>>,
     of_server: Vec<Bound>,
     tallies: HashMap<Dimensions<Credential>, usize>,
-    profiles: HashMap<Credentials, Arc<Profile>>,
+    /// By number.
+    pub profiles: Vec<Arc<Profile>>,
+    by_credentials: HashMap<Credentials, Arc<Profile>>,
 }
 
 impl Directory {
@@ -209,8 +202,8 @@ impl Directory {
         let bounds = (written.map(|(kind, limit)| (Some(kind), Bound::written(limit))))
             .chain(of_queues.values().flatten().map(|bound| (Some(Class), bound.clone())))
             .chain(of_server.iter().map(|bound| (None, bound.clone())));
-        let (mut dimensions, mut host_dimensions) = (Vec::new(), Vec::new());
-        let (mut limits_running_jobs, mut limits_idle_jobs) = (false, false);
+        let [mut dimensions, mut host_dimensions, mut idle_dimensions] = <[Vec<_>; 3]>::default();
+        let mut limits_running_jobs = false;
         for (holder, bound) in bounds.filter(|(_, bound)| bound.reach != Reach::EachJob) {
             let own = (holder, bound.per, bound.resource.clone());
             let note = |list: &mut Vec<Dimensions>| {
@@ -223,42 +216,38 @@ impl Directory {
                 note(&mut host_dimensions);
             }
             limits_running_jobs |= bound.reach == Reach::Running;
-            limits_idle_jobs |= bound.reach == Reach::Idle;
+            if bound.reach == Reach::Idle {
+                note(&mut idle_dimensions);
+            }
         }
         Self {
-            policy: view.policy.clone(),
-            inventory: view.inventory.clone(),
-            settings: cluster.settings.clone(),
-            queues: cluster.queues.clone(),
+            configuration: Configuration::of(view),
             limits_running_jobs,
-            limits_idle_jobs,
+            idle_dimensions,
             dimensions,
             host_dimensions,
             of_queues,
             of_server,
             tallies: HashMap::default(),
-            profiles: HashMap::default(),
+            profiles: Vec::new(),
+            by_credentials: HashMap::default(),
         }
     }
 
     /// That of the last pass if it still holds, and is not mostly of jobs that have gone.
     pub fn of(view: &View) -> Arc<Self> {
         let holds = |it: &Arc<Self>| {
-            let mut queues = it.queues.iter().zip_longest(&view.cluster.queues);
-            Arc::ptr_eq(&it.policy, &view.policy)
-                && Arc::ptr_eq(&it.inventory, &view.inventory)
-                && Arc::ptr_eq(&it.settings, &view.cluster.settings)
-                && queues.all(|pair| pair.both().is_some_and(|(a, b)| Arc::ptr_eq(a, b)))
-                && it.profiles.len() <= 2 * view.cluster.jobs.len()
+            it.configuration.holds_in(view) && super::is_worth_keeping(it.profiles.len(), view)
         };
         view.memory.directory.clone().filter(holds).unwrap_or_else(|| Arc::new(Self::new(view)))
     }
 
     pub fn profile(directory: &mut Arc<Self>, credentials: &Credentials) -> Arc<Profile> {
-        directory.profiles.get(credentials).cloned().unwrap_or_else(|| {
+        directory.by_credentials.get(credentials).cloned().unwrap_or_else(|| {
             let directory = Arc::make_mut(directory);
             let profile = Arc::new(directory.work_out(credentials));
-            directory.profiles.insert(credentials.clone(), profile.clone());
+            directory.by_credentials.insert(credentials.clone(), profile.clone());
+            directory.profiles.push(profile.clone());
             profile
         })
     }
@@ -269,7 +258,7 @@ impl Directory {
     }
 
     fn work_out(&mut self, credentials: &Credentials) -> Profile {
-        let layers = self.policy.credentials.layers(credentials);
+        let layers = self.configuration.policy.credentials.layers(credentials);
         let mut tallies = SmallVec::<[(&Dimensions, usize); 8]>::new();
         for dimensions @ (holder, per, resource) in &self.dimensions {
             let [first, second] = [holder, per].map(|kind| kind.map(|kind| credentials.get(kind)));
@@ -293,15 +282,17 @@ impl Directory {
             }
         });
         let on_hosts = tallies.iter().filter(|(it, _)| self.host_dimensions.contains(it));
-        let terms = self.policy.credentials.terms(credentials, &Options::default());
+        let of_idle = tallies.iter().filter(|(it, _)| self.idle_dimensions.contains(it));
+        let terms = self.configuration.policy.credentials.terms(credentials, &Options::default());
         Profile {
-            number: self.profiles.len(),
+            number: self.profiles.len() as u32,
             credentials: credentials.clone(),
-            least_access: self.inventory.least_access(&terms),
+            least_access: self.configuration.inventory.least_access(&terms),
             terms: Arc::new(terms),
             closed_qos: self.closed_qos(credentials, layers),
             starting,
             idle,
+            idle_tallies: of_idle.map(|(it, at)| (*at, it.2.clone())).collect(),
             counts_hosts: on_hosts.map(|(_, tally)| *tally).collect(),
             tallies: tallies.iter().filter(|(it, _)| it.2.is_none()).map(|(_, at)| *at).collect(),
             gres_tallies: tallies
@@ -345,13 +336,16 @@ impl Directory {
             }
         }
         let mut system = overrides(true).collect();
-        add_new(&mut system, self.policy.credentials.system.limits.iter().map(Bound::written));
+        add_new(
+            &mut system,
+            self.configuration.policy.credentials.system.limits.iter().map(Bound::written),
+        );
         let system = system.into_iter().filter(|bound| !is_lifted(bound));
         system.chain(self.of_server.iter().cloned()).for_each(|bound| each(None, bound));
     }
 
     fn closed_qos(&self, credentials: &Credentials, layers: [Layers; 5]) -> Option<Wait> {
-        let (policy, qos) = (&self.policy.credentials, &credentials.qos);
+        let (policy, qos) = (&self.configuration.policy.credentials, &credentials.qos);
         let access = policy.qos_access(layers);
         (!access.permits(qos) && *qos != policy.default_qos(layers)).then(|| Wait::QosClosed {
             qos: qos.clone(),

@@ -1,21 +1,27 @@
 //! Judging a waiting job against its limits, many times over and without touching the job.
 
-use std::sync::Arc;
+use smallvec::SmallVec;
 
-use strum::VariantArray;
-
-use super::profile::{GresAmounts, Profile, Rule};
-use super::{Level, Tallies, Throttle, Usage};
-use crate::model::Job;
+use super::profile::{Profile, Rule};
+use super::{Level, Tallies, Throttle, Usage, width};
+use crate::model::{GresName, Job, NodeAccess, Request, Seconds};
 use crate::policy::Measure;
-use crate::sched::Wait;
+use crate::sched::{Slot, View, Wait, equivalents};
+
+/// What a job that has no nodes yet counts for, but for its walltime.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    /// Those that grow with the walltime, for one second.
+    usage: Usage,
+    gres: SmallVec<[(GresName, u64); 1]>,
+}
 
 /// The rules that bind a job, and what it counts for.
-#[derive(Clone, Debug)]
-pub struct Ticket {
-    profile: Arc<Profile>,
-    asked: Usage,
-    gres: GresAmounts,
+#[derive(Clone, Copy)]
+pub struct Ticket<'t> {
+    pub profile: &'t Profile,
+    pub ask: &'t Ask,
+    pub walltime: Seconds,
 }
 
 /// Becomes a [`Wait`] only when somebody asks.
@@ -34,22 +40,52 @@ pub struct Excess {
     asked: u64,
 }
 
-impl Ticket {
-    pub fn profile(&self) -> &Profile {
-        &self.profile
+impl Ask {
+    pub fn of(request: &Request, access: NodeAccess, view: &View) -> Self {
+        let inventory = &view.inventory;
+        // As in Maui, the first node stands for all.
+        let first = || inventory.hosts().next().map(|(_, it)| it.capacity.get(Slot::CORES));
+        let cores = match access {
+            NodeAccess::SingleTask => request.tasks().saturating_mul(first().unwrap_or(1)),
+            _ => request.cores(),
+        };
+        let usage =
+            std::array::from_fn(|at| match <Measure as strum::VariantArray>::VARIANTS[at] {
+                Measure::Jobs | Measure::Walltime => 1,
+                Measure::Cores => cores,
+                Measure::Nodes => inventory.fewest_hosts(request),
+                Measure::CoreSeconds => width(view, access, cores, request.hosts()),
+                Measure::Equivalents => equivalents(request, inventory) as u64,
+                Measure::Memory => request.memory(),
+                // Each resource has tallies of its own.
+                Measure::Gres => 0,
+            });
+        let others = request.gres.iter().map(|need| need.name.clone()).filter(|it| !it.is_gpu());
+        let gres = others.chain([GresName::GPU]).map(|it| (inventory.gres_total(request, &it), it));
+        Self { usage, gres: gres.filter(|it| it.0 > 0).map(|(total, it)| (it, total)).collect() }
+    }
+}
+
+impl Ticket<'_> {
+    fn usage(&self) -> Usage {
+        let mut usage = self.ask.usage;
+        for at in [Measure::CoreSeconds as usize, Measure::Walltime as usize] {
+            usage[at] = usage[at].saturating_mul(self.walltime.0);
+        }
+        usage
     }
 
-    fn gres_in(&self, tally: usize) -> Option<u64> {
-        let at = self.profile.gres_tallies.iter().position(|(own, _)| *own == tally)?;
-        Some(self.gres[at])
+    fn gres(&self, name: &GresName) -> Option<u64> {
+        self.ask.gres.iter().find(|(own, _)| own == name).map(|(_, total)| *total)
     }
 
     fn excess(&self, rules: &[Rule], tallies: &Tallies, level: Level) -> Option<Excess> {
+        let usage = self.usage();
         rules.iter().enumerate().find_map(|(at, rule)| {
-            let asked = match rule.bound.measure {
+            let asked = match &rule.bound.resource {
                 // Holding too many GPUs bars nobody from cores.
-                Measure::Gres => self.gres_in(rule.tally).filter(|asked| *asked > 0)?,
-                measure => self.asked[measure as usize],
+                Some(name) => self.gres(name)?,
+                None => usage[rule.bound.measure as usize],
             };
             let (used, most) = rule.used_and_most(tallies, level);
             (used.saturating_add(asked) > most).then_some(Excess { rule: at, used, asked })
@@ -58,23 +94,16 @@ impl Ticket {
 }
 
 impl Throttle<'_> {
-    pub fn ticket(&self, job: &Job) -> Ticket {
-        let profile = self.profile(job);
-        let access = profile.access(job);
-        let asked = std::array::from_fn(|at| self.asked(job, access, Measure::VARIANTS[at]));
-        let names = profile.gres_tallies.iter().map(|(_, name)| name);
-        let gres = names.map(|name| self.view.inventory.gres_total(&job.request, name)).collect();
-        Ticket { profile, asked, gres }
-    }
-
     /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
     pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
-        let denial = self.denies(&self.ticket(job), level);
+        let profile = &self.profile(job);
+        let ask = &Ask::of(&job.request, profile.access(job), self.view);
+        let denial = self.denies(Ticket { profile, ask, walltime: job.request.walltime }, level);
         denial.and_then(|denial| self.describe(job, denial)).map_or(Ok(()), Err)
     }
 
     /// As [`Throttle::check`].
-    pub fn denies(&self, ticket: &Ticket, level: Level) -> Option<Denial> {
+    pub fn denies(&self, ticket: Ticket, level: Level) -> Option<Denial> {
         if ticket.profile.closed_qos.is_some() {
             return Some(Denial::ClosedQos);
         }
@@ -82,18 +111,16 @@ impl Throttle<'_> {
     }
 
     /// Counts a waiting job against the idle limits of `level`, if it fits. Jobs come in order.
-    pub fn admit_idle(&mut self, ticket: &Ticket, level: Level) -> Result<(), Denial> {
-        if !self.directory.borrow().limits_idle_jobs {
-            return Ok(());
-        }
-        let tallies = &mut self.idle[level as usize];
-        if let Some(excess) = ticket.excess(&ticket.profile.idle, tallies, level) {
+    pub fn admit_idle(&mut self, ticket: Ticket, level: Level) -> Result<(), Denial> {
+        let (tallies, profile) = (&mut self.idle[level as usize], ticket.profile);
+        if let Some(excess) = ticket.excess(&profile.idle, tallies, level) {
             return Err(Denial::Idle(excess));
         }
-        for tally in &ticket.profile.tallies {
-            tallies.change(*tally, &ticket.asked, u64::saturating_add);
+        for (tally, resource) in &profile.idle_tallies {
+            let usage =
+                resource.as_ref().map(|name| super::of_gres(ticket.gres(name).unwrap_or(0)));
+            tallies.change(*tally, &usage.unwrap_or_else(|| ticket.usage()), u64::saturating_add);
         }
-        tallies.change_gres(&ticket.profile, &ticket.gres, u64::saturating_add);
         Ok(())
     }
 

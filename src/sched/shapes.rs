@@ -1,0 +1,36 @@
+//! Jobs of one shape fare alike. What is free only shrinks during a pass, so a shape that has
+//! failed once need not be tried again.
+
+use foldhash::HashSet;
+
+use super::Pass;
+use super::entrant::Entrant;
+use crate::model::Seconds;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape {
+    form: u32,
+    party: u32,
+    walltime: Seconds,
+    levels_given_up: usize,
+}
+
+#[derive(Default)]
+pub struct Shapes(HashSet<Shape>);
+
+impl Shapes {
+    pub fn has(&self, entrant: &Entrant, pass: &Pass) -> bool {
+        !self.0.is_empty() && self.0.contains(&pass.shape(entrant))
+    }
+
+    pub fn add(&mut self, entrant: &Entrant, pass: &Pass) {
+        self.0.insert(pass.shape(entrant));
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn shape(&self, entrant: &Entrant) -> Shape {
+        let &Entrant { form, party, walltime, .. } = entrant;
+        Shape { form, party, walltime, levels_given_up: self.levels_given_up(entrant) }
+    }
+}
