@@ -27,7 +27,7 @@ pub struct Ask {
     /// It stands right behind `gpu`, so it may be a type.
     follows_gpu: bool,
     /// The types that were folded into it.
-    kinds: Vec<GpuType>,
+    pub kinds: Vec<GpuType>,
     /// The option it stands in, for messages.
     spelling: String,
 }

@@ -3,10 +3,10 @@
 
 use itertools::Itertools;
 
-use super::gres::{Asks, SPELLINGS};
+use super::gres::{Ask, Asks, SPELLINGS};
 use super::resources::ResourceList;
 use super::tasks::Tasks;
-use crate::model::{Description, GresName, JobAttribute, Key, Queue, Request, Settings};
+use crate::model::{Description, GpuType, GresName, JobAttribute, Key, Queue, Request, Settings};
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
 
@@ -15,41 +15,71 @@ struct Bound<'a> {
     /// `gpus`, `gres` or the like.
     spelling: &'a str,
     resource: GresName,
+    kind: Option<GpuType>,
     count: u64,
 }
 
-fn written(settings: &Settings, key: Key) -> impl Iterator<Item = Bound<'_>> {
+fn written<'a>(
+    settings: &'a Settings,
+    key: Key,
+    view: &'a View,
+) -> impl Iterator<Item = Bound<'a>> {
     let limits = settings.resources(key).filter(|(name, _)| SPELLINGS.contains(name));
     limits.flat_map(move |(spelling, value)| {
         // qmgr has refused what cannot be read.
         let asks = Asks::read(&ResourceList(vec![(spelling.into(), value.into())]), None);
-        let asks = asks.unwrap_or_default().list.into_iter();
-        asks.map(move |ask| Bound { key, spelling, resource: ask.name, count: ask.count })
+        let mut asks = asks.unwrap_or_default();
+        asks.take_types_of_limit(view);
+        asks.list.into_iter().map(move |Ask { name, count, mut kinds, .. }| Bound {
+            key,
+            spelling,
+            resource: name,
+            kind: kinds.pop(),
+            count,
+        })
     })
 }
 
-/// The queue's own, and the server's maxima for the resources that it has none for.
+/// The queue's own, and the server's maxima for the resources and types that it has none for.
 fn bounds<'a>(queue: &'a Queue, view: &'a View) -> Vec<Bound<'a>> {
-    let mut bounds = written(&queue.settings, Key::ResourcesMax).collect_vec();
-    let inherited = written(&view.cluster.settings, Key::ResourcesMax)
-        .filter(|it| bounds.iter().all(|own| own.resource != it.resource));
+    let mut bounds = written(&queue.settings, Key::ResourcesMax, view).collect_vec();
+    let inherited = written(&view.cluster.settings, Key::ResourcesMax, view).filter(|it| {
+        bounds.iter().all(|own| (&own.resource, &own.kind) != (&it.resource, &it.kind))
+    });
     bounds.extend(inherited.collect_vec());
-    bounds.extend(written(&queue.settings, Key::ResourcesMin));
+    bounds.extend(written(&queue.settings, Key::ResourcesMin, view));
     bounds
 }
 
 impl Bound<'_> {
+    /// A job that names no type may get any: it counts against a type's maximum, and meets no
+    /// type's minimum.
+    fn counts(&self, asked: Option<&GpuType>, view: &View) -> bool {
+        match (&self.kind, asked) {
+            (None, _) => true,
+            (Some(kind), Some(asked)) => kind == asked,
+            (Some(kind), None) => {
+                self.key == Key::ResourcesMax && view.inventory.gpu_types().contains(kind)
+            }
+        }
+    }
+
     fn judge(&self, total: u64, queue: &Queue) -> Result<(), Rejection> {
-        let Self { key, spelling, resource, count } = self;
-        let (side, way_out) = match key {
-            Key::ResourcesMax if total > *count => ("most", "fewer".into()),
+        let Self { key, spelling, resource, kind, count } = self;
+        let typed = format!("{resource}{}", kind.iter().map(|kind| format!(":{kind}")).join(""));
+        let (asked, side, way_out) = match key {
+            Key::ResourcesMax if total > *count && kind.is_some() => {
+                (resource.as_str(), "most", "fewer or for another type".into())
+            }
+            Key::ResourcesMax if total > *count => (resource.as_str(), "most", "fewer".into()),
             Key::ResourcesMin if total < *count => {
-                ("least", format!("them with -W x=GRES:{resource}@{count}/job"))
+                (typed.as_str(), "least", format!("them with -W x=GRES:{typed}@{count}/job"))
             }
             _ => return Ok(()),
         };
+        let limit = if kind.is_some() { format!("{count} {typed}") } else { count.to_string() };
         Err(Code::EXCEEDS_LIMITS.because(format!(
-            "the job asks for {total} {resource} in all, and queue {} takes at {side} {count} \
+            "the job asks for {total} {asked} in all, and queue {} takes at {side} {limit} \
              ({key}.{spelling}); ask for {way_out}, or use another queue",
             queue.name
         )))
@@ -58,13 +88,16 @@ impl Bound<'_> {
 
 /// Judges what a job would get in `queue`, the queue's defaults included.
 pub fn check(request: &Request, queue: &Queue, view: &View) -> Result<(), Rejection> {
-    let judge = |it: &Bound| it.judge(view.inventory.gres_total(request, &it.resource), queue);
-    bounds(queue, view).iter().try_for_each(judge)
+    bounds(queue, view).iter().try_for_each(|bound| {
+        let total = view.inventory.gres_total(request, &bound.resource);
+        let counts = total > 0 && bound.counts(request.options.gpu_type.as_ref(), view);
+        bound.judge(if counts { total } else { 0 }, queue)
+    })
 }
 
 pub fn has_own(queue: &Queue) -> bool {
-    let keys = [Key::ResourcesMin, Key::ResourcesMax];
-    keys.into_iter().any(|key| written(&queue.settings, key).next().is_some())
+    let limits = [Key::ResourcesMin, Key::ResourcesMax].map(|key| queue.settings.resources(key));
+    limits.into_iter().flatten().any(|(name, _)| SPELLINGS.contains(&name))
 }
 
 /// For a destination of a routing queue. Its defaults meet no minimum, or a GPU queue would draw
@@ -75,7 +108,7 @@ pub fn check_without_defaults(
     queue: &Queue,
     view: &View,
 ) -> Result<(), Rejection> {
-    written(&queue.settings, Key::ResourcesMin).try_for_each(|least| {
+    written(&queue.settings, Key::ResourcesMin, view).try_for_each(|least| {
         let asks = Asks::read(resources, description.get(JobAttribute::Extensions))?;
         let is_asked = asks.mention(&least.resource)
             || least.resource.is_gpu() && Tasks::read(resources, &view.inventory)?.mentions_gpus();

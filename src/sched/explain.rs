@@ -90,7 +90,9 @@ impl Inquiry<'_> {
         }
         match layer {
             Layer::Nothing => {
-                (self.withheld_gpus().or_else(|| self.unusable_nodes()).or_else(objection))
+                let gpus = self.withheld_gpus();
+                let withheld = (!gpus.is_empty()).then_some(Wait::GpusWithheld { gpus });
+                (withheld.or_else(|| self.unusable_nodes()).or_else(objection))
                     .or(Some(Wait::Impossible { shortage }))
             }
             Layer::RunningJobs if self.candidate.job.request.hosts() == 1 => {
@@ -108,12 +110,14 @@ impl Inquiry<'_> {
         let later = self.candidate.interval(self.pass.now + Seconds::INFINITY);
         let timelines = self.hosts.iter().map(|host| &self.pass.board.hosts[host.0]);
         let pooled = self.short_pool(later.start, Layer::Reservations);
-        let reservation = (self.reservations(pooled, timelines))
+        let mut lasting = (self.reservations(pooled, timelines))
             .filter(|_| !terms.flags.contains(JobFlag::AdvRes))
-            .find(|it| it.interval.overlaps(later) && it.admits(job, terms, later).is_none())?;
+            .filter(|it| it.interval.overlaps(later) && it.admits(job, terms, later).is_none())
+            .peekable();
+        lasting.peek()?;
         let fit =
             self.pass.board.fit(&self.candidate, &self.hosts, later.start, Layer::Reservations);
-        Some(Wait::reserved(fit.err()?, reservation))
+        self.kept_out_by(lasting, fit.err()?)
     }
 
     /// For a job that has room.
@@ -201,7 +205,7 @@ impl Inquiry<'_> {
         (!nodes.is_empty()).then_some(Wait::NodesUnusable { nodes })
     }
 
-    fn withheld_gpus(&self) -> Option<Wait> {
+    fn withheld_gpus(&self) -> Vec<WithheldGpu> {
         let (view, demand) = (self.pass.view, &self.candidate.demand);
         let hosts = self.hosts.iter().filter(|_| demand.wants_gpus);
         let gpus = hosts.flat_map(|index| {
@@ -212,8 +216,7 @@ impl Inquiry<'_> {
                 Some(WithheldGpu { node: host.name.clone(), number: gpu.number, reason })
             })
         });
-        let gpus = gpus.collect_vec();
-        (!gpus.is_empty()).then_some(Wait::GpusWithheld { gpus })
+        gpus.collect()
     }
 
     fn busy(&self, shortage: Shortage) -> Option<Wait> {
@@ -227,7 +230,11 @@ impl Inquiry<'_> {
         let holders = in_the_way().filter(|booking| is_idle || holds_it(booking));
         let holders = holders.map(|it| (it.interval.end, it.job.id)).sorted().dedup();
         let holders = holders.map(|(_, job)| job).collect_vec();
-        (!holders.is_empty()).then_some(Wait::Busy { holders, shortage })
+        (!holders.is_empty()).then(|| Wait::Busy {
+            holders,
+            shortage,
+            withheld: self.withheld_gpus().into(),
+        })
     }
 
     fn reserved(&self, shortage: Shortage) -> Option<Wait> {
@@ -238,10 +245,28 @@ impl Inquiry<'_> {
         }
         let wanted = self.candidate.interval(now);
         let timelines = self.narrowed(Layer::RunningJobs, Layer::Reservations);
-        let reservation = (self.reservations(self.short_pool(now, Layer::Reservations), timelines))
+        let in_the_way = (self.reservations(self.short_pool(now, Layer::Reservations), timelines))
             .filter(|it| it.interval.overlaps(wanted) && it.admits(job, terms, wanted).is_none())
-            .min_by_key(|it| it.interval.start)?;
-        Some(Wait::reserved(shortage, reservation))
+            .sorted_by_key(|it| it.interval.start);
+        self.kept_out_by(in_the_way, shortage)
+    }
+
+    /// The first is told in full, and the others by name.
+    fn kept_out_by<'r>(
+        &self,
+        reservations: impl Iterator<Item = &'r Arc<Reservation>>,
+        shortage: Shortage,
+    ) -> Option<Wait> {
+        let mut reservations = reservations.unique_by(|it| it.name.clone());
+        let first = reservations.next()?;
+        Some(Wait::Reserved {
+            shortage,
+            reservation: first.name.clone(),
+            origin: first.origin.clone(),
+            interval: first.interval,
+            others: reservations.map(|it| it.name.clone()).collect(),
+            withheld: self.withheld_gpus().into(),
+        })
     }
 
     fn behind(&self) -> Option<Wait> {
@@ -249,12 +274,5 @@ impl Inquiry<'_> {
         let ahead = planned.filter(|booking| booking.job.id != self.candidate.job.id);
         let first = ahead.min_by_key(|booking| booking.interval.start)?;
         Some(Wait::Behind { job: first.job.id, start: first.interval.start })
-    }
-}
-
-impl Wait {
-    fn reserved(shortage: Shortage, by: &Reservation) -> Self {
-        let (reservation, origin) = (by.name.clone(), by.origin.clone());
-        Self::Reserved { shortage, reservation, origin, interval: by.interval }
     }
 }

@@ -89,12 +89,20 @@ pub enum Wait {
     Busy {
         shortage: Shortage,
         holders: Vec<JobId>,
+        /// Those that it could use.
+        #[serde(default)]
+        withheld: Box<[WithheldGpu]>,
     },
     Reserved {
         shortage: Shortage,
         reservation: ReservationName,
         origin: ReservationOrigin,
         interval: Interval,
+        /// The further reservations that are in its way.
+        #[serde(default)]
+        others: Box<[ReservationName]>,
+        #[serde(default)]
+        withheld: Box<[WithheldGpu]>,
     },
     /// It runs only inside a reservation.
     Confined(Confinement),
@@ -164,6 +172,10 @@ impl Wait {
     /// One plain line.
     pub fn describe(&self, zone: &Zone) -> String {
         let because = |cause: &Option<String>| cause.iter().map(|it| format!(": {it}")).join("");
+        let besides = |gpus: &[WithheldGpu]| match gpus {
+            [] => String::new(),
+            _ => format!("; withheld: {}", some_of(gpus)),
+        };
         match self {
             Self::Arriving => "its script is still arriving".into(),
             Self::Held { holds, .. } if holds.contains(&Hold::Server) => {
@@ -223,15 +235,21 @@ impl Wait {
             Self::GpusWithheld { gpus } => {
                 format!("it needs GPUs that are withheld: {}", some_of(gpus))
             }
-            Self::Busy { shortage, holders } => {
+            Self::Busy { shortage, holders, withheld } => {
                 let jobs = if holders.len() == 1 { "job" } else { "jobs" };
-                format!("it {}; in use by {jobs} {}", shortage.for_now(), some_of(holders))
+                let (holders, withheld) = (some_of(holders), besides(withheld));
+                format!("it {}; in use by {jobs} {holders}{withheld}", shortage.for_now())
             }
-            Self::Reserved { shortage, reservation, origin, interval } => {
+            Self::Reserved { shortage, reservation, origin, interval, others, withheld } => {
                 let (origin, when) = (origin.describe(zone), during(origin, *interval, zone));
+                let others = match others.len() {
+                    0 => String::new(),
+                    _ => format!(", together with {}", some_of(others)),
+                };
                 format!(
-                    "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}",
-                    shortage.for_now()
+                    "it {}; reservation {reservation} ({origin}) keeps the rest for others{when}{others}{}",
+                    shortage.for_now(),
+                    besides(withheld)
                 )
             }
             Self::Confined(confinement) => confinement.describe(zone),

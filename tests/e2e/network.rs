@@ -40,6 +40,29 @@ fn a_job_runs_on_its_node_as_its_user() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_server_schedules_the_devices_that_a_mom_reports() {
+    let lab = Lab::new(&["node1"], "node1 np=2");
+    let (head, node) = (lab.on("head"), lab.on("node1"));
+    let gres_conf =
+        "AutoDetect=off\nName=gpu Type=k80 File=/tmp/nvidia[0,2] Cores=1\nName=fpga Count=3";
+    node.with("TEXT", gres_conf).ok(r#"mkdir -p /var/spool/torque/mom_priv; touch /tmp/nvidia2
+        echo "$TEXT" >/var/spool/torque/mom_priv/gres.conf"#);
+    lab.start_server();
+    start_mom(&lab, "node1");
+    lab.wait_for_nodes();
+    let faulty = "node1-gpu/0  withheld (down: /tmp/nvidia0 does not exist); k80; near cores 1";
+    assert_contains(&head.ok("showgres"), &["[2 k80 free", faulty, "fpga: 0 of 3 in use"]);
+
+    let ann = head.as_user("ann");
+    assert_eq!(ann.run_job("-l gres=gpu:k80", "cat $PBS_GPUFILE"), "node1-gpu2\n");
+    let both = ann.submit("-l gres=gpu:k80:2", "cat $PBS_GPUFILE");
+    assert_contains(&ann.ok(&format!("checkjob {both}")), &["GPUs that are withheld: node1-gpu/0"]);
+    node.ok("touch /tmp/nvidia0; momctl -C");
+    assert_eq!(ann.output(&both), "node1-gpu0\nnode1-gpu2\n");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn only_root_on_a_known_host_is_believed() {
     let lab = cluster();
     let on = |host| lab.on(host).with("PBS_DEFAULT", "head");

@@ -39,6 +39,26 @@ impl Asks {
         Ok(())
     }
 
+    /// As [`Asks::take_types`], for a limit, which may name a type that no node has reported yet.
+    pub fn take_types_of_limit(&mut self, view: &View) {
+        for word in std::mem::take(&mut self.list) {
+            let kind = GpuType::from(word.name.as_str());
+            let is_type = |gpu: &&mut Ask| {
+                let (inventory, name) = (&view.inventory, &word.name);
+                (word.follows_gpu && gpu.name.is_gpu() && gpu.kinds.is_empty())
+                    && !(name.is_gpu() || inventory.gres_names().contains(name))
+                    && (!gpu.is_counted || inventory.gpu_types().contains(&kind))
+            };
+            match self.list.last_mut().filter(is_type) {
+                Some(gpu) => {
+                    gpu.count = if word.is_counted { word.count } else { gpu.count };
+                    gpu.kinds.push(kind);
+                }
+                None => self.list.push(word),
+            }
+        }
+    }
+
     /// The one type that these asks and `others` name, if any.
     pub fn gpu_type(&self, others: Vec<GpuType>) -> Result<Option<GpuType>, Rejection> {
         let wanted = self.list.iter().filter(|ask| ask.count > 0);

@@ -82,6 +82,16 @@ fn strict_affinity_refuses_what_no_gpu_is_near_enough_to() {
 }
 
 #[test]
+fn a_refusal_for_strict_affinity_counts_the_cores_of_the_host_that_the_job_names() {
+    let gres_conf = "NodeName=n1 Name=gpu File=/dev/nvidia0 Cores=0-1\n\
+                     NodeName=n2 Name=gpu File=/dev/nvidia0 Cores=0-5";
+    let mut bench = Bench::with_gres("n[1-2] np=8", STRICT, gres_conf);
+    let refusal = bench.refusal("-l nodes=n1:ppn=4:gpus=1");
+    assert!(refusal.contains("finds at most 2 cores near 1 gpu"), "{refusal}");
+    assert_eq!(gets(&mut bench, "-l nodes=n2:ppn=4:gpus=1"), "cores 0-3 gpus 0");
+}
+
+#[test]
 fn under_strict_affinity_a_job_waits_for_near_cores_and_backfill_leaves_them() {
     let mut bench = Bench::with_gres("n1 np=8", STRICT, &gres_conf(&["Cores=0-3"]));
     let far = bench.submit("-l nodes=1:ppn=3,walltime=60");

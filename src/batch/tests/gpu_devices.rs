@@ -182,6 +182,23 @@ fn a_fault_and_a_stranger_s_process_withhold_a_gpu() {
 }
 
 #[test]
+fn a_withheld_gpu_is_named_beside_the_jobs_or_reservations_in_the_way() {
+    let reservation = "SRCFG[x] PERIOD=INFINITY TASKCOUNT=1 RESOURCES=GRES=gpu:1 USERLIST=bob";
+    for (maui_cfg, cause) in [("", "in use by job 0"), (reservation, "reservation x.0.0")] {
+        let mut bench = Bench::new("n1 np=8 gpus=2", maui_cfg);
+        bench.mark("n1-gpu/1", Operator::Add, Some("fan")).unwrap();
+        let [_, second] = [(); 2].map(|()| bench.submit("-l nodes=1:gpus=1"));
+        let why = bench.why(second);
+        assert!(
+            why.contains(cause) && why.ends_with("; withheld: n1-gpu/1 (offline: fan)"),
+            "{why}"
+        );
+        let [_, without_gpu] = [(); 2].map(|()| bench.submit("-l nodes=1:ppn=6"));
+        assert!(!bench.why(without_gpu).contains("withheld"));
+    }
+}
+
+#[test]
 fn a_garbled_report_takes_nothing_out_of_service() {
     let mut bench = Bench::new("n1 np=8", "");
     bench.report_gres("n1", &detected(&[0]));

@@ -61,6 +61,34 @@ fn the_server_s_maximum_holds_where_a_queue_has_none_for_that_resource() {
 }
 
 #[test]
+fn a_limit_on_a_type_binds_the_jobs_that_could_get_that_type() {
+    let gres_conf = "NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]\n\
+                     NodeName=g2 Name=gpu Type=k80 File=/dev/nvidia[0-3]";
+    let mut bench = Bench::with_gres(NODES, "", gres_conf);
+    let admitted = |bench: &mut Bench, queue: &str| {
+        let asks = ["gpu:a100:2", "gpu:a100:3", "gpu:k80:4", "gpu:2", "gpu:3"];
+        asks.map(|ask| bench.qsub("alice", &format!("-h -q {queue} -l gres={ask}")).is_ok())
+    };
+    for (queue, limit, expected) in [
+        ("a", "max.gres = gpu:a100:2", [true, false, true, true, false]),
+        ("b", "max.gres = gpu:2:a100%gpu:k80:3", [true, false, false, true, false]),
+        ("c", "max.gres = gpu:h100:1", [true; 5]),
+        ("d", "min.gres = gpu:a100:3", [false, true, false, false, false]),
+    ] {
+        bench.add_queue(queue, &[&format!("resources_{limit}")]);
+        assert_eq!(admitted(&mut bench, queue), expected, "{limit}");
+    }
+    assert_eq!(
+        bench.refusal("-q a -l gres=gpu:3"),
+        "the job asks for 3 gpu in all, and queue a takes at most 2 gpu:a100 (resources_max.gres); \
+         ask for fewer or for another type, or use another queue"
+    );
+    assert!(bench.refusal("-q d -l gres=gpu:4").contains("x=GRES:gpu:a100@3/job"));
+    bench.qmgr("set server resources_max.gpus = 3").unwrap();
+    assert_eq!(admitted(&mut bench, "a"), [true, false, false, true, false]);
+}
+
+#[test]
 fn routing_goes_by_the_gpus_that_the_job_brings() {
     let mut bench = Bench::new(NODES, "");
     bench.add_queue("many", &["resources_min.gpus = 3"]);
@@ -145,6 +173,19 @@ fn a_gres_limit_takes_a_second_dimension_and_an_override() {
         "CLASSCFG[batch] MAXGRES[gpu:USER]=1\nQOSCFG[big] OMAXGRES[gpu]=2\nUSERCFG[bob] QDEF=big";
     let jobs = ["alice", "alice", "carol", "bob", "bob", "bob"].map(|user| (user, "-l gpus=1"));
     assert_eq!(states(&mut Bench::new(NODES, config), &jobs), "RQRRRQ");
+}
+
+#[test]
+fn a_limit_of_two_dimensions_names_who_before_where() {
+    for (limit, whose) in [
+        ("USERCFG[alice] MAXGRES[gpu:CLASS]=1", "user alice in class batch"),
+        ("CLASSCFG[batch] MAXGRES[gpu:USER]=1", "user alice in class batch"),
+        ("USERCFG[alice] MAXGRES[gpu:GROUP]=1", "user alice in group alice"),
+    ] {
+        let mut bench = Bench::new(NODES, limit);
+        let [_, second] = [(); 2].map(|()| bench.submit("-l gpus=1"));
+        assert_waits(&bench, second, &format!("{whose} has 1 gpu running, it needs 1 gpu"));
+    }
 }
 
 #[test]

@@ -142,3 +142,16 @@ fn a_reservation_of_more_than_the_pool_or_on_needless_hosts_warns() {
     ];
     assert_eq!(said.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_wait_for_licences_names_every_reservation_that_holds_them() {
+    for length in ["", "-d 5:00:00"] {
+        let mut bench = with_pool("NODECFG[GLOBAL] GRES=lic:4,other:1");
+        for (name, held) in [("x", "lic:2"), ("y", "other:1"), ("z", "lic:1")] {
+            setres(&mut bench, format!("{length} -n {name} -u bob -r GRES={held} GLOBAL").trim());
+        }
+        let job = takes(&mut bench, "alice", 2, 1);
+        assert_waits(&bench, job, "finds 1 free; reservation x.0");
+        assert!(bench.why(job).ends_with(", together with z.0"), "{}", bench.why(job));
+    }
+}

@@ -62,8 +62,13 @@ fn a_job_that_no_island_could_hold_is_refused() {
         "the job needs 5 nodes with 4 cores, the cluster has 4 in east, and a job stays in one \
          group (TOPOLOGYCFG[fabric] at maui.cfg:1); ask for at most 4"
     );
-    for options in ["-l procs=17", "-l nodes=a1+b1", "-l nodes=1:east+1:west,flags=span"] {
-        assert!(bench.refusal(options).contains("TOPOLOGYCFG[fabric]"), "{options}");
+    assert!(bench.refusal("-l procs=17").contains("TOPOLOGYCFG[fabric]"));
+    for options in ["-l nodes=a1+b1", "-l nodes=1:east+1:west,flags=span"] {
+        assert_eq!(
+            bench.refusal(options),
+            "the job needs nodes that are not all in east, and a job stays in one group \
+             (TOPOLOGYCFG[fabric] at maui.cfg:1)"
+        );
     }
 }
 

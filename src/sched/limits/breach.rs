@@ -83,10 +83,21 @@ impl Breach {
     }
 }
 
+/// A user is in a group, and both are in a class; never the other way round.
+fn breadth(credential: &Credential) -> u8 {
+    match credential.kind() {
+        CredentialKind::User => 0,
+        CredentialKind::Group | CredentialKind::Account => 1,
+        CredentialKind::Qos | CredentialKind::Class => 2,
+    }
+}
+
 impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let whose = match (&self.holder, &self.per) {
-            (Some(holder), Some(per)) => format!("{per} in {holder}"),
+            (Some(holder), Some(per)) => {
+                [per, holder].iter().sorted_by_key(|it| breadth(it)).join(" in ")
+            }
             (Some(one), None) | (None, Some(one)) => one.to_string(),
             (None, None) => "the cluster".into(),
         };

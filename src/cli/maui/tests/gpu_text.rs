@@ -65,6 +65,16 @@ fn showgres_narrows_explains_and_paints() {
 }
 
 #[test]
+fn the_reserved_cell_is_of_the_type_that_the_waiting_job_needs() {
+    let gres_conf = "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=k80 File=/dev/nvidia2";
+    let mut bench = Bench::with_gres("n1 np=4", "", gres_conf);
+    bench.submit("-l gres=gpu:a100:1,walltime=600");
+    bench.submit("-l gres=gpu:a100:2,walltime=600");
+    let text = showgres(&bench, "showgres --color=never").unwrap();
+    assert!(text.contains("[0 a100 alice:0 ] [1 a100 reserved] [2 k80 free     ]"), "{text}");
+}
+
+#[test]
 fn a_node_without_memory_strands_its_gpus() {
     let mut bench = Bench::new("n1 np=4 gpus=2", "");
     bench.submit("-l mem=32gb");
