@@ -13,6 +13,7 @@ pub struct Args {
     common: Common,
     /// The parameter, as in QUEUETIMEWEIGHT or 'USERCFG[bob]'
     name: String,
+    /// Its value, as in maui.cfg
     #[arg(required = true, allow_hyphen_values = true, trailing_var_arg = true)]
     value: Vec<String>,
 }

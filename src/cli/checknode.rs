@@ -17,6 +17,7 @@ use crate::model::{Bytes, HostName};
 /// Show what a node has, and who holds or has reserved it
 #[derive(clap::Args)]
 pub struct Args {
+    /// As pbsnodes lists it
     node: HostName,
     /// Start with one line of NAME=value pairs
     #[arg(short = 'A')]

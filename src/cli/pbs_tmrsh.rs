@@ -34,6 +34,7 @@ pub struct Args {
     /// MPICH gives ssh's option against X11
     #[arg(short = 'x', hide = true)]
     _no_x11: bool,
+    /// One of those in $PBS_NODEFILE
     #[arg(value_name = "[USER@]HOST")]
     host: String,
     /// The words are joined, and read by your shell on that host

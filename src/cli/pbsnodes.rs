@@ -61,6 +61,7 @@ pub struct Args {
     /// Print the version
     #[arg(long)]
     version: bool,
+    /// Nodes, single GPUs, or the nodes with a property [default: all nodes]
     #[arg(value_name = "NODE|NODE-gpu/N|:PROPERTY", value_parser = NonEmptyStringValueParser::new())]
     nodes: Vec<String>,
 }

@@ -14,6 +14,7 @@ pub struct Args {
     /// To stderr (the default)
     #[arg(short = 'E')]
     stderr: bool,
+    /// The line
     message: String,
     /// Job ids, such as 12 or 12.head
     #[arg(value_name = "JOB", required = true)]

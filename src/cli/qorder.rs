@@ -10,8 +10,10 @@ use crate::wire::{Body, Rejection};
 /// Let two waiting jobs trade places
 #[derive(clap::Args)]
 pub struct Args {
+    /// A job id, such as 12 or 12.head
     #[arg(value_name = "JOB")]
     first: String,
+    /// The job whose place it takes
     #[arg(value_name = "OTHER")]
     second: String,
 }

@@ -11,6 +11,7 @@ use crate::sched::Disregard;
 /// Start a job now, out of turn
 #[derive(clap::Args)]
 pub struct Args {
+    /// A job id, such as 12 or 12.head
     job: String,
     /// Ignore limits
     #[arg(short = 'f')]

@@ -12,6 +12,7 @@ use crate::sys::clock;
 /// Show a statistic of finished jobs by their cores and their walltime
 #[derive(clap::Args)]
 pub struct Args {
+    /// The statistic
     #[arg(value_name = "TYPE", ignore_case = true)]
     figure: Figure,
     #[command(flatten)]

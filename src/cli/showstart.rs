@@ -10,6 +10,7 @@ use crate::sys::clock;
 /// Show when a job can start
 #[derive(clap::Args)]
 pub struct Args {
+    /// A job id, such as 12 or 12.head
     job: String,
     #[command(flatten)]
     common: Common,

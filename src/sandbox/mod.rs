@@ -88,7 +88,9 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
 /// Says what is wrong with the site's files, as the server will find it.
 fn read_site(folder: Option<&PathBuf>) -> anyhow::Result<Policy> {
     let site = folder.map(|folder| Site::load(&SiteFiles::in_folder(folder))).transpose();
-    let mut site = site.context("a site is a folder with a maui.cfg")?.unwrap_or_default();
+    let mut site = site
+        .context("a site is a folder with a maui.cfg, and a command goes after `--`")?
+        .unwrap_or_default();
     let mut problems = std::mem::take(&mut site.problems);
     let policy = site.policy.clone();
     supply_nodes(&mut site);

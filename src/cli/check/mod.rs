@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
+use anyhow::Context;
 use itertools::Itertools;
 
 use super::output;
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let mut site = match &args.site_or_file {
-        None => Site::load(&SiteFiles::find())?,
+        None => Site::load(&SiteFiles::find()).context("name a site folder or a file")?,
         Some(folder) if folder.is_dir() => Site::load(&SiteFiles::in_folder(folder))?,
         Some(file) => load_file(file, args.kind)?,
     };

@@ -89,7 +89,7 @@ const FLAGS: &[Flag] = {
         Flag { name, value_name: None, effect, help }
     }
     &[
-        valued("-l", "NAME=VALUE,...", Resources, "Resources: nodes=2:ppn=8,walltime=1:00:00"),
+        valued("-l", "NAME=VALUE,...", Resources, "Resources: nodes=2:ppn=8:gpus=1,walltime=1:00:00"),
         valued("-L", "tasks=N[:...]", Tasks, "Resources by task: tasks=4:lprocs=2:memory=1gb"),
         valued("-W", "NAME=VALUE,...", Attributes, "More attributes: x=GRES:gpu@2"),
         valued("-q", "QUEUE[@SERVER]", Destination, "The queue"),
