@@ -34,6 +34,7 @@ mod qselect;
 mod qsig;
 mod qstat;
 mod qsub;
+mod reference;
 mod releasehold;
 mod releaseres;
 mod resetstats;
@@ -73,9 +74,13 @@ use strum::VariantNames;
 
 use crate::sys::log;
 
+const WHERE_TO_START: &str = "\
+To try it, run `lanai sandbox`: a private cluster on this machine, which needs no root.
+The commands from qsub on are Torque's and Maui's; `lanai link DIR` gives them their own names.";
+
 /// A batch server and scheduler in the place of Torque and Maui
 #[derive(Parser, strum::IntoStaticStr)]
-#[command(name = "lanai", version, propagate_version = false)]
+#[command(name = "lanai", version, propagate_version = false, after_help = WHERE_TO_START)]
 #[strum(serialize_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
@@ -91,6 +96,8 @@ enum Command {
     MoveStore(store::MoveStore),
     Link(link::Args),
     Mom(mom::Args),
+    Manpages(reference::ManArgs),
+    Completions(reference::CompletionArgs),
     #[command(hide = true)]
     Shepherd(shepherd::Args),
     #[command(hide = true)]
@@ -230,6 +237,8 @@ impl Command {
             Self::MoveStore(args) => args.run(),
             Self::Link(args) => link::run(args),
             Self::Mom(args) | Self::Stock(Stock::PbsMom(args)) => mom::run(args),
+            Self::Manpages(args) => reference::manpages(args),
+            Self::Completions(args) => reference::completions(args),
             Self::Shepherd(args) => shepherd::run(args),
             Self::Task(args) => task::run(args),
             Self::Stock(Stock::Qsub(args)) => qsub::run(args),

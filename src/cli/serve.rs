@@ -18,7 +18,8 @@ use crate::syntax::values::host_name;
 /// Be the batch server and the scheduler, in the place of pbs_server and maui
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of maui.cfg, nodes and qmgr [default: LANAI_HOME, else Maui's and Torque's own]
+    /// The folder of maui.cfg, nodes and qmgr [default: LANAI_HOME, /etc/lanai, else Maui's and
+    /// Torque's own]
     #[arg(value_name = "SITE")]
     site: Option<PathBuf>,
     /// Where to listen
@@ -62,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         files,
     };
     let declared = (options.read_site()).context(
-        "name a site folder, or set LANAI_HOME or MAUIHOMEDIR to the folder of maui.cfg",
+        "name a site folder, put one in /etc/lanai, or set LANAI_HOME or MAUIHOMEDIR to it",
     )?;
     let configured =
         declared.policy.server_host.clone().filter(|host| host.is_same_host(&options.name));

@@ -27,18 +27,21 @@ fn servers_in(file: &Path) -> Option<Result<Servers, String>> {
     Some(fs::read_to_string(file).ok()?.parse())
 }
 
+/// The site folder of a cluster that never had Maui.
+pub const OWN_SITE: &str = "/etc/lanai";
+
 /// Torque's own folder, which Lanai only reads.
 pub fn torque_home() -> PathBuf {
     (path_from("PBS_HOME").or_else(|| path_from("PBS_SERVER_HOME")))
         .unwrap_or_else(|| "/var/spool/torque".into())
 }
 
-/// The folder of maui.cfg, where Maui would look.
+/// The folder of maui.cfg: [`OWN_SITE`] if it has one, or where Maui would look.
 pub fn maui_home() -> PathBuf {
-    let stock = ["/var/spool/maui", "/usr/local/maui"].map(PathBuf::from);
+    let usual = [OWN_SITE, "/var/spool/maui", "/usr/local/maui"].map(PathBuf::from);
     (path_from("MAUIHOMEDIR").or_else(|| path_from("SERVERHOMEDIR")))
-        .or_else(|| stock.iter().find(|folder| folder.join("maui.cfg").exists()).cloned())
-        .unwrap_or_else(|| stock[1].clone())
+        .or_else(|| usual.iter().find(|folder| folder.join("maui.cfg").exists()).cloned())
+        .unwrap_or_else(|| OWN_SITE.into())
 }
 
 impl Home {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
+use super::home::OWN_SITE;
 use super::{Home, maui_home, torque_home};
 use crate::batch::Declared;
 use crate::model::NodeSpec;
@@ -37,8 +38,8 @@ impl SiteFiles {
         }
     }
 
-    /// In `LANAI_HOME`, else where Maui and Torque keep them. A `LANAI_HOME` that holds only state
-    /// gives way to Maui's folder.
+    /// In `LANAI_HOME`, else in /etc/lanai, else where Maui and Torque keep them. A `LANAI_HOME`
+    /// that holds only state gives way to Maui's folder.
     pub fn find() -> Self {
         let files = Self::in_folder(&maui_home());
         let own = Home::named().map(|home| Self::in_folder(home.path()));
@@ -46,7 +47,8 @@ impl SiteFiles {
             return own;
         }
         let nodes = torque_home().join("server_priv/nodes");
-        if nodes.exists() { Self { nodes, ..files } } else { files }
+        let has_own = files.nodes.starts_with(OWN_SITE) && files.nodes.exists();
+        if nodes.exists() && !has_own { Self { nodes, ..files } } else { files }
     }
 }
 
