@@ -49,7 +49,7 @@ fn the_server_schedules_the_devices_that_a_mom_reports() {
         echo "$TEXT" >/var/spool/torque/mom_priv/gres.conf"#);
     lab.start_server();
     start_mom(&lab, "node1");
-    lab.wait_for_nodes();
+    wait_until("the mom has reported", || head.ok("pbsnodes -l").starts_with("node1-gpu/0 "));
     let faulty = "node1-gpu/0  withheld (down: /tmp/nvidia0 does not exist); k80; near cores 1";
     assert_contains(&head.ok("showgres"), &["[2 k80 free", faulty, "fpga: 0 of 3 in use"]);
 
