@@ -9,6 +9,7 @@ use clap::CommandFactory;
 use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 use clap_mangen::Man;
+use itertools::Itertools;
 use strum::VariantNames;
 
 use super::{Command, StockCommand, output};
@@ -60,13 +61,25 @@ fn write_pages(folder: &Path) -> std::io::Result<usize> {
         let man = Man::new(command.clone()).source(format!("Lanai {VERSION}")).manual("Lanai");
         let mut page = Vec::new();
         man.render(&mut page)?;
-        let overview = if command.has_subcommands() { "" } else { "\\fBlanai\\fR(1). " };
-        let manual =
-            "The manual is \\fIdocs\\fR in Lanai's source, and \\fI/usr/share/doc/lanai\\fR";
-        page.extend(format!(".SH \"SEE ALSO\"\n{overview}{manual} in its package.\n").bytes());
-        fs::write(folder.join(man.get_filename()), page)?;
+        fs::write(
+            folder.join(man.get_filename()),
+            polished(&String::from_utf8_lossy(&page), command),
+        )?;
     }
     Ok(lanai.get_subcommands().count() + 1)
+}
+
+/// The generator's synopsis leaves out the options' values, and it would reflow the closing notes.
+fn polished(page: &str, command: &clap::Command) -> String {
+    let usage = command.clone().render_usage().to_string().replace('-', "\\-");
+    let sections = page.split(".SH ").map(|section| match section.split_once('\n') {
+        Some(("SYNOPSIS", _)) => format!("SYNOPSIS\n{}\n", usage.trim_start_matches("Usage: ")),
+        Some(("EXTRA", notes)) => format!("NOTES\n.nf\n{notes}.fi\n"),
+        _ => section.into(),
+    });
+    let overview = if command.has_subcommands() { "" } else { "\\fBlanai\\fR(1). " };
+    let manual = "The manual is \\fIdocs\\fR in Lanai's source, and \\fI/usr/share/doc/lanai\\fR";
+    format!("{}.SH \"SEE ALSO\"\n{overview}{manual} in its package.\n", sections.format(".SH "))
 }
 
 pub fn completions(args: CompletionArgs) -> anyhow::Result<ExitCode> {
@@ -96,7 +109,8 @@ mod tests {
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), count);
         let page = |name| fs::read_to_string(folder.path().join(format!("lanai{name}.1")));
         for name in StockCommand::VARIANTS.iter().chain(&["serve", "mom"]) {
-            assert!(page(format!("-{name}")).unwrap().contains(".SH SYNOPSIS"), "{name}");
+            let synopsis = format!(".SH SYNOPSIS\nlanai {name}");
+            assert!(page(format!("-{name}")).unwrap().contains(&synopsis), "{name}");
         }
         assert!(page(String::new()).unwrap().contains("lanai\\-showq(1)"));
         assert!(page("-shepherd".into()).is_err());
