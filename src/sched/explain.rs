@@ -262,7 +262,7 @@ impl Inquiry<'_> {
         Some(Wait::Reserved {
             shortage,
             reservation: first.name.clone(),
-            origin: first.origin.clone(),
+            origin: Box::new(first.origin.clone()),
             interval: first.interval,
             others: reservations.map(|it| it.name.clone()).collect(),
             withheld: self.withheld_gpus().into(),

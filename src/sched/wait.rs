@@ -96,7 +96,7 @@ pub enum Wait {
     Reserved {
         shortage: Shortage,
         reservation: ReservationName,
-        origin: ReservationOrigin,
+        origin: Box<ReservationOrigin>,
         interval: Interval,
         /// The further reservations that are in its way.
         #[serde(default)]
