@@ -9,7 +9,6 @@ use super::board::Candidate;
 use super::entrant::Entrant;
 use super::shapes::{Shape, Shapes};
 use super::timeline::Layer;
-use super::vacancies::Vacancies;
 use super::{Level, Pass};
 use crate::model::{Job, JobFlag, Timestamp};
 use crate::policy::{Backfill, BackfillMetric, BackfillOrder};
@@ -29,13 +28,12 @@ impl<'a> Pass<'a> {
         if self.view.policy.backfill.method == Backfill::None {
             return;
         }
-        let mut vacancies = None;
-        let mut left = self.backfill_within(passed_over, Level::Soft, &mut vacancies);
+        let mut left = self.backfill_within(passed_over, Level::Soft);
         if self.idle_cores > 0 {
             left.retain(|it| !self.is_within_limits(it, Level::Soft));
             left.extend(over_soft_limit);
             left.sort_by_key(|it| it.place);
-            self.backfill_within(left, Level::Hard, &mut vacancies);
+            self.backfill_within(left, Level::Hard);
         }
     }
 
@@ -44,7 +42,6 @@ impl<'a> Pass<'a> {
         &mut self,
         mut jobs: Entrants<'q, 'a>,
         level: Level,
-        vacancies: &mut Option<Vacancies<'a>>,
     ) -> Entrants<'q, 'a> {
         let policy = &self.view.policy.backfill;
         let is_large = |it: &Entrant| policy.chunk_size > 0 && it.cores >= policy.chunk_size;
@@ -72,40 +69,17 @@ impl<'a> Pass<'a> {
             let best = self.best_combination(&jobs, level);
             jobs.sort_by_key(|job| !best.iter().any(|chosen| chosen.id == job.id));
         }
-        let (mut only_large, mut failed, mut failed_on_prediction) = <(bool, _, _)>::default();
+        let (mut only_large, mut failed_on_prediction) = (false, Shapes::default());
         jobs.retain(|entrant| {
             let started = (is_large(entrant) || !only_large)
                 && entrant.cores <= self.idle_cores
-                && (self.fill_in(entrant, level, vacancies, &mut failed)
+                && (self.try_start(entrant, level, true)
                     || policy.predicts
                         && self.start_on_prediction(entrant, level, &mut failed_on_prediction));
             only_large |= chunking && !started && is_large(entrant);
             !started
         });
         jobs
-    }
-
-    /// Starts the job if it fits now. `failed` gathers the vain tries.
-    fn fill_in(
-        &mut self,
-        entrant: &Entrant<'a>,
-        level: Level,
-        vacancies: &mut Option<Vacancies<'a>>,
-        failed: &mut Shapes,
-    ) -> bool {
-        let vacancies = vacancies.get_or_insert_with(|| Vacancies::new(self));
-        let hosts = match self.view.takes_shortcuts() {
-            true => vacancies.hosts_for(entrant, level, self),
-            false => Some(self.open.clone()),
-        };
-        let Some(hosts) = hosts.filter(|_| !failed.has(entrant, self)) else { return false };
-        let candidate = self.candidate(entrant.job);
-        let started = candidate.is_some_and(|it| self.try_start(&it, Some(&hosts), level, true));
-        if !started {
-            failed.add(entrant, self);
-            vacancies.doubt(entrant);
-        }
-        started
     }
 
     /// Until when cores that a job has left are saved up for large jobs.
@@ -176,14 +150,21 @@ impl<'a> Pass<'a> {
             };
             let shares = placement.shares.iter().map(|share| (share.clone(), <_>::default()));
             let (owner, interval) = ((it.job, &it.terms), it.interval(self.now));
-            self.board.book(owner, Layer::RunningJobs, interval, shares, &placement.floating);
+            let floating = &placement.floating;
+            self.board.book(self.board.entries(
+                owner,
+                Layer::RunningJobs,
+                interval,
+                shares,
+                floating,
+            ));
             search.chosen.push(it.job);
             self.combine(&candidates[at + 1..], worth + self.worth(it.job), left, search);
             search.chosen.pop();
             for share in &placement.shares {
-                self.board.hosts[share.host.0].edit().remove_running(it.job.id);
+                self.board.edit(Some(share.host)).remove_running(it.job.id);
             }
-            self.board.pool.edit().remove_running(it.job.id);
+            self.board.edit(None).remove_running(it.job.id);
         }
     }
 }

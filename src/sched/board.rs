@@ -1,12 +1,16 @@
 //! The timelines of all nodes, and the questions that a pass asks of them.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use super::amounts::{Amounts, Slot};
-use super::bookings::Booking;
+use super::bookings::{Booking, Bookings};
 use super::demand::Demand;
+use super::earliest::Timetable;
 use super::groups::{Choice, place_inside, shortage_inside};
 use super::matcher::{Placement, Share};
 use super::objection::Objection;
@@ -25,11 +29,19 @@ pub struct Board<'a> {
     pub(super) contacts: Vec<Option<&'a Contact>>,
     /// Spares the other jobs a look at their neighbours while it is false.
     pub(super) has_single_user_jobs: bool,
+    pub(super) withholds_gpus: bool,
     pub hosts: Vec<Timeline>,
     pub pool: Timeline,
     /// The nodes that are neither down nor offline.
     pub usable: Vec<HostIndex>,
+    /// The hosts of the bookings that this pass has made, in turn and as a set.
+    pub(super) booked: Vec<HostIndex>,
+    pub(super) changed: BTreeSet<HostIndex>,
+    pub(super) timetable: OnceCell<Timetable>,
 }
+
+/// The bookings of one job, each for a host or else for the pool.
+pub type Entries = SmallVec<[(Option<HostIndex>, Booking); 1]>;
 
 /// A waiting job with its demand.
 pub struct Candidate<'a> {
@@ -51,8 +63,8 @@ impl<'a> Board<'a> {
         let (mut hosts, mut contacts) = (Vec::with_capacity(view.cluster.nodes.len()), Vec::new());
         let mut usable = Vec::new();
         for ((index, host), node) in inventory.hosts().zip(&view.cluster.nodes) {
-            let withheld = node.withheld_gpus().into_keys();
-            let withheld = withheld.filter(|number| host.has_gpu(*number)).collect();
+            let unfit = node.unfit_gpus.keys().chain(node.offline_gpus.keys());
+            let withheld = unfit.copied().filter(|number| host.has_gpu(*number)).collect();
             hosts.push(Timeline::new(host.capacity.clone(), withheld));
             contacts.push(node.contact.as_ref());
             usable.extend(node.is_usable().then_some(index));
@@ -65,37 +77,72 @@ impl<'a> Board<'a> {
         let mut pool = Timeline::new(inventory.floating.clone(), Numbers::default());
         let floating = reservations.iter().filter(|it| !it.floating.is_zero());
         pool.reservations.extend(floating.map(|it| (it.clone(), it.floating.clone())));
-        Self { view, now, contacts, has_single_user_jobs: false, hosts, pool, usable }
+        Self {
+            view,
+            now,
+            contacts,
+            has_single_user_jobs: false,
+            withholds_gpus: hosts.iter().any(|it| !it.withheld.is_empty()),
+            hosts,
+            pool,
+            usable,
+            booked: Vec::new(),
+            changed: BTreeSet::new(),
+            timetable: OnceCell::new(),
+        }
     }
 
     /// `shares` come with their cores and GPUs.
-    pub fn book(
-        &mut self,
+    pub(super) fn entries(
+        &self,
         (job, terms): (&Arc<Job>, &Arc<Terms>),
         layer: Layer,
         interval: Interval,
-        shares: impl IntoIterator<Item = (Share, (Numbers, Numbers))>,
+        shares: impl Iterator<Item = (Share, (Numbers, Numbers))>,
         floating: &Amounts,
-    ) {
+    ) -> Entries {
         let (inventory, options) = (&self.view.inventory, &job.request.options);
-        let (policy, access) = (&inventory.policy.gpus, inventory.access(&job.request, terms));
-        let may_borrow = job.request.walltime <= policy.lend_time;
+        let access = inventory.access(&job.request, terms);
+        let may_borrow = job.request.walltime <= inventory.policy.gpus.lend_time;
         let booking = |amounts, (cores, gpus)| {
             let (job, terms) = (job.clone(), terms.clone());
-            Booking { job, terms, layer, interval, amounts, may_borrow, cores, gpus }
+            Booking { job, terms, layer, interval, amounts, access, may_borrow, cores, gpus }
         };
-        self.has_single_user_jobs |= access == NodeAccess::SingleUser;
-        for (share, numbers) in shares {
+        let on_hosts = shares.map(|(share, numbers)| {
             let cores = self.cores_under(access, &share);
             let amounts = (share.amounts)
                 .with(Slot::DISK, options.disk_per_task.0.saturating_mul(share.tasks))
                 .with(Slot::SWAP, options.swap_per_task.0.saturating_mul(share.tasks))
                 .with(Slot::CORES, cores);
-            self.hosts[share.host.0].book(booking(amounts, numbers), policy, self.now);
+            (Some(share.host), booking(amounts, numbers))
+        });
+        let in_pool = (!floating.is_zero()).then(|| booking(floating.clone(), <_>::default()));
+        on_hosts.chain(in_pool.map(|booking| (None, booking))).collect()
+    }
+
+    /// For what was there before the pass.
+    pub(super) fn enter(&mut self, host: Option<HostIndex>, booking: Booking) {
+        let (policy, now) = (&self.view.inventory.policy.gpus, self.now);
+        self.has_single_user_jobs |= booking.access == NodeAccess::SingleUser;
+        self.timeline(host).book(booking, policy, now);
+    }
+
+    pub(super) fn book(&mut self, entries: Entries) {
+        for (host, booking) in entries {
+            self.booked.extend(host);
+            self.changed.extend(host);
+            self.enter(host, booking);
         }
-        if !floating.is_zero() {
-            self.pool.book(booking(floating.clone(), <_>::default()), policy, self.now);
-        }
+    }
+
+    /// For any other change than a new booking.
+    pub(super) fn edit(&mut self, host: Option<HostIndex>) -> &mut Bookings {
+        self.timetable.take();
+        self.timeline(host).edit()
+    }
+
+    fn timeline(&mut self, host: Option<HostIndex>) -> &mut Timeline {
+        host.map_or(&mut self.pool, |host| &mut self.hosts[host.0])
     }
 
     pub(super) fn skyline(&self, host: HostIndex) -> &Skyline {

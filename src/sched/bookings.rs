@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use super::amounts::Amounts;
 use super::timeline::Layer;
-use crate::model::{Interval, Job, JobId, Numbers, Seconds, Timestamp};
+use crate::model::{Interval, Job, JobId, NodeAccess, Numbers, Seconds, Timestamp};
 use crate::policy::Terms;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Booking {
     pub job: Arc<Job>,
     pub terms: Arc<Terms>,
     pub layer: Layer,
     pub interval: Interval,
     pub amounts: Amounts,
+    pub access: NodeAccess,
     /// Whether the job is short enough for the cores that are kept for GPUs.
     pub may_borrow: bool,
     /// Empty where it holds only counts.

@@ -93,7 +93,7 @@ impl Inventory {
     }
 
     /// `ENABLEMULTIREQJOBS FALSE`.
-    pub(super) fn bar_on_parts(&self, job: &Job) -> Option<Wait> {
+    pub(super) fn bar_on_parts(&self, job: &Arc<Job>) -> Option<Wait> {
         let origin = self.policy.single_part.as_ref()?;
         let counted =
             job.request.parts.iter().filter(|it| !matches!(it.layout, Layout::Named { .. }));

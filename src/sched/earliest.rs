@@ -3,14 +3,32 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use itertools::Itertools;
+
 use super::board::{Board, Candidate};
 use super::groups::Tally;
 use super::matcher::Placement;
+use super::room::Room;
 use super::timeline::Layer;
 use super::{HostIndex, Reservation};
 use crate::model::Timestamp;
 
+/// The steps of all skylines in order of time, as they were at some point of the pass. A search
+/// reads it in sequence until it has its answer, and never looks at the hosts that come later.
+pub struct Timetable(Vec<(Timestamp, HostIndex, Room)>);
+
 impl Board<'_> {
+    fn timetable(&self) -> &Timetable {
+        self.timetable.get_or_init(|| {
+            let steps = self.usable.iter().flat_map(|host| {
+                self.skyline(*host).steps().iter().map(move |(from, room)| (*from, *host, room))
+            });
+            let steps =
+                steps.filter(|(.., room)| room.has_cores()).sorted_unstable_by_key(|it| it.0);
+            Timetable(steps.map(|(from, host, room)| (from, host, *room)).collect())
+        })
+    }
+
     /// The first moment from `from` on at which the job fits, and where.
     ///
     /// A host's room grows only at its own openings, so a tally that is renewed at each of them is
@@ -23,7 +41,12 @@ impl Board<'_> {
         }
         let look = |host, from| Some(Reverse((self.next_chance(it, host, from)?, Some(host))));
         let general = self.general_openings(it).filter(|at| *at >= from);
-        let of_hosts = self.usable.iter().filter_map(|host| look(*host, from));
+        let mut is_met = vec![false; self.hosts.len()];
+        let mut meet = |host: HostIndex| {
+            (!std::mem::replace(&mut is_met[host.0], true)).then(|| look(host, from)).flatten()
+        };
+        let changed = self.changed.iter().filter(|host| self.usable.binary_search(host).is_ok());
+        let of_hosts = changed.filter_map(|host| meet(*host));
         let mut looks: BinaryHeap<_> =
             of_hosts.chain(general.map(|at| Reverse((at, None)))).collect();
 
@@ -32,7 +55,15 @@ impl Board<'_> {
             let offer = self.useful_offer(it, host, start, Layer::PlannedJobs);
             offer.map_or(0, |(_, tasks)| tasks)
         };
-        while let Some(Reverse((start, host))) = looks.pop() {
+        let steps = self.timetable().0.iter();
+        let mut steps = steps.filter(|(.., room)| it.need.can_start_in(room)).peekable();
+        loop {
+            while let Some((_, host, _)) =
+                steps.next_if(|step| looks.peek().is_none_or(|Reverse((next, _))| step.0 <= *next))
+            {
+                looks.extend(meet(*host));
+            }
+            let Reverse((start, host)) = looks.pop()?;
             if let Some(host) = host.filter(|host| it.demand.could_use(*host)) {
                 tally.set(host, tasks(host, start));
                 looks.extend(self.next_opening(it, host, start).and_then(|at| look(host, at)));
@@ -49,7 +80,6 @@ impl Board<'_> {
                 hosts.into_iter().for_each(|host| tally.set(host, tasks(host, start)));
             }
         }
-        None
     }
 
     /// The moments at which a job may come to fit although no host has more room.

@@ -13,6 +13,7 @@ use super::form::Forms;
 use super::memory::Mark;
 use super::priority::{self, Particulars, Place};
 use super::queue::Queue;
+use super::tenancy::Tenancy;
 use super::{Pass, limits};
 use crate::model::{Job, JobFlag, JobId, JobState, Key, Seconds, Timestamp};
 use crate::policy::Terms;
@@ -28,10 +29,13 @@ struct Card {
     profile: u32,
 }
 
-/// Those of the queued jobs that are neither held nor deferred, by id.
+/// By id.
 #[derive(Debug, Default)]
 pub struct Cards {
+    /// Of the queued jobs that are neither held nor deferred.
     cards: Vec<Card>,
+    /// Of running jobs, each with its id and its address.
+    tenancies: Vec<(JobId, usize, Arc<Tenancy>)>,
     forms: Arc<Forms>,
     /// While these live, no other job has one of their addresses.
     _jobs: OrdMap<JobId, Arc<Job>>,
@@ -88,13 +92,23 @@ impl<'a> Pass<'a> {
         let before = if still_hold { memory.cards.clone() } else { Arc::default() };
         let (mut known, mut marks) = (before.cards.iter().peekable(), memory.marks.reader());
         let mut queue = Queue::of(before.forms.clone());
-        let mut parties = Vec::new();
+        let (mut parties, mut tenancies) = (Vec::new(), Vec::with_capacity(before.tenancies.len()));
+        let mut tenants = before.tenancies.iter().peekable();
         // With room for newcomers, or each pass would move all cards to make it.
         let mut cards = Vec::with_capacity(jobs.len().min(before.cards.len() + 256));
         queue.entrants.reserve(cards.capacity());
         for (id, job) in jobs.iter() {
+            let address = Arc::as_ptr(job).addr();
+            if let Some(tenant) = tenants.peeking_take_while(|it| it.0 <= *id).last()
+                && tenant.1 == address
+                && self.holds(&tenant.2)
+            {
+                self.enter(job, &tenant.2);
+                tenancies.push(tenant.clone());
+                continue;
+            }
             let card = known.peeking_take_while(|card| card.id <= *id).last();
-            let card = match card.filter(|card| card.address == Arc::as_ptr(job).addr()) {
+            let card = match card.filter(|card| card.address == address) {
                 Some(card) => *card,
                 None => match &job.state {
                     JobState::Queued { .. }
@@ -107,7 +121,7 @@ impl<'a> Pass<'a> {
                         continue;
                     }
                     JobState::Running(run) => {
-                        self.enter_running(job, run);
+                        tenancies.extend(self.enter_running(job, run).map(|it| (*id, address, it)));
                         continue;
                     }
                     JobState::Arriving | JobState::Complete(_) => continue,
@@ -122,7 +136,7 @@ impl<'a> Pass<'a> {
             cards.push(card);
         }
         let forms = queue.forms.clone();
-        self.cards = Arc::new(Cards { cards, forms, _jobs: OrdMap::clone(jobs) });
+        self.cards = Arc::new(Cards { cards, tenancies, forms, _jobs: OrdMap::clone(jobs) });
         queue
     }
 

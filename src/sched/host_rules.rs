@@ -45,7 +45,7 @@ impl Board<'_> {
         let name = &self.view.inventory.host(host).name;
         self.running_on(host).find_map(|booking| {
             let used = booking.job.running()?.allocation.share_on(name)?.cores.count();
-            let policy = self.access_of(booking);
+            let policy = booking.access;
             (used < booking.amounts.get(Slot::CORES)).then(|| self.kept_apart(policy, booking))
         })
     }
@@ -103,10 +103,6 @@ impl Board<'_> {
         free
     }
 
-    fn access_of(&self, booking: &Booking) -> NodeAccess {
-        self.view.inventory.access(&booking.job.request, &booking.terms)
-    }
-
     fn kept_apart(&self, policy: NodeAccess, from: &Booking) -> Objection {
         let general = self.view.inventory.policy.access.as_ref().filter(|it| it.value == policy);
         Objection::Access {
@@ -122,7 +118,7 @@ impl Board<'_> {
             return;
         }
         for other in others.all() {
-            let policy = it.access.max(self.access_of(other));
+            let policy = it.access.max(other.access);
             let stranger = || it.user.is_some_and(|user| *user != other.job.credentials.user);
             if policy.takes_whole_nodes() || policy == NodeAccess::SingleUser && stranger() {
                 return tell(Slot::CORES, 0, &|| self.kept_apart(policy, other));

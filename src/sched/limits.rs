@@ -4,6 +4,7 @@
 //! they count in. A [`Throttle`] keeps those tallies, and a broken rule becomes a [`Breach`].
 
 mod breach;
+mod charge;
 mod profile;
 mod spread;
 mod ticket;
@@ -13,16 +14,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use breach::{Breach, Origin};
+pub use charge::Charge;
 use foldhash::HashMap;
 pub use profile::{Directory, Profile, queue_limits};
 use serde::{Deserialize, Serialize};
-use strum::{EnumCount, VariantArray};
+use strum::EnumCount;
 pub use ticket::{Ask, Denial, Ticket};
 
-use super::{Pass, View, equivalents};
-use crate::model::{
-    Allocation, Credential, GresName, HostName, HostShare, Job, NodeAccess, Timestamp,
-};
+use super::{HostIndex, Pass, View};
+use crate::model::{Credential, GresName, Job, NodeAccess, Seconds, Timestamp};
 use crate::policy::{Measure, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -53,17 +53,14 @@ impl Tallies {
             *total = operation(*total, *amount);
         }
     }
+}
 
-    fn change_gres(
-        &mut self,
-        profile: &Profile,
-        held: &Allocation,
-        operation: fn(u64, u64) -> u64,
-    ) {
-        for (tally, name) in &profile.gres_tallies {
-            self.change(*tally, &of_gres(held.gres_total(name)), operation);
-        }
+/// `usage` is that of one second.
+fn lasting(mut usage: Usage, time: Seconds) -> Usage {
+    for at in [Measure::CoreSeconds as usize, Measure::Walltime as usize] {
+        usage[at] = usage[at].saturating_mul(time.0);
     }
+    usage
 }
 
 fn of_gres(amount: u64) -> Usage {
@@ -95,7 +92,7 @@ pub struct Throttle<'a> {
     /// By level.
     idle: [Tallies; 2],
     /// How many jobs of a tally each host has. Kept only where nodes are limited.
-    jobs_on_hosts: HashMap<(usize, HostName), u64>,
+    jobs_on_hosts: HashMap<(usize, HostIndex), u64>,
 }
 
 impl<'a> Throttle<'a> {
@@ -109,29 +106,6 @@ impl<'a> Throttle<'a> {
             idle: Default::default(),
             jobs_on_hosts: HashMap::default(),
         }
-    }
-
-    /// Counts a job that runs until `end`.
-    pub fn add(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
-        self.count(job, allocation, end, u64::saturating_add);
-    }
-
-    /// Takes back what [`Throttle::add`] counted.
-    pub fn remove(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
-        self.count(job, allocation, end, u64::saturating_sub);
-    }
-
-    /// Counts what a suspended job keeps.
-    pub fn add_suspended(&mut self, job: &Job, allocation: &Allocation) {
-        let profile = self.profile(job);
-        self.running.change_gres(&profile, allocation, u64::saturating_add);
-    }
-
-    /// Counts the rest of it.
-    pub fn resume(&mut self, job: &Job, allocation: &Allocation, end: Timestamp) {
-        let profile = self.profile(job);
-        self.running.change_gres(&profile, allocation, u64::saturating_sub);
-        self.add(job, allocation, end);
     }
 
     pub fn profile(&self, job: &Job) -> Arc<Profile> {
@@ -152,49 +126,6 @@ impl<'a> Throttle<'a> {
     pub fn rough_copy(&self) -> Self {
         let (directory, running) = (self.directory.clone(), self.running.clone());
         Self { directory, running, idle: <_>::default(), jobs_on_hosts: <_>::default(), ..*self }
-    }
-
-    fn count(
-        &mut self,
-        job: &Job,
-        allocation: &Allocation,
-        end: Timestamp,
-        operation: fn(u64, u64) -> u64,
-    ) {
-        if !self.directory.borrow().limits_running_jobs {
-            return;
-        }
-        let (shares, left) = (&allocation.hosts, end.since(self.now).0);
-        let profile = self.profile(job);
-        let access = profile.access(job);
-        let held = |share: &HostShare| {
-            let node = access.takes_whole_nodes().then(|| self.view.node(&share.node)).flatten();
-            node.map_or(share.cores.count(), |node| node.spec.cores.into())
-        };
-        let cores = shares.iter().map(held).sum();
-        let mut usage: Usage = std::array::from_fn(|at| match Measure::VARIANTS[at] {
-            Measure::Cores => cores,
-            Measure::Nodes | Measure::Gres => 0,
-            Measure::CoreSeconds => {
-                width(self.view, access, cores, shares.len() as u64).saturating_mul(left)
-            }
-            Measure::Walltime => left,
-            Measure::Jobs => 1,
-            Measure::Equivalents => equivalents(&job.request, &self.view.inventory) as u64,
-            Measure::Memory => job.request.memory(),
-        });
-        for &tally in &profile.tallies {
-            // A host counts when its first job comes, and when its last one goes.
-            let turns = |share: &&HostShare| {
-                let jobs = self.jobs_on_hosts.entry((tally, share.node.clone())).or_default();
-                let before = std::mem::replace(jobs, operation(*jobs, 1));
-                (before == 0) != (*jobs == 0)
-            };
-            let hosts = if profile.counts_hosts.contains(&tally) { &shares[..] } else { &[] };
-            usage[Measure::Nodes as usize] = hosts.iter().filter(turns).count() as u64;
-            self.running.change(tally, &usage, operation);
-        }
-        self.running.change_gres(&profile, allocation, operation);
     }
 }
 

@@ -55,6 +55,7 @@ mod shapes;
 mod shortage;
 mod skyline;
 mod start;
+mod tenancy;
 mod ties;
 mod timeline;
 mod topology;

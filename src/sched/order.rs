@@ -63,14 +63,13 @@ impl<'a> Pass<'a> {
             .iter()
             .filter(|_| view.policy.backfill.keeping == Keeping::Highest);
         let mut kept = HashSet::default();
-        for job in before.filter_map(|id| view.cluster.jobs.get(id)) {
-            let waits = matches!(job.state, crate::model::JobState::Queued { .. })
-                && self.blocked(job).is_none();
-            if let Some(candidate) = self.candidate(job).filter(|_| waits)
-                && (self.try_start(&candidate, None, Level::Hard, false)
-                    || self.reserve(&candidate))
+        let queue = self.queue.clone();
+        for entrant in before.filter_map(|id| Some(&queue.entrants[queue.position(*id)?])) {
+            if self.barred(entrant.job).is_none()
+                && (self.try_start(entrant, Level::Hard, false)
+                    || self.candidate(entrant.job).is_some_and(|it| self.reserve(&it)))
             {
-                kept.insert(job.id);
+                kept.insert(entrant.id);
             }
         }
         kept
@@ -95,16 +94,16 @@ impl<'a> Pass<'a> {
         if !in_turn || !self.is_within_limits(entrant, Level::Soft) {
             return false;
         }
-        let Some(candidate) = self.candidate(job) else { return false };
         let hopeless = progress.hopeless.has(entrant, self);
-        if !hopeless && self.try_start(&candidate, None, Level::Soft, false) {
+        if !hopeless && self.try_start(entrant, Level::Soft, false) {
             return true;
         }
+        let Some(candidate) = self.candidate(job) else { return false };
         if may_preempt {
             if self.make_room(&candidate, flags) {
                 return true;
             }
-            progress.powerless.add(entrant, self);
+            progress.powerless.add(self.shape(entrant));
         }
         if hopeless || progress.closed && !may_reserve {
             return false;
@@ -119,7 +118,7 @@ impl<'a> Pass<'a> {
         // Where backfill goes by rank anyway, finding that out is not worth the search.
         let in_order = policy.method == Backfill::FirstFit;
         if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
-            progress.hopeless.add(entrant, self);
+            progress.hopeless.add(self.shape(entrant));
         } else {
             progress.closed |= !confined;
         }
@@ -151,9 +150,9 @@ impl<'a> Pass<'a> {
             return false;
         }
         let claim = |share: &Share| (share.clone(), self.board.claim(candidate, share, start));
-        let claims: Vec<_> = placement.shares.iter().map(claim).collect();
+        let claims = placement.shares.iter().map(claim);
         let (owner, floating) = ((job, &candidate.terms), &placement.floating);
-        self.board.book(owner, Layer::PlannedJobs, interval, claims, floating);
+        self.board.book(self.board.entries(owner, Layer::PlannedJobs, interval, claims, floating));
         self.planned.push(PlannedJob { job: job.clone(), interval, placement });
         true
     }

@@ -10,6 +10,8 @@ use super::laying::Laid;
 use super::matcher::Placement;
 use super::queue::{Queue, Standing};
 use super::room::Need;
+use super::shapes::Shapes;
+use super::vacancies::Vacancies;
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, calendar};
 use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
 
@@ -73,6 +75,9 @@ pub struct Pass<'a> {
     /// The usable hosts that have an idle core, and how many such cores there are.
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
+    pub(super) vacancies: Option<Box<Vacancies<'a>>>,
+    /// By level, those that could not start.
+    pub(super) failed: [Shapes; 2],
     pub(super) plan: Plan,
     pub(super) cards: Arc<Cards>,
     pub(super) laid: Arc<Laid>,
@@ -110,6 +115,8 @@ impl<'a> Pass<'a> {
             cards: Arc::default(),
             open: board.usable.clone(),
             idle_cores: 0,
+            vacancies: None,
+            failed: <_>::default(),
             board,
             plan: Plan { generation: view.generation, ..Plan::default() },
         };

@@ -50,7 +50,7 @@ impl<'a> Pass<'a> {
             .and_then(|it| self.within_node_limits(&candidate, &hosts, it, level).ok())
             .filter(|it| self.job_it_would_bar(&candidate, it).is_none());
         let Some(allocation) = allocation else {
-            failed.add(entrant, self);
+            failed.add(self.shape(entrant));
             return false;
         };
         let over_soft_limit = self.throttle.check(job, Level::Soft).is_err();

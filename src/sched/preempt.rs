@@ -9,7 +9,7 @@ use super::amounts::{Amounts, Slot};
 use super::board::Candidate;
 use super::bookings::Booking;
 use super::matcher::Placement;
-use super::timeline::{Layer, Timeline};
+use super::timeline::Layer;
 use super::{HostIndex, Pass, Preempted, Reservation};
 use crate::model::{
     Allocation, Bytes, Credential, HostShare, Interval, Job, JobFlag, Numbers, Run, RunStage,
@@ -62,6 +62,8 @@ impl<'a> Pass<'a> {
             self.edit_bookings(victim, |booking| booking.interval.end = soon);
             self.plan.preemptions.push(Preempted { victim: victim.id, by: candidate.job.id });
         }
+        // For once, more is free than before.
+        (self.vacancies, self.failed) = <_>::default();
         self.plan.memory.preempting.insert(candidate.job.id);
         self.reserve(candidate)
     }
@@ -157,16 +159,10 @@ impl<'a> Pass<'a> {
     pub(super) fn edit_bookings(&mut self, job: &Job, mut edit: impl FnMut(&mut Booking)) {
         let hosts =
             job.running().into_iter().flat_map(|run| self.hosts_of(&run.allocation)).collect_vec();
-        let mut edit_in = |timeline: &mut Timeline| {
-            timeline
-                .edit()
-                .running_mut()
-                .iter_mut()
-                .filter(|it| it.job.id == job.id)
-                .for_each(&mut edit)
-        };
-        hosts.iter().for_each(|host| edit_in(&mut self.board.hosts[host.0]));
-        edit_in(&mut self.board.pool);
+        for host in hosts.into_iter().map(Some).chain([None]) {
+            let bookings = self.board.edit(host).running_mut().iter_mut();
+            bookings.filter(|it| it.job.id == job.id).for_each(&mut edit);
+        }
     }
 
     /// Starts the job on its class's OCNODE, on cores that other jobs hold. Devices are never shared.

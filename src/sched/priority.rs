@@ -4,6 +4,7 @@ mod figures;
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 pub use figures::{Figures, Particulars};
 use foldhash::HashMap;
@@ -142,7 +143,13 @@ impl<'a> Ranking<'a> {
     }
 
     /// What keeps the job from starting whatever is free: a fairshare cap, or a negative priority.
-    pub(super) fn objection(&self, job: &Job, profile: &Profile, priority: i64) -> Option<Wait> {
+    /// The job itself is seldom read.
+    pub(super) fn objection(
+        &self,
+        job: &Arc<Job>,
+        profile: &Profile,
+        priority: i64,
+    ) -> Option<Wait> {
         if let Some(origin) = self.policy.rejects_negative.as_ref().filter(|_| priority < 0) {
             return Some(Wait::NegativePriority { priority, origin: origin.clone() });
         }

@@ -23,8 +23,8 @@ impl Shapes {
         !self.0.is_empty() && self.0.contains(&pass.shape(entrant))
     }
 
-    pub fn add(&mut self, entrant: &Entrant, pass: &Pass) {
-        self.0.insert(pass.shape(entrant));
+    pub fn add(&mut self, shape: Shape) {
+        self.0.insert(shape);
     }
 }
 

@@ -33,6 +33,10 @@ impl Skyline {
         self.0[first..=last].iter_mut().for_each(|(moment, room)| *room = room_at(*moment));
     }
 
+    pub fn steps(&self) -> &[(Timestamp, Room)] {
+        &self.0
+    }
+
     fn step_at(&self, moment: Timestamp) -> usize {
         self.0.partition_point(|(from, _)| *from <= moment).saturating_sub(1)
     }

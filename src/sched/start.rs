@@ -1,43 +1,60 @@
-//! Giving a job particular cores and devices, and entering what jobs hold.
-
-use std::sync::Arc;
+//! Giving a job particular cores and devices.
 
 use itertools::Itertools;
-use smallvec::SmallVec;
 
-use super::amounts::Slot;
 use super::board::Candidate;
 use super::devices::prefix_clashes;
-use super::matcher::{Placement, Share};
+use super::entrant::Entrant;
+use super::matcher::Placement;
 use super::timeline::Layer;
+use super::vacancies::Vacancies;
 use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
-use crate::model::{
-    Allocation, HostShare, Interval, Job, MomKind, Numbers, Run, Seconds, StartManner, Timestamp,
-};
+use crate::model::{Allocation, Job, MomKind, StartManner, Timestamp};
 
 impl<'a> Pass<'a> {
-    /// Starts the job if it fits now and breaks no limit of `level`. `hosts` narrows the open ones.
+    /// Starts the job if it fits now and breaks no limit of `level`.
     pub(super) fn try_start(
         &mut self,
-        candidate: &Candidate,
-        hosts: Option<&[HostIndex]>,
+        entrant: &Entrant<'a>,
         level: Level,
         backfilled: bool,
     ) -> bool {
-        let (job, hosts) = (candidate.job, hosts.unwrap_or(&self.open));
-        if job.request.cores() > self.idle_cores || self.throttle.check(job, level).is_err() {
-            return false;
-        }
-        let allocation = (self.allocate(candidate, hosts, Layer::PlannedJobs))
-            .and_then(|it| self.within_node_limits(candidate, hosts, it, level).ok());
-        let Some(allocation) =
-            allocation.filter(|it| self.job_it_would_bar(candidate, it).is_none())
-        else {
+        let Some(hosts) = self.hosts_worth_trying(entrant, level) else { return false };
+        let found = self.candidate(entrant.job).and_then(|it| {
+            let allocation = self.allocate(&it, &hosts, Layer::PlannedJobs)?;
+            let allocation = self.within_node_limits(&it, &hosts, allocation, level).ok()?;
+            self.job_it_would_bar(&it, &allocation).is_none().then_some((it, allocation))
+        });
+        let Some((candidate, allocation)) = found else {
+            self.vacancies.iter_mut().for_each(|it| it.doubt(entrant));
+            let shape = self.shape(entrant);
+            self.failed[level as usize].add(shape);
             return false;
         };
-        let over_soft_limit = self.throttle.check(job, Level::Soft).is_err();
-        self.start(candidate, allocation, StartManner { backfilled, over_soft_limit, bypassed: 0 });
+        let over_soft_limit = !self.is_within_limits(entrant, Level::Soft);
+        self.start(
+            &candidate,
+            allocation,
+            StartManner { backfilled, over_soft_limit, bypassed: 0 },
+        );
         true
+    }
+
+    fn hosts_worth_trying(
+        &mut self,
+        entrant: &Entrant<'a>,
+        level: Level,
+    ) -> Option<Vec<HostIndex>> {
+        if !self.view.takes_shortcuts() {
+            return self.is_within_limits(entrant, level).then(|| self.open.clone());
+        }
+        if entrant.cores > self.idle_cores {
+            return None;
+        }
+        let mut vacancies = self.vacancies.take().unwrap_or_else(|| Vacancies::new(self).into());
+        let hosts = vacancies.hosts_for(entrant, level, self);
+        self.vacancies = Some(vacancies);
+        hosts.filter(|_| !self.failed[level as usize].has(entrant, self))
     }
 
     pub(super) fn start(
@@ -146,47 +163,6 @@ impl<'a> Pass<'a> {
             return None;
         }
         self.view.inventory.find(&prefix_clashes(allocation).first()?.1.node)
-    }
-
-    /// A job that has been told to end is about to.
-    pub(super) fn held_interval(&self, job: &Job, run: &Run) -> Interval {
-        let held = job.held_interval(run, self.now);
-        if run.is_ending() { Interval { end: self.now + Seconds(1), ..held } } else { held }
-    }
-
-    pub(super) fn enter_running(&mut self, job: &'a Arc<Job>, run: &Run) {
-        let interval = self.held_interval(job, run);
-        self.running.push(job);
-        if run.suspended.is_none() {
-            self.hold(job, interval, &run.allocation);
-            return self.throttle.add(job, &run.allocation, interval.end);
-        }
-        self.suspended.push(job);
-        self.throttle.add_suspended(job, &run.allocation);
-        let mut without_cores = run.allocation.clone();
-        without_cores.hosts.iter_mut().for_each(|share| share.cores = Numbers::default());
-        self.hold(job, interval, &without_cores);
-        // That of a job that must be alone was booked with all cores of its hosts.
-        self.edit_bookings(job, |booking| booking.amounts.set(Slot::CORES, 0));
-    }
-
-    pub(super) fn hold(&mut self, job: &Arc<Job>, interval: Interval, allocation: &Allocation) {
-        let inventory = &self.view.inventory;
-        let held = |share: &HostShare| {
-            let host = inventory.find(&share.node)?;
-            // The timeline does not count a GPU that has failed or gone, whoever holds it.
-            let withheld = &self.board.hosts[host.0].withheld;
-            let counts = |it: &u32| inventory.host(host).has_gpu(*it) && !withheld.contains(*it);
-            let gpus = match share.gpus.iter().all(|it| counts(&it)) {
-                true => share.gpus.clone(),
-                false => share.gpus.iter().filter(counts).collect(),
-            };
-            let amounts = inventory.amounts_of(share).with(Slot::GPU, gpus.count());
-            Some((Share { host, tasks: share.tasks, amounts }, (share.cores.clone(), gpus)))
-        };
-        let shares: SmallVec<[_; 1]> = allocation.hosts.iter().filter_map(held).collect();
-        let floating = inventory.gres_amounts(&allocation.floating);
-        self.board.book((job, &self.terms(job)), Layer::RunningJobs, interval, shares, &floating);
     }
 
     /// Also drops the hosts that have none from `open`.

@@ -1,4 +1,4 @@
-//! Sparing backfill its vain tries.
+//! Sparing a pass its vain tries to start a job.
 //!
 //! For each form of job, the [`Vacancies`] list the hosts that have room for it now, and until
 //! when. So a look at a job's walltime tells whether it is worth a try, and on which hosts. What
@@ -43,7 +43,7 @@ struct Vacancy {
 /// The vacancies for one form, the longest first.
 struct Listing<'a> {
     example: Candidate<'a>,
-    /// How many jobs had been started when it was made.
+    /// How many bookings had been taken in when it was made.
     made_after: usize,
     public: Vec<Vacancy>,
     of_clubs: HashMap<Club, Vec<Vacancy>>,
@@ -52,7 +52,6 @@ struct Listing<'a> {
     too_long: HashMap<(SmallVec<[Club; 2]>, usize), Seconds>,
 }
 
-#[derive(Default)]
 pub struct Vacancies<'a> {
     /// By host.
     open: Vec<OpenHost>,
@@ -61,7 +60,7 @@ pub struct Vacancies<'a> {
     /// By party.
     memberships: Vec<Option<Rc<[Club]>>>,
     listings: HashMap<u32, Option<Listing<'a>>>,
-    starts: usize,
+    bookings: usize,
 }
 
 impl Board<'_> {
@@ -142,7 +141,7 @@ impl<'a> Vacancies<'a> {
             clubs: clubs.into_values().collect(),
             memberships: vec![None; pass.queue.parties.len()],
             listings: HashMap::default(),
-            starts: pass.plan.starts.len(),
+            bookings: pass.board.booked.len(),
         }
     }
 
@@ -154,13 +153,13 @@ impl<'a> Vacancies<'a> {
         level: Level,
         pass: &Pass<'a>,
     ) -> Option<Vec<HostIndex>> {
-        self.take_in_starts(pass);
-        let Self { open, clubs, memberships, listings, starts } = self;
+        self.take_in_bookings(&pass.board);
+        let Self { open, clubs, memberships, listings, bookings } = self;
         let listing = listings.entry(entrant.form).or_insert_with(|| {
             let example = pass.candidate(entrant.job)?;
             let public = list(&example, open.iter().map(|it| (it.host, &it.for_strangers)));
             let (of_clubs, too_long) = <_>::default();
-            Some(Listing { example, made_after: *starts, public, of_clubs, too_long })
+            Some(Listing { example, made_after: *bookings, public, of_clubs, too_long })
         });
         let Listing { example, public, of_clubs, too_long, .. } = listing.as_mut()?;
         let own_clubs = memberships[entrant.party as usize].get_or_insert_with(|| {
@@ -200,19 +199,17 @@ impl<'a> Vacancies<'a> {
     /// For a job that was tried in vain.
     pub fn doubt(&mut self, entrant: &Entrant) {
         let listing = self.listings.get(&entrant.form).and_then(Option::as_ref);
-        if listing.is_some_and(|it| it.made_after < self.starts) {
+        if listing.is_some_and(|it| it.made_after < self.bookings) {
             self.listings.remove(&entrant.form);
         }
     }
 
-    fn take_in_starts(&mut self, pass: &Pass) {
-        for start in &pass.plan.starts[self.starts..] {
-            for host in pass.hosts_of(&start.allocation) {
-                if let Ok(at) = self.open.binary_search_by_key(&host, |it| it.host) {
-                    self.open[at] = pass.board.open_host(host);
-                }
+    fn take_in_bookings(&mut self, board: &Board) {
+        for host in &board.booked[self.bookings..] {
+            if let Ok(at) = self.open.binary_search_by_key(host, |it| it.host) {
+                self.open[at] = board.open_host(*host);
             }
         }
-        self.starts = pass.plan.starts.len();
+        self.bookings = board.booked.len();
     }
 }

@@ -173,7 +173,6 @@ type Dimensions<Whose = CredentialKind> = (Option<Whose>, Option<Whose>, Option<
 #[derive(Clone, Debug)]
 pub struct Directory {
     configuration: Configuration,
-    pub limits_running_jobs: bool,
     /// Those that some limit has, a limit on nodes, and a limit on waiting jobs.
     dimensions: Vec<Dimensions>,
     host_dimensions: Vec<Dimensions>,
@@ -203,7 +202,6 @@ impl Directory {
             .chain(of_queues.values().flatten().map(|bound| (Some(Class), bound.clone())))
             .chain(of_server.iter().map(|bound| (None, bound.clone())));
         let [mut dimensions, mut host_dimensions, mut idle_dimensions] = <[Vec<_>; 3]>::default();
-        let mut limits_running_jobs = false;
         for (holder, bound) in bounds.filter(|(_, bound)| bound.reach != Reach::EachJob) {
             let own = (holder, bound.per, bound.resource.clone());
             let note = |list: &mut Vec<Dimensions>| {
@@ -215,14 +213,12 @@ impl Directory {
             if (bound.reach, bound.measure) == (Reach::Running, Measure::Nodes) {
                 note(&mut host_dimensions);
             }
-            limits_running_jobs |= bound.reach == Reach::Running;
             if bound.reach == Reach::Idle {
                 note(&mut idle_dimensions);
             }
         }
         Self {
             configuration: Configuration::of(view),
-            limits_running_jobs,
             idle_dimensions,
             dimensions,
             host_dimensions,

@@ -1,6 +1,7 @@
 //! Judging a waiting job against its limits, many times over and without touching the job.
 
 use smallvec::SmallVec;
+use strum::VariantArray;
 
 use super::profile::{Profile, Rule};
 use super::{Level, Tallies, Throttle, Usage, width};
@@ -49,17 +50,16 @@ impl Ask {
             NodeAccess::SingleTask => request.tasks().saturating_mul(first().unwrap_or(1)),
             _ => request.cores(),
         };
-        let usage =
-            std::array::from_fn(|at| match <Measure as strum::VariantArray>::VARIANTS[at] {
-                Measure::Jobs | Measure::Walltime => 1,
-                Measure::Cores => cores,
-                Measure::Nodes => inventory.fewest_hosts(request),
-                Measure::CoreSeconds => width(view, access, cores, request.hosts()),
-                Measure::Equivalents => equivalents(request, inventory) as u64,
-                Measure::Memory => request.memory(),
-                // Each resource has tallies of its own.
-                Measure::Gres => 0,
-            });
+        let usage = std::array::from_fn(|at| match Measure::VARIANTS[at] {
+            Measure::Jobs | Measure::Walltime => 1,
+            Measure::Cores => cores,
+            Measure::Nodes => inventory.fewest_hosts(request),
+            Measure::CoreSeconds => width(view, access, cores, request.hosts()),
+            Measure::Equivalents => equivalents(request, inventory) as u64,
+            Measure::Memory => request.memory(),
+            // Each resource has tallies of its own.
+            Measure::Gres => 0,
+        });
         let others = request.gres.iter().map(|need| need.name.clone()).filter(|it| !it.is_gpu());
         let gres = others.chain([GresName::GPU]).map(|it| (inventory.gres_total(request, &it), it));
         Self { usage, gres: gres.filter(|it| it.0 > 0).map(|(total, it)| (it, total)).collect() }
@@ -68,11 +68,7 @@ impl Ask {
 
 impl Ticket<'_> {
     fn usage(&self) -> Usage {
-        let mut usage = self.ask.usage;
-        for at in [Measure::CoreSeconds as usize, Measure::Walltime as usize] {
-            usage[at] = usage[at].saturating_mul(self.walltime.0);
-        }
-        usage
+        super::lasting(self.ask.usage, self.walltime)
     }
 
     fn gres(&self, name: &GresName) -> Option<u64> {
