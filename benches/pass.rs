@@ -12,7 +12,8 @@ struct Scene {
     set_up: fn() -> anyhow::Result<Stage>,
 }
 
-const SCENES: [Scene; 5] = [
+const SCENES: [Scene; 6] = [
+    Scene { name: "plain", passes: 201, set_up: Stage::beside_maui },
     Scene { name: "busy", passes: 201, set_up: || Stage::busy(Gpus::Counted) },
     Scene { name: "gpus", passes: 201, set_up: || Stage::busy(Gpus::Described) },
     Scene { name: "planning", passes: 21, set_up: Stage::planning },

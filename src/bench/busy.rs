@@ -11,6 +11,8 @@ const POLICY: &str = include_str!("../../benches/maui.cfg");
 const GPU_POLICY: &str = include_str!("../../benches/gpus.cfg");
 const SIZES: [&str; 8] =
     ["1", "1:ppn=2", "1:ppn=4", "1:ppn=8", "1:ppn=12", "1:ppn=16", "2:ppn=12", "2:ppn=16"];
+const DOUBLED: [&str; 8] =
+    ["1:ppn=2", "1:ppn=4", "1:ppn=8", "1:ppn=16", "2:ppn=12", "2:ppn=16", "3:ppn=16", "4:ppn=16"];
 
 /// What the site says of the two GPUs that every tenth node has.
 #[derive(Clone, Copy)]
@@ -41,14 +43,33 @@ impl Stage {
         };
         let nodes = (0..NODES).map(line).join("\n");
         let mut stage = Self::new(&Site { nodes, maui_cfg, gres_conf, gigabytes: 64 }, NOON)?;
+        stage.fill_with(Self::submit_varied)?;
+        Ok(stage)
+    }
+
+    /// The same nodes under no more policy than Maui was measured with, and jobs twice as wide.
+    pub fn beside_maui() -> anyhow::Result<Self> {
+        let site = Site {
+            nodes: (0..NODES).map(|n| format!("n{n} np=16")).join("\n"),
+            maui_cfg: "BACKFILLPOLICY FIRSTFIT\nNODEALLOCATIONPOLICY MINRESOURCE".into(),
+            gres_conf: String::new(),
+            gigabytes: 64,
+        };
+        let mut stage = Self::new(&site, NOON)?;
+        stage.fill_with(|stage| {
+            let (user, attributes) = (stage.random.u64(..200), stage.size_and_walltime(DOUBLED));
+            stage.submit(user, user % 20, &attributes).map(drop)
+        })?;
+        Ok(stage)
+    }
+
+    fn fill_with(&mut self, submit: fn(&mut Self) -> anyhow::Result<()>) -> anyhow::Result<()> {
         loop {
-            (stage.queued()..QUEUED).try_for_each(|_| stage.submit_varied())?;
-            if stage.start_jobs() == 0 {
-                break;
+            (self.queued()..QUEUED).try_for_each(|_| submit(self))?;
+            if self.start_jobs() == 0 {
+                return self.end_ten_jobs();
             }
         }
-        stage.end_ten_jobs()?;
-        Ok(stage)
     }
 
     /// Four full nodes of 16 cores, where every queued job gets a reservation.
@@ -65,23 +86,23 @@ impl Stage {
         }
         stage.start_jobs();
         for _ in 0..QUEUED {
-            let attributes = stage.size_and_walltime();
+            let attributes = stage.size_and_walltime(SIZES);
             stage.submit(0, 0, &attributes)?;
         }
         stage.start_jobs();
         Ok(stage)
     }
 
-    fn size_and_walltime(&mut self) -> Vec<Attribute> {
+    fn size_and_walltime(&mut self, sizes: [&str; 8]) -> Vec<Attribute> {
         vec![
-            resource("nodes", SIZES[self.random.usize(..SIZES.len())]),
+            resource("nodes", sizes[self.random.usize(..sizes.len())]),
             resource("walltime", format!("{}:00", self.random.u64(10..=1440))),
         ]
     }
 
     fn submit_varied(&mut self) -> anyhow::Result<()> {
         let user = self.random.u64(..200);
-        let mut attributes = self.size_and_walltime();
+        let mut attributes = self.size_and_walltime(SIZES);
         attributes.push(resource("pmem", format!("{}gb", self.random.u64(1..=3))));
         attributes.push(Attribute::new("Account_Name", format!("a{}", user % 10)));
         match self.random.u64(..20) {

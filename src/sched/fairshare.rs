@@ -11,13 +11,17 @@ use foldhash::HashMap;
 pub struct Shares<'a> {
     view: &'a View,
     total: f64,
+    has_caps: bool,
     usage: HashMap<(CredentialKind, &'a str), f64>,
 }
 
 impl<'a> Shares<'a> {
     pub fn new(view: &'a View, now: Timestamp) -> Self {
         let policy = &view.policy.fairshare;
-        let mut shares = Self { view, total: 0.0, usage: HashMap::default() };
+        let credentials = &view.policy.credentials;
+        let settings = credentials.named.values();
+        let has_caps = settings.filter_map(|it| it.fairshare.as_ref()).any(FairshareTarget::is_cap);
+        let mut shares = Self { view, total: 0.0, has_caps, usage: HashMap::default() };
         for age in (0..policy.depth).filter(|_| policy.measure.is_some()) {
             let (start, weight) = (policy.window_start(now, age), policy.weight(age));
             for (_, window) in view.cluster.fairshare.windows.range(start..start + policy.interval)
@@ -80,7 +84,7 @@ impl<'a> Shares<'a> {
     /// What the tightest cap leaves for one more job.
     pub(super) fn headroom(&self, credentials: &Credentials) -> Option<f64> {
         let left = |it| Some(self.allowance(&it)?.0 - self.usage(&it));
-        credentials.each().filter_map(left).reduce(f64::min)
+        self.has_caps.then(|| credentials.each().filter_map(left).reduce(f64::min)).flatten()
     }
 
     /// The first cap that leaves less than `asked`.
