@@ -37,6 +37,9 @@ pub struct Board<'a> {
     /// The hosts of the bookings that this pass has made, in turn and as a set.
     pub(super) booked: Vec<HostIndex>,
     pub(super) changed: BTreeSet<HostIndex>,
+    /// How often a host may have come to offer more than before. What a pass has learnt from vain
+    /// tries holds only while this stays the same.
+    pub(super) reliefs: u32,
     pub(super) timetable: OnceCell<Timetable>,
 }
 
@@ -88,6 +91,7 @@ impl<'a> Board<'a> {
             usable,
             booked: Vec::new(),
             changed: BTreeSet::new(),
+            reliefs: 0,
             timetable: OnceCell::new(),
         }
     }
@@ -131,6 +135,8 @@ impl<'a> Board<'a> {
         for (host, booking) in entries {
             self.booked.extend(host);
             self.changed.extend(host);
+            let policy = &self.view.inventory.policy.gpus;
+            self.reliefs += u32::from(policy.leaves_some_kept(&booking.amounts));
             self.enter(host, booking);
         }
     }

@@ -62,8 +62,8 @@ impl<'a> Pass<'a> {
             self.edit_bookings(victim, |booking| booking.interval.end = soon);
             self.plan.preemptions.push(Preempted { victim: victim.id, by: candidate.job.id });
         }
-        // For once, more is free than before.
-        (self.vacancies, self.failed) = <_>::default();
+        self.board.reliefs += 1;
+        self.vacancies = None;
         self.plan.memory.preempting.insert(candidate.job.id);
         self.reserve(candidate)
     }

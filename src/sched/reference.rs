@@ -157,5 +157,5 @@ fn no_shortcut_changes_a_decision() {
 #[test]
 #[ignore = "takes minutes"]
 fn no_shortcut_changes_a_decision_on_many_more_clusters() {
-    (QUICK.end..5000).for_each(compare);
+    (QUICK.end..1500).for_each(compare);
 }

@@ -1,5 +1,5 @@
-//! Jobs of one shape fare alike. What is free only shrinks during a pass, so a shape that has
-//! failed once need not be tried again.
+//! Jobs of one shape fare alike. With few exceptions, what is free only shrinks during a pass, so
+//! a shape that has failed need not be tried again until the next of those.
 
 use foldhash::HashSet;
 
@@ -13,6 +13,7 @@ pub struct Shape {
     party: u32,
     walltime: Seconds,
     levels_given_up: usize,
+    reliefs: u32,
 }
 
 #[derive(Default)]
@@ -31,6 +32,7 @@ impl Shapes {
 impl Pass<'_> {
     pub(super) fn shape(&self, entrant: &Entrant) -> Shape {
         let &Entrant { form, party, walltime, .. } = entrant;
-        Shape { form, party, walltime, levels_given_up: self.levels_given_up(entrant) }
+        let (levels_given_up, reliefs) = (self.levels_given_up(entrant), self.board.reliefs);
+        Shape { form, party, walltime, levels_given_up, reliefs }
     }
 }

@@ -29,6 +29,11 @@ impl GpuPolicy {
         self.keeps(slot).map_or(0, |each| each.value.saturating_mul(gpus))
     }
 
+    /// Whether a job takes less than was kept for its GPUs, so that others may have the rest.
+    pub(super) fn leaves_some_kept(&self, taken: &Amounts) -> bool {
+        KEPT.iter().any(|slot| taken.get(*slot) < self.kept_for(taken.get(Slot::GPU), *slot))
+    }
+
     /// `standing_by` is what lies outside `free` and still serves the host's GPUs.
     pub(super) fn unkept(&self, free: &Amounts, standing_by: &Amounts) -> Unkept {
         let idle_gpus = free.get(Slot::GPU) + standing_by.get(Slot::GPU);

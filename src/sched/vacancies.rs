@@ -1,8 +1,8 @@
 //! Sparing a pass its vain tries to start a job.
 //!
 //! For each form of job, the [`Vacancies`] list the hosts that have room for it now, and until
-//! when. So a look at a job's walltime tells whether it is worth a try, and on which hosts. What
-//! is free only shrinks during a pass, so an outdated list can cost a try but never a start.
+//! when. So a look at a job's walltime tells whether it is worth a try, and on which hosts. A
+//! list is dropped when a host may have more, so an outdated one can cost a try but never a start.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -61,6 +61,7 @@ pub struct Vacancies<'a> {
     memberships: Vec<Option<Rc<[Club]>>>,
     listings: HashMap<u32, Option<Listing<'a>>>,
     bookings: usize,
+    reliefs: u32,
 }
 
 impl Board<'_> {
@@ -142,6 +143,7 @@ impl<'a> Vacancies<'a> {
             memberships: vec![None; pass.queue.parties.len()],
             listings: HashMap::default(),
             bookings: pass.board.booked.len(),
+            reliefs: pass.board.reliefs,
         }
     }
 
@@ -154,7 +156,7 @@ impl<'a> Vacancies<'a> {
         pass: &Pass<'a>,
     ) -> Option<Vec<HostIndex>> {
         self.take_in_bookings(&pass.board);
-        let Self { open, clubs, memberships, listings, bookings } = self;
+        let Self { open, clubs, memberships, listings, bookings, .. } = self;
         let listing = listings.entry(entrant.form).or_insert_with(|| {
             let example = pass.candidate(entrant.job)?;
             let public = list(&example, open.iter().map(|it| (it.host, &it.for_strangers)));
@@ -211,5 +213,8 @@ impl<'a> Vacancies<'a> {
             }
         }
         self.bookings = board.booked.len();
+        if std::mem::replace(&mut self.reliefs, board.reliefs) != board.reliefs {
+            self.listings.clear();
+        }
     }
 }
