@@ -17,6 +17,7 @@ mod daemon;
 mod mom;
 mod net;
 mod sandbox;
+mod sim;
 mod site;
 mod store;
 mod sys;

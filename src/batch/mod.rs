@@ -252,6 +252,11 @@ impl Batch {
         self.timers.first().map(|(at, _)| *at)
     }
 
+    /// Ends the periodic looks at nodes and jobs, for a new server whose moms never fail.
+    pub fn stop_patrols(&mut self) {
+        self.timers.clear();
+    }
+
     pub fn tick(&mut self, now: Timestamp) {
         while self.next_timer().is_some_and(|at| at <= now) {
             match self.timers.pop_first().map(|(_, timer)| timer) {

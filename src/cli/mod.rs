@@ -57,6 +57,7 @@ mod showres;
 mod showstart;
 mod showstate;
 mod showstats;
+mod simulate;
 mod status;
 mod store;
 mod switches;
@@ -89,6 +90,7 @@ enum Command {
     Attach(attach::Args),
     Report(attach::ReportArgs),
     Check(check::Args),
+    Simulate(simulate::Args),
     Import(import::Args),
     Backup(store::Backup),
     Restore(store::Restore),
@@ -231,6 +233,7 @@ impl Command {
             Self::Stock(Stock::Maui(args)) => attach::run_as_maui(args),
             Self::Report(args) => attach::report(args),
             Self::Check(args) => check::run(args),
+            Self::Simulate(args) => simulate::run(args),
             Self::Import(args) => import::run(args),
             Self::Backup(args) => args.run(),
             Self::Restore(args) => args.run(),

@@ -21,7 +21,7 @@ use crew::{Crew, Daemon, Event};
 use endings::Endings;
 use folder::Folder;
 use nix::sys::signal::Signal;
-pub use nodes::supply_nodes;
+pub use nodes::{declared_nodes, supply_nodes};
 use tokio::time::{Instant, sleep_until};
 
 use crate::batch;

@@ -12,14 +12,19 @@ const CORES_OF_NAMED_NODE: u32 = 8;
 
 /// Those that NODECFG and gres.conf name, or else one like this machine.
 pub fn supply_nodes(site: &mut Site) {
-    let mut commands = site.qmgr.iter().flatten();
-    if site.nodes.is_some()
-        || commands.any(|(_, it)| (it.verb, it.kind) == (Verb::Create, ObjectKind::Node))
-    {
-        return;
+    if site.nodes.is_none() && !creates_nodes(site) {
+        site.nodes = Some(declared_nodes(site).unwrap_or_else(|| vec![this_machine()]));
     }
-    let named = site.policy.named_nodes(CORES_OF_NAMED_NODE);
-    site.nodes = Some(if named.is_empty() { vec![this_machine()] } else { named });
+}
+
+/// Those of the nodes file; none if the qmgr file makes them; else those that are named.
+pub fn declared_nodes(site: &Site) -> Option<Vec<NodeSpec>> {
+    let named = || Some(site.policy.named_nodes(CORES_OF_NAMED_NODE)).filter(|it| !it.is_empty());
+    site.nodes.clone().or_else(|| creates_nodes(site).then(Vec::new)).or_else(named)
+}
+
+fn creates_nodes(site: &Site) -> bool {
+    site.qmgr.iter().flatten().any(|(_, it)| (it.verb, it.kind) == (Verb::Create, ObjectKind::Node))
 }
 
 fn this_machine() -> NodeSpec {

@@ -15,9 +15,6 @@ use super::vacancies::Vacancies;
 use super::{HostIndex, Memory, Ranking, Reservation, Throttle, View, calendar};
 use crate::model::{Allocation, Interval, Job, JobId, JobState, Seconds, StartManner, Timestamp};
 
-/// While jobs wait, their priorities and limits move with the clock.
-const DRIFT: Seconds = Seconds(30);
-
 /// What the server is to do.
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -84,6 +81,9 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    /// While jobs wait, their priorities and limits move with the clock.
+    pub const DRIFT: Seconds = Seconds(30);
+
     pub fn run(view: &'a View, now: Timestamp) -> Self {
         let mut pass = Self::survey(view, now);
         if view.is_scheduling() {
@@ -132,7 +132,7 @@ impl<'a> Pass<'a> {
         self.plan.next_opening = self.next_opening();
         let is_free = |job: &&Arc<Job>| job.holds.is_empty() && !job.is_deferred(self.now);
         let drifts = !self.queue.entrants.is_empty() || self.queue.set_aside.iter().any(is_free);
-        let drift = drifts.then_some(self.now + DRIFT);
+        let drift = drifts.then_some(self.now + Self::DRIFT);
         self.plan.look_again = self.plan.next_opening.into_iter().chain(drift).min();
         self.plan
     }

@@ -25,6 +25,7 @@ pub mod staging;
 pub mod task_request;
 pub mod torque_cfg;
 pub mod torque_state;
+pub mod trace;
 pub mod values;
 
 pub use diagnostic::*;

@@ -36,6 +36,7 @@ mod replay;
 mod reservations;
 mod sandbox;
 mod security;
+mod simulate;
 mod stock;
 mod support;
 mod systemd;

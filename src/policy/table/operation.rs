@@ -121,8 +121,12 @@ fn mode(entry: &mut Entry) -> Result<Mode, Diagnostic> {
             "in the mode {}, `lanai attach` only watches and `lanai serve` starts paused",
             entry.value.text
         );
-        let help = "the latter is a real server still, and `schedctl -r` starts jobs; `lanai sandbox` \
-                    ignores the mode, and is the way to try a site";
+        let help = if entry.value.is("SIMULATION") {
+            "`lanai simulate SITE --trace FILE` replays a workload, whatever the mode"
+        } else {
+            "the latter is a real server still, and `schedctl -r` starts jobs; `lanai sandbox` \
+             ignores the mode, and is the way to try a site"
+        };
         entry.warn(entry.value.span.warning(message).help(help));
     }
     Ok(mode)
