@@ -14,8 +14,8 @@ use timeline::Axis;
 const STYLE: &str = include_str!("style.css");
 /// For the site, and for the one that it is compared with.
 const SITES: [RGBColor; 2] = [RGBColor(0x1f, 0x6f, 0xb2), RGBColor(0xe0, 0x8a, 0x1e)];
-const USED: RGBColor = RGBColor(0x3a, 0x9d, 0x7a);
-const STRANDED: RGBColor = RGBColor(0xc9, 0x2a, 0x3c);
+const USED: RGBColor = RGBColor(0x7f, 0xbf, 0xad);
+const STRANDED: RGBColor = RGBColor(0xb4, 0x23, 0x2f);
 const IDLE: RGBColor = RGBColor(0xe8, 0xeb, 0xef);
 const INK: RGBColor = RGBColor(0x44, 0x4c, 0x56);
 const FONT: (&str, u32) = ("sans-serif", 16);

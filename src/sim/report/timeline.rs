@@ -46,7 +46,8 @@ impl<'a> Axis<'a> {
         let (unit, format) = match end.since(start).0 {
             ..600 => (Seconds(1), "%H:%M:%S"),
             600..36_000 => (Seconds(60), "%H:%M"),
-            36_000..864_000 => (Seconds(3600), "%b %-d %H:%M"),
+            36_000..180_000 => (Seconds(3600), "%b %-d %H:%M"),
+            180_000..864_000 => (Seconds(6 * 3600), "%b %-d %H:%M"),
             864_000..31_536_000 => (Seconds::DAY, "%b %-d"),
             _ => (Seconds::DAY, "%Y-%m-%d"),
         };
