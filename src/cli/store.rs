@@ -97,6 +97,8 @@ fn draft_beside(path: &Path) -> anyhow::Result<Draft> {
 impl Backup {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (source, file) = (self.store.locate(&Home::find())?, self.file.display());
+        let is_special = self.file.symlink_metadata().is_ok_and(|it| !it.is_file());
+        ensure!(!is_special, "{file} is a folder, a link or a device; name a plain file");
         let mut draft = draft_beside(&self.file)?;
         let stored =
             draft.copy(&source).with_context(|| format!("cannot copy {source} to {file}"))?;

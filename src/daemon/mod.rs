@@ -25,6 +25,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 use anyhow::Context;
 use engine::{Engine, Outbox};
@@ -122,7 +123,11 @@ pub fn run(options: Options, declared: Declared) -> anyhow::Result<ExitCode> {
 fn in_runtime<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    runtime.shutdown_background();
+    match &result {
+        // Its ports must be free for the next turn.
+        Err(error) if store::is_passing(error) => runtime.shutdown_timeout(Duration::from_secs(1)),
+        _ => runtime.shutdown_background(),
+    }
     result
 }
 

@@ -32,7 +32,7 @@ impl Store {
     }
 
     /// As [`Store::load`], but refuses a store that no server has used.
-    fn load_used(&mut self) -> anyhow::Result<Stored> {
+    pub(super) fn load_used(&mut self) -> anyhow::Result<Stored> {
         let loader = self.read(&HostName::from(""))?;
         ensure!(!loader.is_blank, "it is empty");
         loader.finish()

@@ -49,9 +49,11 @@ impl Store {
     pub fn take_up(&mut self, home: &Home, server: &HostName) -> anyhow::Result<Stored> {
         let loader = self.read(server)?;
         if loader.is_blank {
-            if has_served(home) && self.location.is_shared() && home.store().exists() {
-                let file = home.store();
-                bail!("it is empty; `lanai move-store --to URL` brings {} there", file.display());
+            let file = Location::File(home.store());
+            if self.location.is_shared()
+                && Self::look_at(&file).and_then(|mut it| it.load_used()).is_ok()
+            {
+                bail!("it is empty; `lanai move-store --to URL` brings {file} there");
             }
             let empty = "it is empty, though a server has run here";
             ensure!(!has_served(home), Damage(empty.into()));
