@@ -6,34 +6,19 @@ use std::{fs, thread};
 
 use crate::support::{AWAIT_GO, Sandbox, Shell, eventually, folder_with, wait_until};
 
-#[test]
-fn every_acknowledged_job_runs_once_whenever_the_server_is_killed() {
-    let cluster = Sandbox::start("", "n1 np=3\nn2 np=3");
-    let mut acknowledged = Vec::new();
-    thread::scope(|scope| {
-        let killer = scope.spawn(|| {
-            for round in 0..20 {
-                cluster.run("qstat -B");
-                // Not a wait: it moves the kill through the stages of a job's life.
-                thread::sleep(Duration::from_millis(round * 3));
-                cluster.crash("server.pid");
-            }
-        });
-        let submit = || {
-            let tries = (0..150).take_while(|_| !killer.is_finished());
-            let said = tries.map(|_| cluster.qsub("-d .", "echo $PBS_JOBID >>runs"));
-            said.filter(|said| said.code == 0)
-                .map(|said| said.stdout.trim().to_owned())
-                .collect::<Vec<_>>()
-        };
-        acknowledged = thread::scope(|scope| {
-            [scope.spawn(submit), scope.spawn(submit)].map(|it| it.join().unwrap()).concat()
-        });
-    });
+/// Submits jobs that note their runs, for as long as it `goes_on`. Gives the ids that qsub printed.
+pub fn submit_while(user: &Shell, most: usize, goes_on: impl Fn() -> bool) -> Vec<String> {
+    let tries = (0..most).take_while(|_| goes_on());
+    let said = tries.map(|_| user.qsub("-d .", "echo $PBS_JOBID >>runs"));
+    said.filter(|said| said.code == 0).map(|said| said.stdout.trim().to_owned()).collect()
+}
+
+/// Waits until all jobs have ended. None is lost, and each has noted one run.
+pub fn assert_each_ran_once(user: &Shell, acknowledged: &[String]) {
     assert!(!acknowledged.is_empty());
     let jobs = eventually(|| {
         let jobs: Vec<serde_json::Value> =
-            serde_json::from_str(&cluster.ok("qstat -f --json")).unwrap();
+            serde_json::from_str(&user.ok("lanai qstat -f --json")).unwrap();
         match jobs.iter().find(|job| job["job_state"] != "C") {
             Some(job) => Err(format!("for the end of {job:#}")),
             None => Ok(jobs),
@@ -44,7 +29,37 @@ fn every_acknowledged_job_runs_once_whenever_the_server_is_killed() {
     let distinct: BTreeSet<_> = acknowledged.iter().map(String::as_str).collect();
     assert_eq!(distinct.len(), acknowledged.len(), "an id was given out twice");
     assert_eq!(distinct.difference(&known).next(), None, "a job is lost");
-    assert_eq!(Vec::from_iter(cluster.ok("LC_ALL=C sort runs").lines()), Vec::from_iter(known));
+    assert_eq!(Vec::from_iter(user.ok("LC_ALL=C sort runs").lines()), Vec::from_iter(known));
+}
+
+/// Kills the daemons with these pid files in turn, while two users submit.
+fn kill_under_load(victims: &[&str]) {
+    let cluster = Sandbox::start("", "n1 np=3\nn2 np=3");
+    let acknowledged = thread::scope(|scope| {
+        let killer = scope.spawn(|| {
+            for (round, victim) in (0..20).zip(victims.iter().cycle()) {
+                cluster.run("qstat -B");
+                // Not a wait: it moves the kill through the stages of a job's life.
+                thread::sleep(Duration::from_millis(round * 3));
+                cluster.crash(victim);
+            }
+        });
+        let submit = || submit_while(&cluster, 150, || !killer.is_finished());
+        thread::scope(|scope| {
+            [scope.spawn(submit), scope.spawn(submit)].map(|it| it.join().unwrap()).concat()
+        })
+    });
+    assert_each_ran_once(&cluster, &acknowledged);
+}
+
+#[test]
+fn every_acknowledged_job_runs_once_whenever_the_server_is_killed() {
+    kill_under_load(&["server.pid"]);
+}
+
+#[test]
+fn every_acknowledged_job_runs_once_whenever_moms_are_killed_too() {
+    kill_under_load(&["moms/n1/mom.pid", "moms/n2/mom.pid", "moms/n1/mom.pid", "server.pid"]);
 }
 
 #[test]
@@ -108,8 +123,9 @@ fn a_store_that_cannot_be_read_is_refused_and_left_alone() {
         |statement| rusqlite::Connection::open(&store).unwrap().execute_batch(statement).unwrap();
     edit("PRAGMA wal_checkpoint(TRUNCATE)");
     let sound = fs::read(&store).unwrap();
-    let damages: [(&dyn Fn(), _); 5] = [
+    let damages: [(&dyn Fn(), _); 6] = [
         (&|| edit("PRAGMA user_version = 1000"), "format 1000"),
+        (&|| fs::write(&store, "").unwrap(), "lanai restore FILE"),
         (&|| edit("PRAGMA application_id = 7"), "another program's"),
         (&|| edit("UPDATE jobs SET json = '{'"), "job 0 is damaged"),
         (&|| fs::write(&store, "not a database ".repeat(100)).unwrap(), "not a database"),

@@ -6,12 +6,14 @@
 
 mod arrays;
 mod attach;
+mod backup;
 mod changes;
 mod check;
 mod commands;
 mod confinement;
 mod control;
 mod crashes;
+mod failover;
 mod gpu_devices;
 mod gpu_placement;
 mod gpu_sharing;
@@ -28,6 +30,7 @@ mod munge;
 mod network;
 mod nodes;
 mod operation;
+mod outages;
 mod packets;
 mod parallel;
 mod ranking;

@@ -5,9 +5,7 @@ use crate::parallel::outlive_moms;
 use crate::support::{AWAIT_GO, Lab, Shell, assert_contains, eventually, wait_until};
 
 fn start_mom(lab: &Lab, node: &str) {
-    let config = "mkdir -p /var/spool/torque/mom_priv; echo '$usecp *:/tmp /tmp' >/var/spool/torque/mom_priv/config";
-    lab.on(node).ok(config);
-    lab.start(node, "lanai mom --server head");
+    lab.start_mom(node, "$pbsserver head");
 }
 
 /// `node1` and `node2` run moms; `stranger` is in no list.

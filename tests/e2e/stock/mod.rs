@@ -4,6 +4,7 @@
 //! home /var/spool/torque, of which each host gets a fresh one.
 
 mod attach;
+mod failover;
 mod import;
 mod lanai_moms;
 mod load;

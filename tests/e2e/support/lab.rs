@@ -95,9 +95,25 @@ impl Lab {
         wait_until("the server answers", || self.on("head").run("qstat -B").code == 0);
     }
 
+    /// Lanai's, with these lines in its configuration.
+    pub fn start_mom(&self, node: &str, config: &str) {
+        let write =
+            "cd /var/spool; mkdir -p torque/mom_priv; printenv CONFIG >torque/mom_priv/config";
+        self.on(node).with("CONFIG", format!("$usecp *:/tmp /tmp\n{config}")).ok(write);
+        self.start(node, "lanai mom");
+    }
+
     pub fn kill_server(&self) {
         let kill = "pid=$(cat /var/spool/lanai/server.pid); kill -9 $pid";
         self.on("head").ok(&format!("{kill}; while [ -e /proc/$pid ]; do sleep 0.01; done"));
+    }
+
+    /// Takes `host` off the network, or puts it back. Neither it nor its peers are told.
+    pub fn plug(&self, host: &str, is_in: bool) {
+        let port = self.on(host).ok("ip -o link show eth0 | grep -o '@if[0-9]*' | tr -dc 0-9");
+        let name = format!("$(ip -o link | sed -n 's/^{port}: \\([^@]*\\)@.*/\\1/p')");
+        let bridge = if is_in { "master eth0" } else { "nomaster" };
+        self.on("head").ok(&format!("ip link set {name} {bridge}"));
     }
 
     pub fn wait_for_nodes(&self) {
