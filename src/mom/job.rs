@@ -245,6 +245,10 @@ impl Job {
         if let Ok(end) = self.folder.read() {
             return end;
         }
+        if self.folder.is_unclaimed() {
+            let why = "the mom or the job's shepherd was killed before the start";
+            return End::failure(ExitStatus::RETRY, why);
+        }
         match Shepherd::spawn(&self.folder, Duty::Salvage) {
             Ok(shepherd) => shepherd.relay_until_gone(&mut self.signals).await,
             Err(error) => tracing::warn!("cannot clear up after job {}: {error}", self.name),

@@ -152,6 +152,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
         obituary_turns: Semaphore::new(OBITUARIES_AT_ONCE),
     });
     mom.gpus.look(&mom.settings).await;
+    mom.spool.sweep();
     for name in mom.spool.jobs().context("cannot list the jobs in the spool")? {
         job::resume(&mom, name);
     }

@@ -19,6 +19,15 @@ const RESERVE: usize = 8192;
 /// With less free space than this the spool counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
 
+/// Beside `jobs`: where the folder of a job is begun.
+const DRAFTS: &str = "drafts";
+/// The file that holds the kernel's boot id until a shepherd takes the job on.
+const UNCLAIMED: &str = "unclaimed";
+
+fn boot_id() -> io::Result<String> {
+    procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
+}
+
 /// Whether `text` is safe as part of a file's name, and in a line of a log.
 pub fn is_file_name(text: &str) -> bool {
     text.len() <= 240
@@ -188,6 +197,11 @@ impl Spool {
         Ok(names)
     }
 
+    /// Removes what a mom that was killed had only begun to make.
+    pub fn sweep(&self) {
+        let _ = fs::remove_dir_all(self.jobs.with_file_name(DRAFTS));
+    }
+
     pub fn is_full(&self) -> bool {
         is_full(&self.jobs)
     }
@@ -216,11 +230,27 @@ impl JobFolder {
     /// Only the folder is made durable. After a power cut the job is lost whatever it holds, and
     /// the folder alone says so.
     pub fn create(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
-        DirBuilder::new().mode(0o711).create(&self.0)?;
+        // It never lies in the spool without its mark.
+        let draft = self.0.parent().unwrap_or(&self.0).with_file_name(DRAFTS);
+        let draft = draft.join(launch.id.to_string());
+        DirBuilder::new().mode(0o711).recursive(true).create(&draft)?;
+        create_file(&draft.join(UNCLAIMED), 0o600)?.write_all(boot_id()?.as_bytes())?;
+        fs::rename(draft, &self.0)?;
         self.write(launch)?;
         create_file(&self.0.join("reserve"), 0o600)?.write_all(&[b' '; RESERVE])?;
         create_file(&self.script(), 0o700)?.write_all(script)?;
         sync(self.0.parent().unwrap_or(&self.0))
+    }
+
+    /// A shepherd's first step.
+    pub fn claim(&self) -> io::Result<()> {
+        fs::remove_file(self.0.join(UNCLAIMED))
+    }
+
+    /// Whether it is certain that no shepherd has begun. A power cut may bring the mark back.
+    pub fn is_unclaimed(&self) -> bool {
+        let mark = fs::read_to_string(self.0.join(UNCLAIMED));
+        mark.is_ok_and(|mark| boot_id().is_ok_and(|boot| boot == mark))
     }
 
     pub fn write<R: Record>(&self, record: &R) -> io::Result<()> {
@@ -311,6 +341,18 @@ pub fn create_file(path: &Path, mode: u32) -> io::Result<File> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_is_unclaimed_only_by_a_mark_of_this_boot() {
+        let place = tempfile::tempdir().unwrap();
+        let (folder, mark) = (JobFolder(place.path().into()), place.path().join(UNCLAIMED));
+        fs::write(&mark, "an earlier boot").unwrap();
+        assert!(!folder.is_unclaimed());
+        fs::write(&mark, boot_id().unwrap()).unwrap();
+        assert!(folder.is_unclaimed());
+        folder.claim().unwrap();
+        assert!(!folder.is_unclaimed());
+    }
 
     #[test]
     fn a_job_id_cannot_leave_the_spool() {

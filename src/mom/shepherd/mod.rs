@@ -68,6 +68,9 @@ pub fn run(duty: Duty, folder: PathBuf) -> anyhow::Result<()> {
     let watch = Watch::new()?;
     let folder = JobFolder(folder);
     let launch: Launch = folder.read()?;
+    if matches!(duty, Duty::Run) {
+        folder.claim()?;
+    }
     let end = match Account::find(&launch) {
         Ok(account) => Job::new(&launch, &folder, &account).see_through(duty, &watch),
         Err(error) => match duty {
