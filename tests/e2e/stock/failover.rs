@@ -6,6 +6,10 @@ use crate::support::{Shell, assert_contains, wait_until};
 
 const LIST: &str = "cd /var/spool/torque; echo one,two >server_name";
 
+fn stock_trqauthd() -> String {
+    format!("{}/sbin/trqauthd", Torque::V6_1.prefix().display())
+}
+
 /// A user's shell with Torque's commands, for whom this trqauthd vouches.
 fn with_stock_parts(pair: &Pair, trqauthd: &str) -> Shell {
     let (lab, torque) = (&pair.lab, Torque::V6_1);
@@ -25,12 +29,26 @@ fn with_stock_parts(pair: &Pair, trqauthd: &str) -> Shell {
 #[ignore = "needs root, PostgreSQL and LANAI_TORQUE"]
 fn stock_parts_follow_when_the_leader_is_killed() {
     let pair = Pair::start();
-    let ann =
-        with_stock_parts(&pair, &format!("{}/sbin/trqauthd", Torque::V6_1.prefix().display()));
+    let ann = with_stock_parts(&pair, &stock_trqauthd());
     pair.survive(&ann, || pair.signal("one", "KILL"), || ());
     let id = ann.submit("-h", "true");
     let number = id.split('.').next().unwrap();
     assert_contains(&ann.ok(&format!("qstat {number}; qdel {number}")), &[&id]);
+}
+
+#[test]
+#[ignore = "needs root, PostgreSQL and LANAI_TORQUE"]
+fn stock_parts_follow_when_the_leader_is_cut_off() {
+    let pair = Pair::start();
+    let ann = with_stock_parts(&pair, &stock_trqauthd());
+    ann.run_job("", "true");
+    pair.lab.plug("one", false);
+    pair.await_log("two", "serving as two", 1);
+    // Otherwise calls to it hang until the kernel has forgotten its address.
+    for host in ["head", "node1"] {
+        pair.lab.on(host).ok("ip neigh flush dev eth0");
+    }
+    assert_eq!(ann.run_job("", "hostname"), "node1\n");
 }
 
 #[test]
