@@ -55,7 +55,8 @@ pub struct Report {
     setup: Option<(Object, Vec<Object>)>,
     nodes: Option<Vec<Object>>,
     jobs: Vec<Sighting>,
-    gone: Vec<JobId>,
+    /// What `jobs` says of these is out of date.
+    gone: BTreeSet<JobId>,
     contact: Contact,
     /// Those of [`Report::users`], from this host's accounts.
     pub groups: HashMap<UserName, Groups>,
@@ -96,10 +97,10 @@ impl Batch {
         if let Some(nodes) = nodes {
             self.mirror_nodes(&nodes, now);
         }
-        gone.into_iter().for_each(|job| self.vanish(job, now));
+        gone.iter().for_each(|job| self.vanish(*job, now));
         let mut shapes = jobs::Shapes::default();
         let mut started = Vec::new();
-        for seen in jobs {
+        for seen in jobs.into_iter().filter(|seen| !gone.contains(&seen.id)) {
             self.mirror_job(&seen, groups.get(&seen.user), &mut shapes, now);
             if self.follow_run(&seen, now) == runs::Found::StartedByOthers {
                 started.push(seen);

@@ -10,7 +10,8 @@ use crate::batch::attach::Line;
 use crate::net::{Endpoint, dial};
 use crate::sys::accounts;
 use crate::wire::{
-    Attribute, Body, CallError, Message, Object, ObjectKind, Reply, Request, Version, WireError,
+    Answer, Attribute, Body, CallError, Message, Object, ObjectKind, Reply, Request, Version,
+    WireError,
 };
 
 /// A server makes the whole list of its jobs before it sends any of it.
@@ -21,7 +22,7 @@ pub struct ServerLine {
     user: String,
     version: Version,
     patience: Duration,
-    /// Whether anything but a status request may go out.
+    /// Whether anything but a question may go out.
     may_change: bool,
     /// Such as `6.1.3`.
     pub release: String,
@@ -63,7 +64,7 @@ impl Line for ServerLine {
             Body::Status { kind: ObjectKind::Job, name, .. } if name.is_empty() => {
                 self.patience * PATIENCE_FOR_LIST
             }
-            Body::Status { .. } => self.patience,
+            Body::Status { .. } | Body::SelectJobs { .. } => self.patience,
             _ if self.may_change => self.patience,
             _ => return Err(io::Error::other("a watching scheduler changes nothing").into()),
         };
@@ -81,7 +82,11 @@ impl Line for ServerLine {
             }
             other => other,
         });
-        Ok(reply?.into_result().map(drop)?)
+        if let Answer::Selected(names) = reply?.into_result()? {
+            let job = |name| Object { kind: ObjectKind::Job, name, attributes: Vec::new() };
+            names.into_iter().map(job).for_each(each);
+        }
+        Ok(())
     }
 }
 

@@ -23,6 +23,8 @@ use crate::wire::{Attribute, CallError, Code};
 
 /// For so long calls are made without a look at anything else.
 const BURST: Duration = Duration::from_millis(250);
+/// While calls are waiting, they get so many times as long as a poll takes.
+const CALLING: u32 = 20;
 const RECONNECT: Duration = Duration::from_secs(1);
 /// The server drops a connection that is idle for some minutes.
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
@@ -30,6 +32,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// A question does not wait for a survey that takes longer.
 const QUICK_SURVEY: Duration = Duration::from_millis(100);
+/// Between surveys of a long queue, glances do for so many times as long as one takes.
+const GLANCING: u32 = 20;
+const LONGEST_GLANCING: Duration = Duration::from_secs(300);
 const REMARK_INTERVAL: Duration = Duration::from_secs(1);
 const GROUPS_AGE: Duration = Duration::from_secs(60);
 
@@ -68,6 +73,7 @@ pub struct Rounds {
     is_woken: bool,
     commands: Vec<oneshot::Sender<()>>,
     surveys: Pace,
+    glances: Pace,
     node_surveys: Pace,
     remarking: Pace,
     groups: HashMap<UserName, (Instant, Option<Groups>)>,
@@ -86,6 +92,7 @@ impl Rounds {
             is_woken: false,
             commands: Vec::new(),
             surveys: Pace::new(1),
+            glances: Pace::new(1),
             node_surveys: Pace::new(10),
             remarking: Pace::new(20),
             groups: HashMap::new(),
@@ -129,20 +136,26 @@ impl Rounds {
 
     /// Works until the server fails.
     fn keep_up(&mut self, line: &mut ServerLine, rings: &Receiver<Ring>) -> CallError {
-        (self.surveys.took, self.node_surveys.took) = <_>::default();
-        let mut result = self.survey(line);
+        (self.surveys.took, self.glances.took, self.node_surveys.took) = <_>::default();
+        let mut result = self.poll(line);
         while result.is_ok() {
             let view = self.server.engine.view();
-            let is_busy = !self.calls.is_empty() || !self.remarks.is_empty();
-            let chore = self.next_survey(&view).min(self.remarking.next(REMARK_INTERVAL));
+            let is_busy =
+                !self.calls.is_empty() || !self.remarks.is_empty() || self.liaison.has_backlog();
+            let chore = self.next_poll(&view).min(self.remarking.next(REMARK_INTERVAL));
             self.listen(rings, if is_busy { Instant::now() } else { chore });
             result = self.round(line);
         }
         result.err().unwrap_or_else(|| Code::SYSTEM.plain().into())
     }
 
-    fn next_survey(&self, view: &View) -> Instant {
-        self.surveys.next(match Duration::from_secs(view.policy.attach.poll_interval.0) {
+    /// That of the usual way to get news.
+    fn polls(&self) -> &Pace {
+        if self.liaison.has_long_queue() { &self.glances } else { &self.surveys }
+    }
+
+    fn next_poll(&self, view: &View) -> Instant {
+        self.polls().next(match Duration::from_secs(view.policy.attach.poll_interval.0) {
             _ if self.is_woken => Duration::ZERO,
             _ if self.is_watching() => WATCH_INTERVAL,
             interval => interval.min(LONGEST_SILENCE),
@@ -158,7 +171,7 @@ impl Rounds {
             match ring {
                 Ring::Call(call) => self.calls.push_back(call),
                 Ring::WakeUp => self.is_woken = true,
-                Ring::Command { is_question: true, .. } if self.surveys.took > QUICK_SURVEY => {}
+                Ring::Command { is_question: true, .. } if self.polls().took > QUICK_SURVEY => {}
                 Ring::Command { caught_up, .. } => {
                     self.is_woken = true;
                     self.commands.push(caught_up);
@@ -177,10 +190,17 @@ impl Rounds {
                 return Err(error);
             }
         }
-        if self.next_survey(&view) <= Instant::now() {
-            self.survey(line)?;
+        // News is of no use while the starts that were decided on cannot go out.
+        let is_behind = !self.calls.is_empty() && self.commands.is_empty();
+        let polls = self.polls();
+        let can_wait = is_behind && polls.done.elapsed() < polls.took * CALLING;
+        if !can_wait && self.next_poll(&view) <= Instant::now() {
+            self.poll(line)?;
         } else if has_calls {
             self.liaison.follow_up(line, clock::now())?;
+            self.report();
+        } else if self.liaison.has_backlog() {
+            self.liaison.read_on(line, clock::now())?;
             self.report();
         } else if let Some(remark) = self.remarks.pop_front() {
             self.liaison.remark(remark, line)?;
@@ -193,9 +213,18 @@ impl Rounds {
         Ok(())
     }
 
-    fn survey(&mut self, line: &mut ServerLine) -> Result<(), CallError> {
+    fn poll(&mut self, line: &mut ServerLine) -> Result<(), CallError> {
         self.is_woken = false;
-        self.surveys.time(|| self.liaison.survey(line, clock::now()))?;
+        let glancing = (self.surveys.took * GLANCING).min(LONGEST_GLANCING);
+        let (kind, pace) =
+            if self.liaison.has_long_queue() && self.surveys.done.elapsed() < glancing {
+                self.glances.time(|| self.liaison.glance(line, clock::now()))?;
+                ("glance", &self.glances)
+            } else {
+                self.surveys.time(|| self.liaison.survey(line, clock::now()))?;
+                ("survey", &self.surveys)
+            };
+        tracing::debug!("a {kind} of pbs_server's jobs took {:.0?}", pace.took);
         if self.node_surveys.next(Duration::ZERO) <= Instant::now() {
             self.node_surveys.time(|| self.liaison.survey_nodes(line))?;
         }

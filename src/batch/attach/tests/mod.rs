@@ -2,6 +2,7 @@
 
 mod faults;
 mod gpus;
+mod long_queues;
 mod recorded;
 mod scheduling;
 mod stock;

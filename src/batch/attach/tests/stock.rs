@@ -50,6 +50,8 @@ pub struct Stock {
     pub changes: Vec<String>,
     /// How many jobs have been sent with all their attributes.
     pub jobs_read: usize,
+    /// How often all jobs have been listed.
+    pub lists: usize,
     next: u32,
 }
 
@@ -84,6 +86,7 @@ impl Stock {
             jobs: BTreeMap::new(),
             changes: Vec::new(),
             jobs_read: 0,
+            lists: 0,
             next: 0,
         }
     }
@@ -216,6 +219,7 @@ impl Stock {
                     }
                     None => self.jobs.iter().map(job).collect(),
                 };
+                self.lists += usize::from(name.is_empty());
                 self.jobs_read += if wanted.is_empty() { jobs.len() } else { 0 };
                 jobs
             }
@@ -246,6 +250,16 @@ impl Line for Stock {
             _ if self.health == Health::Down => return silence(),
             Body::Status { kind, name, wanted } => {
                 self.list(kind, &name, &wanted)?.into_iter().for_each(each)
+            }
+            Body::SelectJobs { criteria } => {
+                let (name, given) = (criteria[0].name.as_str(), criteria[0].text());
+                let meets = |job: &Values| match criteria[0].operator {
+                    Operator::AtLeast => job[name].parse::<i64>().ok() >= given.parse().ok(),
+                    _ => given.contains(&job[name]),
+                };
+                for (id, _) in self.jobs.iter().filter(|(_, job)| meets(job)) {
+                    each(object(ObjectKind::Job, &format!("{id}.head"), &Values::new(), &[]));
+                }
             }
             Body::RunJob { job, hosts } => {
                 self.changes.push(format!("run {} {hosts}", id(&job)));
