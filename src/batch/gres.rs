@@ -1,5 +1,6 @@
 //! A job's generic resources: every spelling read, spellings reconciled, and the scope chosen.
 
+mod salvage;
 mod types;
 
 use itertools::Itertools;

@@ -46,6 +46,9 @@ pub fn resolve_as(
     }
     let extensions = description.get(JobAttribute::Extensions);
     let mut asks = Asks::read(own, extensions)?;
+    if scrutiny == Scrutiny::AsWritten {
+        asks.salvage(view);
+    }
     asks.take_types(view)?;
     let mut resources = own.clone();
     let mut default_gres = ResourceList::default();

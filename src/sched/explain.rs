@@ -52,7 +52,9 @@ impl<'a> Pass<'a> {
             hosts: self.board.suitable(&candidate, hosts),
             candidate,
         });
-        inquiry.and_then(|inquiry| inquiry.cause()).unwrap_or(Wait::MomsDisagree)
+        let is_confined = !self.view.attachment.confining.is_empty();
+        let for_its_gpus = if is_confined { Wait::ServerPicksGpus } else { Wait::MomsDisagree };
+        inquiry.and_then(|inquiry| inquiry.cause()).unwrap_or(for_its_gpus)
     }
 
     pub(super) fn impossible(&self, job: &Job) -> Option<Wait> {

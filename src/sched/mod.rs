@@ -67,6 +67,7 @@ mod windows;
 use std::sync::Arc;
 
 pub use amounts::{Amounts, Resource, Slot};
+pub use attached::HeldGpus;
 pub use devices::has_prefix_clash;
 pub use equivalents::equivalents;
 pub use fairshare::{Shares, gres_rate, usage_rate};

@@ -135,9 +135,13 @@ impl<'a> Pass<'a> {
         let mut fallback = None;
         while let Some(placement) = self.place(candidate, &hosts, layer) {
             let allocation = self.board.pick(candidate, &placement, layer);
-            let Some(misread) = self.misread_host(&allocation) else { return Some(allocation) };
+            let Some(misread) = self.misread_host(candidate.job, &allocation) else {
+                return Some(allocation);
+            };
             // Waiting brings equal numbers only where the counts are equal.
-            if !allocation.hosts.iter().map(|share| share.gpus.count()).all_equal() {
+            if !allocation.hosts.iter().map(|share| share.gpus.count()).all_equal()
+                && !self.view.needs_gpus_of_server(&allocation)
+            {
                 fallback.get_or_insert(allocation);
             }
             hosts.retain(|host| *host != misread);
@@ -154,8 +158,8 @@ impl<'a> Pass<'a> {
 
     /// A host that stock moms would confuse with another, while the hosts' GPU numbers differ, so
     /// that no one list can serve them all either.
-    fn misread_host(&self, allocation: &Allocation) -> Option<HostIndex> {
-        if let Some(odd) = self.view.host_with_odd_gpus(allocation) {
+    fn misread_host(&self, job: &Job, allocation: &Allocation) -> Option<HostIndex> {
+        if let Some(odd) = self.host_with_odd_gpus(job, allocation) {
             return self.view.inventory.find(odd);
         }
         let stock = self.view.node(allocation.first_host()?)?.mom == MomKind::Stock;

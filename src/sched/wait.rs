@@ -129,6 +129,8 @@ pub enum Wait {
     },
     /// The free nodes have stock moms that would misread its GPU numbers.
     MomsDisagree,
+    /// The free nodes open only the GPUs that pbs_server picks, and those would not do.
+    ServerPicksGpus,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -278,6 +280,9 @@ impl Wait {
             }
             Self::Node { node, objection } => format!("node {node} {objection}"),
             Self::Barred { bar } => bar.to_string(),
+            Self::ServerPicksGpus => "pbs_server would give it a free GPU of another type, or a \
+                 withheld one, and its moms open no other"
+                .into(),
             Self::MomsDisagree => {
                 "the stock moms of the free nodes would misread its GPU numbers".into()
             }

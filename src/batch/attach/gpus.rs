@@ -1,8 +1,4 @@
 //! Which GPUs each job holds, when the server may have a say in that.
-//!
-//! A server with `gpus=` in its nodes file takes a count, and gives the lowest numbers that it
-//! thinks free. A job's variables must be set before that, so Lanai foresees the choice. Where the
-//! choice would be wrong, Lanai asks the server for no GPUs and names its own.
 
 use itertools::Itertools;
 
@@ -12,18 +8,12 @@ use crate::model::{
     Allocation, Finding, HostName, HostShare, Job, JobId, JobState, Numbering, Numbers, Run,
     RunStage, Timestamp,
 };
-use crate::sched::has_prefix_clash;
+use crate::sched::HeldGpus;
 
 struct Holder<'a> {
     job: JobId,
     run: &'a Run,
     gpus: &'a Numbers,
-}
-
-impl Holder<'_> {
-    fn is_known_to_server(&self) -> bool {
-        self.run.numbering == Numbering::Server && self.run.suspended.is_none()
-    }
 }
 
 impl Batch {
@@ -47,7 +37,7 @@ impl Batch {
     /// The jobs whose end would make the server pick other numbers than those of `share`.
     pub(super) fn holders_below<'a>(&'a self, share: &'a HostShare) -> impl Iterator<Item = JobId> {
         let is_below = |it: &Holder| it.gpus.iter().next() < share.gpus.iter().last();
-        let known = self.holders(&share.node).filter(Holder::is_known_to_server);
+        let known = self.holders(&share.node).filter(|it| it.run.has_gpus_of_server());
         let others =
             known.filter(|it| it.gpus != &share.gpus && it.run.stage == RunStage::Delivered);
         others.filter(is_below).map(|holder| holder.job)
@@ -59,7 +49,7 @@ impl Batch {
         gpus.map(|gpu| gpu.number).collect()
     }
 
-    /// The GPUs of a start, or `None` if an earlier start of its plan has come to hold them.
+    /// The GPUs of a start, or `None` if an earlier start of its plan has come in their way.
     pub(in crate::batch) fn number_gpus(
         &self,
         job: &Job,
@@ -68,55 +58,16 @@ impl Batch {
         if !self.view.duty.is_attached() || !planned.has_gpus() {
             return Some((planned, Numbering::Lanai));
         }
-        let foreseen = |share: &HostShare| {
-            let gpus =
-                if share.gpus.is_empty() { <_>::default() } else { self.foresee(job, share)? };
-            Some(HostShare { gpus, ..share.clone() })
-        };
-        let hosts: Option<Vec<HostShare>> = planned.hosts.iter().map(foreseen).collect();
-        let moms = &self.view.attachment;
-        let is_told_right = |it: &Allocation| {
-            let mut lists = it.hosts.iter().map(|share| &share.gpus).filter(|it| !it.is_empty());
-            // Such moms open only what the server has assigned.
-            moms.confines(it)
-                || !has_prefix_clash(it) && (moms.moms_select_gpus || lists.all_equal())
-        };
-        let assigned = hosts.map(|hosts| Allocation { hosts, ..planned.clone() });
-        if let Some(assigned) = assigned.filter(is_told_right) {
+        let held_on =
+            |node: &HostName| HeldGpus::of(self.holders(node).map(|it| (Some(it.run), it.gpus)));
+        if let Some(assigned) = self.view.as_server_assigns(job, &planned, held_on) {
             return Some((assigned, Numbering::Server));
         }
         let is_free = |share: &HostShare| {
             self.holders(&share.node).all(|holder| holder.gpus.common(&share.gpus).is_empty())
         };
-        planned.hosts.iter().all(is_free).then_some((planned, Numbering::Lanai))
-    }
-
-    /// The server's choice for `share`, if it has one and the job can do with it.
-    fn foresee(&self, job: &Job, share: &HostShare) -> Option<Numbers> {
-        let name = &share.node;
-        let (node, host) = self.view.node(name).zip(self.view.inventory.find(name))?;
-        let is_held = |number: u32, by: fn(&Holder) -> bool| {
-            self.holders(name).any(|holder| by(&holder) && holder.gpus.contains(number))
-        };
-        let free =
-            (0..node.spec.gpus?).filter(|number| !is_held(*number, |it| it.is_known_to_server()));
-        let choice: Numbers = free.take(share.gpus.count() as usize).collect();
-        let (withheld, wanted) = (node.withheld_gpus(), &job.request.options.gpu_type);
-        let serves = |number: u32| {
-            let gpu = self.view.inventory.host(host).gpus.iter().find(|gpu| gpu.number == number);
-            gpu.is_some_and(|gpu| wanted.is_none() || gpu.kind == *wanted)
-                && !withheld.contains_key(&number)
-                && !is_held(number, |it| it.run.numbering != Numbering::Presumed)
-        };
-        // Another type than the planned one may be reserved for a waiting job.
-        let kinds = |numbers: &Numbers| {
-            let gpus = self.view.inventory.host(host).gpus.iter();
-            gpus.filter(|it| numbers.contains(it.number)).map(|it| &it.kind).sorted().collect_vec()
-        };
-        let is_alike =
-            self.view.attachment.confining.contains(name) || kinds(&choice) == kinds(&share.gpus);
-        (choice.count() == share.gpus.count() && is_alike && choice.iter().all(serves))
-            .then_some(choice)
+        (self.view.can_name_gpus(&planned) && planned.hosts.iter().all(is_free))
+            .then_some((planned, Numbering::Lanai))
     }
 
     /// Takes the server's word for a run's GPUs. Tells whether it has any that were not foreseen.

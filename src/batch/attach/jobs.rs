@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::sighting::{NUMA_REQUEST, Phase, Sighting};
-use crate::batch::gres::SPELLINGS;
+use crate::batch::gres::{Asks, SPELLINGS};
 use crate::batch::resolve::{self, Scrutiny, resolve, resolve_as};
 use crate::batch::resources::{self, ResourceList, TASK_COUNTS};
 use crate::batch::tasks::Tasks;
@@ -91,8 +91,11 @@ fn judge(description: &Description, credentials: &Credentials, view: &View) -> V
         Code::EXCEEDS_LIMITS => refusal.detail().into(),
         _ => refusal.text.replacen(" MSG=", ": ", 1),
     });
-    let request =
-        Arc::new(request.ok().or(as_written).unwrap_or_else(|| rough_request(&listed, view)));
+    let request = Arc::new(request.ok().or(as_written).unwrap_or_else(|| {
+        let asks = Asks::read(&listed, description.get(JobAttribute::Extensions));
+        let gres = asks.unwrap_or_default().into_rough_needs(view);
+        Request { gres, ..rough_request(&listed, view) }
+    }));
     Verdict { request, ignored: resolved.ignored, refusal }
 }
 
@@ -138,7 +141,7 @@ impl Batch {
         };
         if seen.phase == Phase::Held && job.running().is_none() {
             job.holds.insert(Hold::Server);
-        } else if job.holds.remove(&Hold::Server) && job.holds.is_empty() {
+        } else if job.holds.remove(&Hold::Server) {
             job.eligible_since = now;
         }
         if known.is_none() {

@@ -7,6 +7,16 @@ const ONE_ON_EACH: &str = "-l nodes=2:ppn=1 -W x=GRES:gpu@1";
 const DECLARED: &str = "NODECFG[DEFAULT] GRES=gpu:2";
 
 impl Site {
+    /// Each node has two GPUs of the type a100, and then a v100.
+    fn with_types(nodes: &str) -> Self {
+        let mut site = Self::new(nodes, "");
+        let gres = "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=v100 File=/dev/nvidia2";
+        let typed = crate::batch::testing::declared_with_gres(nodes, "", gres);
+        let declared = crate::batch::Declared { nodes: Vec::new(), ..typed };
+        site.batch.reload(declared, site.server.now).unwrap();
+        site
+    }
+
     fn told(&self, id: &str) -> &str {
         let variables = self.server.get(id, "Variable_List");
         variables.split_once("CUDA_VISIBLE_DEVICES=").map_or("unset", |(_, list)| list)
@@ -187,14 +197,53 @@ fn a_waiting_job_gets_another_scope_when_its_node_shrinks() {
 
 #[test]
 fn the_server_s_choice_does_not_take_a_type_that_is_reserved() {
-    let mut site = Site::new("n1 np=8 gpus=3", "");
-    let gres = "Name=gpu Type=a100 File=/dev/nvidia[0-1]\nName=gpu Type=v100 File=/dev/nvidia2";
-    let typed = crate::batch::testing::declared_with_gres("n1 np=8 gpus=3", "", gres);
-    site.batch
-        .reload(crate::batch::Declared { nodes: Vec::new(), ..typed }, site.server.now)
-        .unwrap();
+    let mut site = Site::with_types("n1 np=8 gpus=3");
     site.submit("-l walltime=600 -W x=GRES:gpu:a100@1");
     site.submit("-l walltime=600 -W x=GRES:gpu:a100@2");
     let long = site.submit(&format!("-l walltime=9000 {ONE}"));
     assert_eq!(site.told(&long), "2");
+}
+
+#[test]
+fn a_running_job_holds_its_gpus_whatever_else_it_names() {
+    let cases = [
+        ("-W x=GRES:gpu@2,tape", "n1:0,1"),
+        ("-W x=GRES:tape@3,gpu", "n1:0"),
+        ("-W x=GRES:gpu:h100@2", "n1:0,1"),
+        ("-l gres=gpu:h100", "n1:0"),
+        ("-l gres=gpu:1 -W x=GRES:gpu@2", "n1:0,1"),
+        ("-l nodes=1:mics=1 -W x=GRES:gpu@2", "n1:0,1"),
+        ("-W x=GRES:tape@2", "n1:"),
+    ];
+    for (options, held) in cases {
+        let mut server = Stock::new("n1 np=8");
+        let job = server.qsub("bob", options);
+        server.qrun(&job, "n1").unwrap();
+        let site = Site::attach(server, "NODECFG[n1] GRES=gpu:3", Duty::Attach);
+        assert_eq!(site.gpus(&job), held, "{options}");
+    }
+}
+
+#[test]
+fn a_confined_job_waits_until_the_server_would_give_it_its_type() {
+    let mut site = Site::with_types("n1 np=8 gpus=3\nn2 np=8 gpus=3");
+    site.server.node = values(&[("total_sockets", "2"), ("gpu_status", "gpu[0]=gpu_id=0")]);
+    let typed = site.submit("-W x=GRES:gpu:v100@1");
+    assert_has(&site.why(&typed), "pbs_server would give it a free GPU of another type");
+    site.submit("-l nodes=n2 -W x=GRES:gpu:a100@2");
+    assert_eq!([site.server.get(&typed, "exec_gpus"), site.told(&typed)], ["n2-gpu/2", "unset"]);
+}
+
+#[test]
+fn a_neighbour_with_lanai_s_numbers_leaves_no_job_with_unequal_ones() {
+    let mut server = Stock::new("a np=8 gpus=2\nb np=8 gpus=2");
+    let neighbour = server.qsub("bob", &format!("-v CUDA_VISIBLE_DEVICES=0 {ONE}"));
+    server.qrun(&neighbour, "a").unwrap();
+    let mut site = Site::attach(server, "", Duty::Attach);
+    let on_b = ["b", "b"].map(|node| site.submit_on(node));
+    site.end(&on_b[0]);
+    let both = site.submit(ONE_ON_EACH);
+    assert_eq!(site.states(&[&both]), "Q");
+    site.end(&on_b[1]);
+    assert_eq!([site.gpus(&both).as_str(), site.told(&both)], ["a:1+b:1", "1"]);
 }
