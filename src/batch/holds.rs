@@ -128,7 +128,7 @@ impl Batch {
         self.save_holds(released(job, named, now)?, now)
     }
 
-    fn save_holds(&mut self, job: Job, now: Timestamp) -> Result<(), Rejection> {
+    pub(super) fn save_holds(&mut self, job: Job, now: Timestamp) -> Result<(), Rejection> {
         if matches!(job.state, JobState::Complete(_)) {
             return Err(already_complete());
         }
@@ -142,12 +142,19 @@ pub(super) fn held(job: &Job, named: &BTreeSet<Hold>, now: Timestamp) -> Job {
     Job { holds: &job.holds | named, modified: now, ..job.clone() }
 }
 
-/// Releasing the batch hold also ends a deferral, and forgives the failed starts.
+/// By Torque's commands, after which the job's queue time starts anew.
 pub(super) fn released(
     job: &Job,
     named: &BTreeSet<Hold>,
     now: Timestamp,
 ) -> Result<Job, Rejection> {
+    let released = lifted(job, named, now)?;
+    let restarts = released.holds != job.holds && job.running().is_none();
+    Ok(Job { eligible_since: if restarts { now } else { job.eligible_since }, ..released })
+}
+
+/// Releasing the batch hold also ends a deferral, and forgives the failed starts.
+pub(super) fn lifted(job: &Job, named: &BTreeSet<Hold>, now: Timestamp) -> Result<Job, Rejection> {
     let mut released = Job { holds: &job.holds - named, modified: now, ..job.clone() };
     if named.contains(&Hold::Batch) {
         if job.holds.iter().eq([&Hold::Stranded]) {
@@ -160,7 +167,7 @@ pub(super) fn released(
         }
     }
     if released.holds.is_empty() && !job.holds.is_empty() && job.running().is_none() {
-        (released.eligible_since, released.comment) = (now, None);
+        released.comment = None;
     }
     if named.contains(&Hold::Dependency) {
         released.drop_awaited_dependencies();

@@ -27,7 +27,7 @@ pub struct Job {
     /// Why the server held, requeued or ended the job.
     pub comment: Option<String>,
     pub submitted: Timestamp,
-    /// When it last became free of holds.
+    /// From when its queue time counts.
     pub eligible_since: Timestamp,
     pub modified: Timestamp,
     /// How often it has been sent to a node.
@@ -453,7 +453,7 @@ impl Job {
         let changes = if is_set { self.holds.insert(hold) } else { self.holds.remove(&hold) };
         if changes {
             self.modified = now;
-            if self.holds.is_empty() {
+            if !is_set {
                 self.eligible_since = now;
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::expression::arrays_matching;
 use super::mjobctl::{Verdict, for_each_job};
 use super::{Asked, Instruction, Question, jobs_matching};
-use crate::batch::holds::{held, released};
+use crate::batch::holds::{held, lifted};
 use crate::batch::{Batch, Caller};
 use crate::model::{Hold, JobId, JobState, Timestamp};
 use crate::policy::AdminLevel;
@@ -52,14 +52,14 @@ impl Instruction for AdjustHolds {
         {
             batch.edit_dormant(members, |job| match self.direction {
                 Direction::Set => Ok(held(job, &self.holds, now)),
-                Direction::Release => released(job, &self.holds, now),
+                Direction::Release => lifted(job, &self.holds, now),
             })?;
         }
         Ok(for_each_job(jobs, caller, &view, |job| {
             allowed.clone()?;
             match self.direction {
                 Direction::Set => batch.add_holds(job, &self.holds, now),
-                Direction::Release => batch.remove_holds(job, &self.holds, now),
+                Direction::Release => batch.save_holds(lifted(job, &self.holds, now)?, now),
             }
         }))
     }

@@ -113,3 +113,20 @@ fn releasehold_says_why_a_stranded_job_stays() {
     assert_eq!(verdicts[0].error, None);
     assert!(verdicts[1].error.as_ref().unwrap().ends_with("the hold ends when that does"));
 }
+
+#[test]
+fn queue_time_starts_anew_after_qrls_and_after_releasehold_only_under_fullpolicy() {
+    let cases = [("QUEUEPOLICY", false, 0), ("QUEUEPOLICY", true, 100), ("FULLPOLICY", false, 100)];
+    for (policy, by_qrls, lost) in cases {
+        let mut bench = Bench::new("n1 np=1", &format!("JOBPRIOACCRUALPOLICY {policy}"));
+        let (_, job) = (bench.submit(""), bench.submit(""));
+        adjust(&mut bench, "root", Direction::Set, Hold::System);
+        bench.advance(100);
+        match by_qrls {
+            true => assert!(qrls(&mut bench, "root", "s", job)),
+            false => assert_eq!(adjust(&mut bench, "root", Direction::Release, Hold::System), None),
+        }
+        let job = bench.job(job);
+        assert_eq!(job.eligible_since.since(job.submitted), Seconds(lost), "{policy} {by_qrls}");
+    }
+}
