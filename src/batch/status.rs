@@ -10,7 +10,8 @@ use super::holds;
 use super::launch::with_index;
 use super::manage::unknown_node;
 use crate::model::{
-    Hold, Job, JobAttribute, JobKind, JobState, Node, Phase, Queue, Run, Settings, Timestamp,
+    Hold, HostShare, Job, JobAttribute, JobKind, JobState, Node, Phase, Queue, Run, Settings,
+    Timestamp,
 };
 use crate::sched::{HostIndex, Slot, View};
 use crate::wire::{Attribute, Code, Object, ObjectKind, Rejection, TORQUE_VERSION, hosts};
@@ -154,6 +155,8 @@ pub fn job(
     );
     list.described(job, &[Is::ErrorPath]);
     list.maybe("exec_host", run.map(|run| hosts::exec_host(&run.allocation)));
+    let port = |share: &HostShare| Some(view.node(&share.node)?.spec.ports.manager);
+    list.maybe("exec_port", run.map(|run| run.allocation.hosts.iter().filter_map(port).join("+")));
     list.maybe("exec_gpus", run.and_then(|run| hosts::exec_gpus(&run.allocation)));
     list.maybe("Execution_Time", job.description.start_after.map(|start| start.0));
     list.described(job, &[Is::GroupList]);
@@ -208,7 +211,7 @@ pub fn job(
     list.into_object(ObjectKind::Job, view.cluster.full_id(job.id))
 }
 
-pub fn server(view: &View, wanted: &[Attribute]) -> Object {
+pub fn server(view: &View, wanted: &[Attribute], call_rates: &str) -> Object {
     let (cluster, mut list) = (&view.cluster, Listing::new(wanted));
     let scheduling = cluster.settings.flag(crate::model::Key::Scheduling);
     list.add("server_state", if scheduling { "Active" } else { "Idle" });
@@ -218,6 +221,7 @@ pub fn server(view: &View, wanted: &[Attribute]) -> Object {
     list.assigned(cluster.running());
     list.add("pbs_version", TORQUE_VERSION);
     list.add("next_job_number", cluster.next_job);
+    list.add("net_counter", call_rates);
     list.into_object(ObjectKind::Server, &cluster.server)
 }
 

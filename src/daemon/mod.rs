@@ -4,6 +4,7 @@
 //! requests into work for the engine, or answers them from the published view. The `Courier`
 //! carries the engine's orders to moms.
 
+mod arrivals;
 pub mod attach;
 mod changes;
 mod courier;
@@ -100,6 +101,7 @@ struct Server {
     shutdown: Notify,
     doorbell: attach::Doorbell,
     metrics: metrics::Metrics,
+    arrivals: Mutex<arrivals::Arrivals>,
 }
 
 /// No lock here guards anything that a failed holder could leave half done.
@@ -194,6 +196,7 @@ async fn serve(options: Options, declared: Declared, won: Option<Store>) -> anyh
         doorbell,
         shutdown,
         metrics,
+        arrivals: Mutex::default(),
     });
     tokio::spawn(courier::run(server.clone(), orders));
     tokio::spawn(usage_files.clone().keep_current(server.clone()));

@@ -52,7 +52,9 @@ pub fn answer(
     let answer = match body {
         Body::Status { kind, name, wanted } => Answer::Status(match kind {
             ObjectKind::Job => return list_jobs(status::jobs_named(&view, caller, name)?, wanted),
-            ObjectKind::Server => vec![status::server(&view, wanted)],
+            ObjectKind::Server => {
+                vec![status::server(&view, wanted, &lock(&server.arrivals).rates(now))]
+            }
             ObjectKind::Queue => status::queues(&view, name, wanted)?,
             ObjectKind::Node => status::nodes(&view, name, wanted)?,
         }),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::submission::Submission;
-use super::{Server, queries};
+use super::{Server, lock, queries};
 use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{self, Asked, DaemonRequest};
 use crate::batch::{self, Caller, Obituary};
@@ -28,6 +28,7 @@ pub async fn accept_all(server: Arc<Server>, listener: Listener) {
         let mut connection = listener.accept().await;
         let peer = connection.peer();
         server.trust.opened(peer);
+        lock(&server.arrivals).count(clock::now());
         let session = Session {
             server: server.clone(),
             peer,

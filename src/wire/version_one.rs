@@ -7,6 +7,7 @@ use super::{Object, ObjectKind, Version};
 
 impl Object {
     pub(super) fn for_version(mut self, version: Version) -> Self {
+        self.attributes.retain(|it| version != Version::One || it.name != "exec_port");
         for attribute in self.attributes.iter_mut().filter(|_| version == Version::One) {
             let older = match (self.kind, attribute.name.as_str()) {
                 (_, "state_count") => without_complete(&attribute.text()),

@@ -99,7 +99,7 @@ fn a_million_members_are_few_jobs_and_fill_the_cluster() {
     let count = bench.view().cluster.member_count(array);
     assert_eq!((count.running, count.waiting), (150, 999_850));
     assert_eq!(bench.view().cluster.jobs.len(), 300);
-    let server = status::server(bench.view(), &[]);
+    let server = status::server(bench.view(), &[], "");
     let counts = Attribute::find(&server.attributes, "state_count").unwrap().text();
     assert!(counts.contains("Queued:999850 "), "{counts}");
     assert_eq!(bench.listed("", Arrays::Summarized), ["0[] R"]);

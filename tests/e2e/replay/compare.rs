@@ -6,7 +6,7 @@ use super::dis::{Attributes, Reply, Request};
 
 /// These must be there, with any value: times, measurements and versions.
 const VOLATILE: &str = "ctime etime mtime qtime start_time comp_time total_runtime rectime status \
-                        Walltime.Remaining pbs_version";
+                        Walltime.Remaining pbs_version net_counter";
 
 #[derive(Default)]
 pub struct Differences {
