@@ -206,6 +206,11 @@ impl Tasks {
         counts.fold(0, u64::saturating_add)
     }
 
+    /// Each part's `ppn`, where the job wrote one.
+    pub fn written_ppn(&self) -> impl Iterator<Item = Option<u64>> {
+        self.groups.iter().map(|group| group.ppn)
+    }
+
     pub fn mentions_gpus(&self) -> bool {
         self.groups.iter().any(|group| group.gpus.is_some())
     }

@@ -189,6 +189,8 @@ fn alerts(page: &mut Page, node: &NodeReport) {
     if let Some(note) = &node.note {
         put!(page, "NOTE:    node message '{note}'");
     }
+    node.avoided.iter().for_each(|it| put!(page, "ALERT:  node {it}"));
+    node.failed_start.iter().for_each(|it| put!(page, "ALERT:  node failed to start {it}"));
     for excess in &node.overcommitted {
         let at = offset(excess.from, node.now);
         put!(page, "ALERT:  node is overcommitted at time {at} (P: -{})", excess.cores);

@@ -184,7 +184,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     crate::sys::heap::share_between_threads();
     let mut args: Vec<OsString> = args.into_iter().collect();
     let called_by = args.first().and_then(|path| Path::new(path).file_name()?.to_str());
-    if let Some(name) = StockCommand::VARIANTS.iter().find(|name| Some(**name) == called_by) {
+    let link = StockCommand::VARIANTS.iter().find(|name| Some(**name) == called_by);
+    if let Some(name) = link {
         args.splice(..1, ["lanai".into(), name.into()]);
     }
     let command = match Command::try_parse_from(&args) {
@@ -195,7 +196,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
         Err(error) => {
             let all = Command::command();
-            return maui::misuse(&error, args.get(1).and_then(|name| all.find_subcommand(name)));
+            let command = args.get(1).and_then(|name| all.find_subcommand(name));
+            return maui::misuse(&error, command, link.is_some());
         }
     };
     let name = match &command {

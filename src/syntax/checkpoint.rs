@@ -91,7 +91,7 @@ pub fn parse(source: &Arc<Source>, problems: &mut Vec<Diagnostic>) -> Checkpoint
 
 fn records(text: &str) -> impl Iterator<Item = &str> {
     let begins_record = |at: &usize| text[*at..].starts_with(|c: char| c.is_ascii_uppercase());
-    let starts = text.match_indices('\n').map(|(at, _)| at + 1).filter(begins_record);
+    let starts = text.match_indices(['\n', '\r']).map(|(at, _)| at + 1).filter(begins_record);
     let bounds = [0].into_iter().chain(starts).chain([text.len()]);
     bounds
         .tuple_windows()

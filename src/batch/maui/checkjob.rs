@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::checknode::find_node;
 use super::claim::Claim;
 use super::{Asked, Progress, Question, Reason};
+use crate::batch::resources::ResourceList;
+use crate::batch::tasks::Tasks;
 use crate::model::{
     AccountName, Allocation, Bytes, ConfigLine, ExitStatus, Feature, GpuMode, GpuUse, GresName,
     GresNeed, GroupName, Hold, HostName, Interval, Job, JobAttribute, JobFlag, JobId, JobState,
@@ -124,6 +126,8 @@ pub struct PartReport {
     pub tasks: u64,
     /// `None` where placement decides.
     pub nodes: Option<u64>,
+    /// `None` if the job leaves that open.
+    pub tasks_per_node: Option<u64>,
     /// The one node that the job named.
     pub node: Option<HostName>,
     pub cores_per_task: u64,
@@ -200,7 +204,7 @@ impl Question for CheckJob {
             qos: credentials.qos,
             walltime: job.request.walltime,
             predicted_run_time: view.predicted_run_time(job).filter(|_| job.is_queued()),
-            parts: job.request.parts.iter().map(part).collect(),
+            parts: parts(job, view),
             memory_is_per_task: job.description.resource("pmem").is_some(),
             options: job.request.options.clone(),
             exact_nodes: view.policy.node_match.exact_node,
@@ -264,8 +268,19 @@ fn gpu_use(job: &Job, view: &View) -> BTreeMap<HostName, BTreeMap<u32, GpuUse>> 
     hosts.collect()
 }
 
-fn part(part: &Part) -> PartReport {
+fn parts(job: &Job, view: &View) -> Vec<PartReport> {
+    let tasks = Tasks::read(&ResourceList(job.description.resources.to_vec()), &view.inventory);
+    let tasks = tasks.unwrap_or_default();
+    let mut written = tasks.written_ppn();
+    job.request.parts.iter().map(|it| part(it, written.next().flatten())).collect()
+}
+
+fn part(part: &Part, ppn: Option<u64>) -> PartReport {
     PartReport {
+        tasks_per_node: match part.layout {
+            Layout::Spread { tasks_each: each @ 2.., .. } => Some(each),
+            _ => ppn,
+        },
         tasks: part.layout.tasks(),
         nodes: nodes_of(part),
         node: match &part.layout {

@@ -34,6 +34,10 @@ pub struct NodeReport {
     /// With any job on it.
     pub time_busy: Seconds,
     pub note: Option<String>,
+    /// Why an attached scheduler starts no job on it for now, after "node".
+    pub avoided: Option<String>,
+    /// The last one, until a job has run there again.
+    pub failed_start: Option<String>,
     pub features: Vec<Feature>,
     pub partition: PartitionName,
     pub frame: Option<String>,
@@ -154,6 +158,8 @@ impl Question for CheckNode {
             time_up: times.up,
             time_busy: times.busy,
             note: node.note.clone(),
+            avoided: node.shunned.clone(),
+            failed_start: node.failed_start.clone(),
             features: inventory.host(index).features.clone(),
             partition: inventory.host(index).partition.clone(),
             frame: inventory.host(index).frame.as_deref().map(Into::into),

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use itertools::Itertools;
 
-use super::maui::format::{NONE, Span, bracketed, duration, job_state};
+use super::maui::format::{NONE, Span, bracketed, duration, server_state};
 use super::maui::{Common, Page, policy_level, put};
 use crate::batch::maui::Progress;
 use crate::batch::maui::checkjob::{Access, CheckJob, JobReport};
@@ -103,7 +103,7 @@ impl Sheet<'_> {
             self.page,
             "NAME={id};STATE={};UNAME={user};GNAME={group};ACCOUNT={};RCLASS={queue};WCLIMIT={};\
              QUEUETIME={};STARTTIME={};TASKS={};NODES={nodes};RFEATURES={};FLAGS={};",
-            self.state(),
+            server_state(job.state),
             job.account.as_ref().map_or(NONE, |account| account.as_str()),
             job.walltime.0,
             job.submitted.0,
@@ -114,16 +114,6 @@ impl Sheet<'_> {
         );
     }
 
-    /// To Maui a job that it has set aside itself is still idle.
-    fn state(&self) -> &'static str {
-        match self.job.state {
-            Progress::Retrying | Progress::Stranded | Progress::BatchHeld => {
-                job_state(Progress::Queued)
-            }
-            state => job_state(state),
-        }
-    }
-
     fn heading(&mut self) {
         let job @ JobReport { id, user, group, queue, qos, .. } = self.job;
         match self.verbose {
@@ -132,7 +122,7 @@ impl Sheet<'_> {
         }
         self.page.blank();
         let expected = if job.state == Progress::Retrying { "  EState: Deferred" } else { "" };
-        put!(self.page, "State: {}{expected}", self.state());
+        put!(self.page, "State: {}{expected}", server_state(job.state));
         let account = job.account.iter().map(|account| format!("  account:{account}")).join("");
         put!(self.page, "Creds:  user:{user}  group:{group}{account}  class:{queue}  qos:{qos}");
 

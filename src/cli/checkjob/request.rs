@@ -80,14 +80,20 @@ impl Sheet<'_> {
         );
     }
 
-    /// Maui counts tasks per node only from two on, and gives 0 nodes where placement decides.
+    /// Maui gives 0 for what the request leaves open, and for both figures of named nodes.
     fn node_count(&mut self, part: &PartReport) {
-        let is_fixed = part.tasks > 1 || part.node.is_some() || self.job.exact_nodes;
-        let nodes = part.nodes.filter(|_| is_fixed).unwrap_or(0);
-        let is_even = nodes > 0 && part.tasks > nodes && part.tasks.is_multiple_of(nodes);
-        if self.verbose && is_even {
-            put!(self.page, "TasksPerNode: {}  NodeCount: {nodes}", part.tasks / nodes);
-        } else if self.verbose || nodes > 0 && !is_even && self.job.exact_nodes {
+        let each = part.tasks_per_node.filter(|_| part.node.is_none()).unwrap_or(0);
+        let is_fixed = each > 1 || part.cores_per_task > 1 || self.job.exact_nodes;
+        let nodes = match &self.job.allocation {
+            Some(allocation) => part.nodes.unwrap_or_else(|| {
+                let of_others = self.job.parts.iter().filter_map(|it| it.nodes).sum();
+                (allocation.hosts.len() as u64).saturating_sub(of_others).max(1)
+            }),
+            None => part.nodes.filter(|_| is_fixed && part.node.is_none()).unwrap_or(0),
+        };
+        if self.verbose && each > 0 {
+            put!(self.page, "TasksPerNode: {each}  NodeCount: {nodes}");
+        } else if self.verbose || nodes > 0 && nodes.saturating_mul(each) != part.tasks {
             put!(self.page, "NodeCount: {nodes}");
         }
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::Args;
 use crate::batch::maui::Progress;
 use crate::batch::maui::diagnose_jobs::{DiagnoseJobs, DiagnosedJob};
-use crate::cli::maui::format::{NONE, bracketed, duration, job_state};
+use crate::cli::maui::format::{NONE, bracketed, duration, server_state};
 use crate::cli::maui::{Page, put};
 use crate::model::Bytes;
 
@@ -41,7 +41,7 @@ fn row(page: &mut Page, job: &DiagnosedJob) {
         "{:<18} {:>8} {:>3.3} {cores:4} {:>3.3} {:>11} {} {cores:4} {:>8} {:>8} {:>8} {:>11} \
          {NONE:>8} {:>6} {:>6} {:>6} {:>6}    NC0 {:>11} {}",
         job.id,
-        job_state(job.state),
+        server_state(job.state),
         job.partition.as_ref().map_or("ALL", |name| name.as_str()),
         job.qos.as_str(),
         duration(job.walltime),

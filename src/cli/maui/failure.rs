@@ -1,9 +1,7 @@
 //! How Maui's commands fail: in its words, on stderr, and with exit code 1.
 
-use std::process::ExitCode;
-
 use crate::batch::maui::NOT_AUTHORIZED;
-use crate::cli::output::{self, printable};
+use crate::cli::output::printable;
 use crate::wire::{Code, Rejection};
 
 const NARROW: &str = "ERROR:  ";
@@ -48,18 +46,6 @@ impl Refusal {
 pub struct NoServer {
     pub(super) server: String,
     pub(super) cause: String,
-}
-
-/// Ends a command whose arguments clap has not taken. Maui's exit with 1 where clap gives 2.
-pub fn misuse(error: &clap::Error, command: Option<&clap::Command>) -> ExitCode {
-    let is_mauis = |command: &clap::Command| {
-        command.get_arguments().any(|option| option.get_long() == Some("configfile"))
-    };
-    if !(error.use_stderr() && command.is_some_and(is_mauis)) {
-        error.exit();
-    }
-    output::complain(error.to_string().trim_end().replace("Usage: lanai ", "Usage: "));
-    ExitCode::FAILURE
 }
 
 #[cfg(test)]

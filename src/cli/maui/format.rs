@@ -74,6 +74,16 @@ pub fn job_state(state: Progress) -> &'static str {
     }
 }
 
+/// For checkjob and `diagnose -j`. To Maui a job that it has set aside itself is still idle.
+pub fn server_state(state: Progress) -> &'static str {
+    match state {
+        Progress::Retrying | Progress::Stranded | Progress::BatchHeld => {
+            job_state(Progress::Queued)
+        }
+        state => job_state(state),
+    }
+}
+
 pub fn node_state(state: NodeState) -> &'static str {
     match state {
         NodeState::Down => "Down",

@@ -6,16 +6,18 @@ pub mod gpus;
 mod page;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod verdicts;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
-pub use failure::{NoServer, Refusal, misuse};
+pub use failure::{NoServer, Refusal};
 pub use page::Page;
 pub(crate) use page::put;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use usage::misuse;
 
 use super::client::{Client, ClientError, RESTART_TIME, attached_scheduler};
 use super::output;
@@ -35,7 +37,7 @@ pub struct Common {
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Option<String>,
     /// Print version
-    #[arg(short = 'V', long, alias = "about", action = clap::ArgAction::Version)]
+    #[arg(short = 'V', long, visible_alias = "about", action = clap::ArgAction::Version)]
     version: (),
     // These led Maui's client to a daemon of its own, or set up its log. Old scripts carry them.
     #[arg(

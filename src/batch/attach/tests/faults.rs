@@ -3,7 +3,9 @@ use proptest::test_runner::RngSeed;
 
 use super::stock::{Health, Mom};
 use super::{Site, assert_has};
-use crate::batch::testing::START;
+use crate::batch::maui::checknode::CheckNode;
+use crate::batch::maui::{Asked, Question};
+use crate::batch::testing::{START, caller};
 
 #[test]
 fn a_start_without_an_answer_is_neither_lost_nor_repeated() {
@@ -69,6 +71,9 @@ fn a_node_that_fails_is_avoided_and_the_job_keeps_its_place() {
             (site.job(&first).setbacks.failed_starts, site.job(&first).eligible_since),
             (0, START)
         );
+        let asked = Asked { view: site.view(), caller: &caller("root"), now: START };
+        let node = CheckNode { node: "bad".into() }.answer(&asked).unwrap();
+        assert_has(&node.avoided.unwrap(), "is left alone until");
         site.advance(600);
         assert!(site.sent("run").len() < 9, "{:?}", site.sent("run"));
         assert!(site.job(&second).holds.is_empty());

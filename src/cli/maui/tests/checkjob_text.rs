@@ -210,7 +210,7 @@ fn checkjob_gives_the_request_and_a_verdict_for_each_partition_as_maui_does() {
     Network: [NONE]  Memory >= 0  Disk >= 100M  Swap >= 300M
     Opsys: linux  Arch: [NONE]  Features: [NONE]
     Dedicated Resources Per Task: PROCS: 1  MEM: 200M  SWAP: 300M  DISK: 100M
-    NodeCount: 2
+    NodeCount: 0
     cannot select job 0 for partition DEFAULT (non-idle state 'Hold')
     cannot select job 0 for partition east (non-idle state 'Hold')
     Req[0]  TaskCount: 2  Partition: ALL
@@ -222,4 +222,31 @@ fn checkjob_gives_the_request_and_a_verdict_for_each_partition_as_maui_does() {
     cannot select job 1 for partition DEFAULT (non-idle state 'Hold')
     cannot select job 1 for partition east (non-idle state 'Hold')
     ");
+}
+
+/// As Maui 3.3.1 printed them.
+#[test]
+fn checkjob_counts_nodes_and_their_tasks_as_maui_does() {
+    let exact = "JOBNODEMATCHPOLICY EXACTNODE";
+    let cases = [
+        ("", "-h -l nodes=2", "NodeCount: 0", ""),
+        ("", "-h -l nodes=2:ppn=1", "TasksPerNode: 1  NodeCount: 0", ""),
+        ("", "-h -l nodes=1:ppn=2", "TasksPerNode: 2  NodeCount: 1", ""),
+        ("", "-h -l nodes=n1:ppn=2", "NodeCount: 0", ""),
+        ("", "-h -l ncpus=3", "NodeCount: 1", "NodeCount: 1"),
+        ("", "-l nodes=2", "NodeCount: 1", "NodeCount: 1"),
+        ("", "-l nodes=1:ppn=1", "TasksPerNode: 1  NodeCount: 1", ""),
+        ("", "-l nodes=2:ppn=1", "TasksPerNode: 1  NodeCount: 1", "NodeCount: 1"),
+        ("", "-l nodes=n1+n2", "NodeCount: 2", "NodeCount: 2"),
+        (exact, "-h -l nodes=2", "NodeCount: 2", "NodeCount: 2"),
+        (exact, "-h -l nodes=2:ppn=1", "TasksPerNode: 1  NodeCount: 2", ""),
+        (exact, "-h -l nodes=n1+n2", "NodeCount: 0", ""),
+    ];
+    for (maui_cfg, options, verbose, plain) in cases {
+        let mut bench = Bench::new("n1 np=4\nn2 np=4", maui_cfg);
+        bench.submit(options);
+        let shown =
+            ["checkjob -v 0", "checkjob 0"].map(|it| lines(&bench, it, &["TasksPer", "NodeCount"]));
+        assert_eq!(shown, [verbose, plain], "{maui_cfg} {options}");
+    }
 }
