@@ -100,8 +100,10 @@ fn a_watching_scheduler_changes_nothing_and_reports() {
     let shell = &site.server;
     let _scheduler = site.attach(&["--watch"]);
     let jobs = ["a", "b", "c"].map(|name| site.gpu_job(name));
-    for job in &jobs[..2] {
-        shell.ok(&format!("qrun -H n1 {job} && showq"));
+    for (job, finding) in jobs.iter().zip(["too: 1", "Different decisions: 1"]) {
+        wait_until("it knows the jobs", || shell.ok("showq").contains("Total Jobs: 3"));
+        shell.ok(&format!("qrun -H n1 {job}"));
+        wait_until("it has seen the start", || shell.ok("lanai report").contains(finding));
     }
     shell.run(&format!("canceljob {}", jobs[2])).refused(1, &["only watches"]);
     let report = shell.ok("lanai report");

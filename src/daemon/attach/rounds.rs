@@ -30,8 +30,8 @@ const RECONNECT: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 /// A watching scheduler gets no wake-up calls, and must see the other's starts one by one.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-/// A question does not wait for a survey that takes longer.
-const QUICK_SURVEY: Duration = Duration::from_millis(100);
+/// A question does not wait for a glance that takes longer.
+const QUICK_GLANCE: Duration = Duration::from_millis(100);
 /// Between surveys of a long queue, glances do for so many times as long as one takes.
 const GLANCING: u32 = 20;
 const LONGEST_GLANCING: Duration = Duration::from_secs(300);
@@ -154,6 +154,10 @@ impl Rounds {
         if self.liaison.has_long_queue() { &self.glances } else { &self.surveys }
     }
 
+    fn is_slow_to_poll(&self) -> bool {
+        self.liaison.has_long_queue() && self.glances.took > QUICK_GLANCE
+    }
+
     fn next_poll(&self, view: &View) -> Instant {
         self.polls().next(match Duration::from_secs(view.policy.attach.poll_interval.0) {
             _ if self.is_woken => Duration::ZERO,
@@ -171,7 +175,7 @@ impl Rounds {
             match ring {
                 Ring::Call(call) => self.calls.push_back(call),
                 Ring::WakeUp => self.is_woken = true,
-                Ring::Command { is_question: true, .. } if self.polls().took > QUICK_SURVEY => {}
+                Ring::Command { is_question: true, .. } if self.is_slow_to_poll() => {}
                 Ring::Command { caught_up, .. } => {
                     self.is_woken = true;
                     self.commands.push(caught_up);
