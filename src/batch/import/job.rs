@@ -198,7 +198,8 @@ impl Import<'_> {
             submitted: submitted_at,
             eligible_since: time("etime").unwrap_or(submitted_at),
             modified: self.now,
-            start_count: record.attribute("start_count").unwrap_or(0),
+            start_count: (record.attribute("start_count"))
+                .unwrap_or_else(|| record.attribute::<String>("exec_host").is_some().into()),
             setbacks: <_>::default(),
             system_priority: None,
             state: JobState::QUEUED,
