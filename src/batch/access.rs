@@ -2,11 +2,10 @@
 
 use smol_str::SmolStr;
 
-use super::submission::checked_text;
-use crate::model::{HostName, Job, JobAttribute, Key, Settings, UserName};
+use crate::model::{HostName, Job, Key, Settings, UserName};
 use crate::policy::AdminLevel;
 use crate::sched::View;
-use crate::wire::{Attribute, Code, Rejection};
+use crate::wire::{Code, Rejection};
 
 /// A user whose identity the daemon has established.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,25 +66,8 @@ impl Caller {
         (self.role(view) >= role).then_some(()).ok_or_else(|| refused(&detail()))
     }
 
-    /// Whose job a submission makes: the caller's, or with `-P` that of the user whom a manager names.
-    pub fn acting_for(self, attributes: &[Attribute], view: &View) -> Result<Self, Rejection> {
-        let Some(proxy) = Attribute::find(attributes, JobAttribute::ProxyUser.into()) else {
-            return Ok(self);
-        };
-        let user = UserName::from(checked_text(proxy)?.split(':').next().unwrap_or_default());
-        match (user == self.user, self.role(view), self.standing) {
-            (true, ..) => Ok(self),
-            (_, Role::Manager, Standing::Owner) => Ok(Self { user, standing: Standing::Local, ..self }),
-            (_, Role::Manager, _) => Ok(Self { user, ..self }),
-            _ => Err(Code::BAD_USER.because(format!(
-                "User '{}' is attempting to submit a proxy job for user '{user}' but is not a manager",
-                self.user
-            ))),
-        }
-    }
-
     pub fn owns(&self, job: &Job) -> bool {
-        job.credentials.user == self.user
+        job.credentials.user == self.user || *job.owner() == self.user
     }
 
     /// Whether it may change the job, and read its environment.
@@ -105,6 +87,16 @@ impl Caller {
             let here = self.standing != Standing::Remote && host == "localhost";
             (user == "*" || user == self.user.as_str()) && (here || host_matches(host, &self.host))
         })
+    }
+
+    /// Whether its host is in `submit_hosts`, or is a node that may submit.
+    pub(super) fn is_on_submit_host(&self, view: &View) -> bool {
+        let settings = &view.cluster.settings;
+        let lists_host = |key| admits(settings.list(key), |it| host_matches(it, &self.host));
+        let from_node = settings.flag(Key::AllowNodeSubmit)
+            && view.node(&self.host).is_some()
+            && !lists_host(Key::NodeSubmitExceptions);
+        lists_host(Key::SubmitHosts) || from_node
     }
 
     /// Applies `acl_users` if `acl_user_enable` is set.

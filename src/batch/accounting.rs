@@ -65,7 +65,7 @@ impl Fields {
         self.add("etime", job.eligible_since.0);
         self.add("start_count", job.start_count);
         self.add("start", run.started.0);
-        self.add("owner", format_args!("{}@{}", who.user, job.submit_host));
+        self.add("owner", format_args!("{}@{}", job.owner(), job.submit_host));
         self.add("exec_host", hosts::exec_host(&run.allocation));
         let gpus: u64 = run.allocation.hosts.iter().map(|share| share.gpus.count()).sum();
         // `-l gpus=` may count for each task or node, and this one is the job's total.

@@ -12,7 +12,7 @@ use super::resources::{self, ResourceList};
 use super::routing::{self, Occupancy, Route, Routing};
 use super::submission::Submitted;
 use super::tasks::Tasks;
-use super::{Batch, Setup};
+use super::{Batch, Setup, proxy};
 use crate::model::{
     Credentials, GroupName, Hold, Job, JobAttribute, JobId, JobState, Key, QosName, Queue,
     Timestamp, UserName,
@@ -47,7 +47,7 @@ impl Batch {
     ) -> Result<Admitted, Rejection> {
         let (view, caller) = (&self.view, &submitter.caller);
         self.check_submitter(submitter)?;
-        let mut submitted = Submitted::read(attributes, &caller.user)?;
+        let mut submitted = Submitted::read(attributes, &caller.user, &view.cluster.settings)?;
         if submitted.holds.iter().any(|hold| *hold != Hold::User) {
             caller.require(Role::Manager, view)?;
         }
@@ -70,7 +70,8 @@ impl Batch {
         let credentials = Credentials { class: queue.name.clone(), ..credentials.clone() };
         let request = resolve(&resources, &mut submitted.description, &credentials, queue, view)?;
 
-        let id = view.cluster.next_job;
+        let chosen = submitted.chosen_id.as_deref().map(|text| proxy::unused_id(text, view));
+        let id = chosen.transpose()?.unwrap_or(view.cluster.next_job);
         if id.0 >= JobId::LAST_NUMBER {
             return Err(Code::SYSTEM.because("the server has used up its job numbers"));
         }
@@ -102,7 +103,7 @@ impl Batch {
         if let Some(why) = routing::kept_back(entry, &job, now).or(delay) {
             routing::detain(&mut job, entry, submitter, why);
         }
-        self.view.cluster.next_job = JobId(id.number() + 1);
+        self.view.cluster.next_job = self.view.cluster.next_job.max(JobId(id.number() + 1));
         Ok(Admitted { job, variables })
     }
 
@@ -112,19 +113,13 @@ impl Batch {
         if self.setup == Setup::Sandbox && *standing == Standing::Owner {
             return Ok(());
         }
-        let lists_host =
-            |key| access::admits(settings.list(key), |it| access::host_matches(it, host));
-        let from_node = settings.flag(Key::AllowNodeSubmit)
-            && self.view.node(host).is_some()
-            && !lists_host(Key::NodeSubmitExceptions);
         let is_own_group = |entry: &str| {
             entry.split_once('@').is_some_and(|(group, pattern)| {
                 submitter.groups().any(|it| it.as_str() == group)
                     && access::host_matches(pattern, host)
             })
         };
-        let may_submit = lists_host(Key::SubmitHosts)
-            || from_node
+        let may_submit = caller.is_on_submit_host(&self.view)
             || caller.is_in(settings.list(Key::AclUserHosts))
             || access::admits(settings.list(Key::AclGroupHosts), is_own_group);
         if *standing == Standing::Remote && !may_submit {

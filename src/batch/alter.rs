@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bstr::BString;
+use itertools::Itertools;
 
 use super::access::refused;
 use super::control::{already_complete, controlled};
@@ -12,7 +13,7 @@ use super::resolve::resolve;
 use super::resources::{self, ResourceList};
 use super::submission::{Submitted, checked_text};
 use super::{
-    Batch, Caller, Change, Role, Submitter, admission, arrays, credentials, depend, holds,
+    Batch, Caller, Change, Role, Submitter, admission, arrays, credentials, depend, holds, proxy,
 };
 use crate::model::{
     Hold, Job, JobAttribute, JobState, Key, QosName, Queue, Setting, Timestamp, Value,
@@ -26,6 +27,7 @@ const NAMED_HOLDS: [Hold; 3] = [Hold::User, Hold::Operator, Hold::System];
 const SHAPING: [JobAttribute; 3] =
     [JobAttribute::Extensions, JobAttribute::NodeExclusive, JobAttribute::GroupList];
 
+const HOST_LIST: &str = "hostlist";
 /// A job has only one of these, so each replaces the other.
 const RIVALS: [&str; 2] = ["nodes", "select"];
 
@@ -66,6 +68,13 @@ impl Changes {
                 ("Resource_List", Some("neednodes")) => changes.needed_nodes = of_scheduler()?,
                 ("Resource_List", Some(name)) if unsets => changes.unset.push(name.into()),
                 ("Variable_List", _) => changes.add_variables(change, &alteration.variables)?,
+                ("exec_host", _) => match of_scheduler()?.filter(|hosts| !hosts.is_empty()) {
+                    Some(hosts) => as_submitted.push(host_list(&hosts)),
+                    None => changes.unset.push(HOST_LIST.into()),
+                },
+                (name @ (proxy::CHOSEN_ID | proxy::OWNER), _) => {
+                    return Err(Code::READ_ONLY.because(format!("a job keeps its {name}")));
+                }
                 ("L_Request", _) => {
                     return Err(
                         Code::READ_ONLY.because("-L cannot be altered; change select= with -l")
@@ -78,7 +87,8 @@ impl Changes {
                 }
             }
         }
-        changes.given = Submitted::read(&as_submitted, &alteration.owner.caller.user)?;
+        changes.given =
+            Submitted::read(&as_submitted, &alteration.owner.caller.user, &view.cluster.settings)?;
         if changes.given.description.get(JobAttribute::JobArrayRequest).is_some() {
             return Err(
                 Code::READ_ONLY.because("an array's indexes are fixed once it is submitted")
@@ -306,6 +316,12 @@ impl Batch {
         self.outdate_passes();
         Ok(())
     }
+}
+
+/// `qalter -x n1/0+n1/1+n2/0` keeps a job to these hosts. The server picks the cores.
+fn host_list(exec_host: &str) -> Attribute {
+    let hosts = exec_host.split('+').filter_map(|entry| entry.split('/').next());
+    Attribute::resource("Resource_List", HOST_LIST, hosts.unique().join("+"))
 }
 
 fn waiting<'a>(view: &'a View, caller: &Caller, id: &str) -> Result<&'a Job, Rejection> {

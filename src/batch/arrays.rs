@@ -104,7 +104,6 @@ impl Batch {
             let outcome = Outcome { ended: now, exit_status: ExitStatus(0), run: None };
             let state = JobState::Complete(Box::new(outcome));
             let job = Arc::new(Job { state, modified: now, ..(*array.job).clone() });
-            self.effects.changes.push(Change::DropScript(id));
             self.stop_watching(&job);
             self.plan_to_forget(&job, now);
             self.save_array(Array { job, ..array });

@@ -6,10 +6,10 @@ use super::gres::{Asks, SPELLINGS};
 use super::resources::{self, ResourceList, bad_value};
 use super::submission::checked_text;
 use super::tasks::Tasks;
-use crate::model::{Cluster, Key, QueueType, Seconds, Setting, Settings, Value};
+use crate::model::{Cluster, GpuMode, Key, QueueType, Seconds, Setting, Settings, Value};
 use crate::policy::Policy;
-use crate::sched::Inventory;
-use crate::syntax::{closest, quantity};
+use crate::sched::{Inventory, running_total};
+use crate::syntax::{closest, quantity, request};
 use crate::wire::{Attribute, Code, Operator, Rejection, list};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ enum Kind {
     Text,
     List,
     Resources,
+    /// By the words of `qsub -L`.
+    TaskWords,
     ReadOnly,
 }
 
@@ -77,7 +79,8 @@ pub const QUEUE: Table = Table(&[
     (
         Kind::Number,
         "Priority checkpoint_min keep_completed kill_delay max_group_run max_queuable max_report \
-         max_running max_user_queuable max_user_run route_lifetime route_retry_time",
+         max_running max_user_queuable max_user_run rendezvous_retry reserved_expedite \
+         reserved_sync route_lifetime route_retry_time",
     ),
     (
         Kind::Text,
@@ -85,13 +88,28 @@ pub const QUEUE: Table = Table(&[
     ),
     (Kind::List, "acl_groups acl_hosts acl_users disallowed_types hostlist route_destinations"),
     (Kind::Resources, "resources_available resources_default resources_max resources_min"),
+    (Kind::TaskWords, "req_information_default req_information_max req_information_min"),
     (Kind::ReadOnly, "mtime resources_assigned state_count total_jobs"),
 ]);
 
-/// These tune the workings of Torque's daemon, so nobody can miss their effect.
-const NEEDLESS: &str = "comment dont_write_nodes_file job_start_timeout job_stat_rate log_events \
-    max_threads min_threads mom_job_sync nppcu poll_jobs route_retry_time scheduler_iteration tcp_timeout \
-    thread_idle_seconds timeout_for_job_delete timeout_for_job_requeue use_jobs_subdirs";
+/// These tune the workings of Torque's daemon, or ask for what Lanai does anyway.
+const NEEDLESS: &str = "clone_batch_delay clone_batch_size dont_write_nodes_file ghost_array_recovery \
+    ghost_queue job_full_report_time job_nanny job_start_timeout job_stat_rate job_sync_timeout \
+    lock_file_check_time lock_file_update_time log_events max_threads min_threads \
+    moab_array_compatible node_ping_rate nppcu poll_jobs route_retry_time scheduler_iteration \
+    tcp_incoming_timeout tcp_timeout thread_idle_seconds timeout_for_job_delete \
+    timeout_for_job_requeue use_jobs_subdirs";
+
+/// An attribute that is taken, and changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Idle {
+    #[error("{0} is stored, but not in force")]
+    NotInForce(&'static str),
+    #[error("{0} is stored, but Lanai has no need of it")]
+    Needless(&'static str),
+    #[error("{0} is not in force, and is not kept")]
+    Dropped(&'static str),
+}
 
 pub fn unknown_attribute<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Rejection {
     let advice = closest(name, known).map(|meant| format!("; did you mean {meant}?"));
@@ -103,12 +121,12 @@ impl Table {
         self.0.iter().flat_map(|(kind, names)| names.split(' ').map(|name| (*kind, name)))
     }
 
-    /// Sets, changes or unsets one attribute. Gives its name if it is stored but not in force.
+    /// Sets, changes or unsets one attribute.
     pub fn apply(
         &self,
         settings: &mut Settings,
         change: &Attribute,
-    ) -> Result<Option<&'static str>, Rejection> {
+    ) -> Result<Option<Idle>, Rejection> {
         let (kind, name) = (self.rows().find(|(_, name)| name.eq_ignore_ascii_case(&change.name)))
             .ok_or_else(|| unknown_attribute(&change.name, self.rows().map(|(_, name)| name)))?;
         let resource = change.resource.as_deref().filter(|resource| !resource.is_empty());
@@ -127,14 +145,37 @@ impl Table {
         let old = position.map(|at| &settings.0[at].value);
         let value = new_value(kind, name, resource, old, change)?;
         let setting = Setting { name: name.into(), resource: resource.map(Into::into), value };
-        let idle_limit = idle_limit(&setting);
+        let idle = self.idle(name, &setting);
         match position {
             Some(at) => settings.0[at] = setting,
             None => settings.0.push(setting),
         }
         settings.0.retain(|setting| setting.value != Value::List(Vec::new()));
-        let in_force = name.parse::<Key>().is_ok() || NEEDLESS.split(' ').any(|it| it == name);
-        Ok((!in_force).then_some(name).or(idle_limit))
+        Ok(idle)
+    }
+
+    fn idle(&self, name: &'static str, setting: &Setting) -> Option<Idle> {
+        let is_of_server = || self.rows().any(|(_, name)| name.parse() == Ok(Key::Managers));
+        let idle = match (name.parse(), &setting.resource, &setting.value) {
+            (Ok(Key::ResourcesMax | Key::ResourcesMin), Some(resource), Value::Text(value)) => {
+                let is_number = resources::magnitude(resource, value).is_some();
+                (!is_number && !SPELLINGS.contains(&resource.as_str()))
+                    .then_some("a limit that is not a number")
+            }
+            (Ok(Key::ResourcesAvailable), Some(resource), Value::Text(value)) => {
+                (running_total(resource, value).is_none())
+                    .then_some("a total other than a number of nodect, ncpus, procct or mem")
+            }
+            (Ok(Key::AclHostEnable), _, Value::Flag(false)) if is_of_server() => {
+                Some("acl_host_enable = False")
+            }
+            (Ok(Key::DownOnError), _, Value::Flag(false)) => Some("down_on_error = False"),
+            (Ok(_), ..) => None,
+            _ if name == "comment" => None,
+            _ if NEEDLESS.split(' ').any(|it| it == name) => return Some(Idle::Needless(name)),
+            _ => Some(name),
+        };
+        idle.map(Idle::NotInForce)
     }
 }
 
@@ -162,6 +203,14 @@ fn new_value(
         }
         _ if relative => Err(bad("+= and -= work on lists and numbers; use =")),
         (Kind::Resources, Some(resource)) => resource_value(name, resource, text).map(Value::Text),
+        (Kind::TaskWords, Some(_)) => Ok(Value::Text(text.into())),
+        (Kind::TaskWords, None) => Err(bad(&format!("name a word of -L, as in {name}.lprocs"))),
+        (_, None) if name.parse() == Ok(Key::DefaultGpuMode) && GpuMode::named(text).is_none() => {
+            Err(bad("expected default, shared or exclusive_process"))
+        }
+        (_, None) if name.parse() == Ok(Key::FeaturesRequired) => {
+            request::features(text).map(|_| Value::Text(text.into())).map_err(|why| bad(&why))
+        }
         (Kind::Resources, None) => Err(bad(&format!("name a resource, as in {name}.walltime"))),
         (Kind::Flag, None) => {
             quantity::flag(text).map(Value::Flag).map_err(|_| bad("expected True or False"))
@@ -194,20 +243,6 @@ fn resource_value(list: &str, resource: &str, text: &str) -> Result<SmolStr, Rej
         }
     }
     Ok(value)
-}
-
-/// A queue's limits compare one number with the job's value of the same name.
-fn idle_limit(setting: &Setting) -> Option<&'static str> {
-    let (Ok(Key::ResourcesMax | Key::ResourcesMin), Some(resource), Value::Text(value)) =
-        (setting.name.parse(), &setting.resource, &setting.value)
-    else {
-        return None;
-    };
-    match resources::magnitude(resource, value) {
-        _ if SPELLINGS.contains(&resource.as_str()) => None,
-        None => Some("a limit that is not a number"),
-        Some(_) => None,
-    }
 }
 
 /// `old` after `=`, `+=` or `-=` with a comma-separated value.

@@ -1,16 +1,21 @@
-//! What users do to their jobs: qdel, qsig and qrerun.
+//! What users do to their jobs: qdel and qsig.
 
 use std::sync::Arc;
 
 use super::access::{Caller, Role, refused};
 use super::members::Members;
-use super::{Attempt, Batch, Errand, Force, status};
+use super::{Attempt, Batch, Errand, Force};
 use crate::model::{
-    ExitStatus, Intervention, Job, JobId, JobState, Node, Resumption, Run, RunStage, Seconds,
-    Timestamp,
+    ExitStatus, Job, JobId, JobState, Key, Node, Resumption, RunStage, Seconds, Timestamp,
 };
 use crate::sched::View;
 use crate::wire::{ARRAY_RANGE, Code, Rejection};
+
+const PURGE: &str = "delpurge";
+
+pub(super) fn names_all(id: &str) -> bool {
+    id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all"))
+}
 
 pub(super) fn controlled<'a>(
     view: &'a View,
@@ -53,7 +58,12 @@ impl Batch {
             ended.for_each(|job| self.forget(job.id, now));
             return Ok(());
         }
-        if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
+        if extension.is_some_and(|text| text.starts_with(PURGE))
+            && !view.cluster.settings.flag(Key::OwnerPurge)
+        {
+            caller.require(Role::Operator, &view)?;
+        }
+        if names_all(id) {
             let arrays = view.cluster.arrays.values().filter(|it| caller.controls(&it.job, &view));
             arrays.for_each(|array| self.drop_dormant(&Members::all(array.job.id)));
             let live = |job: &&Arc<Job>| !matches!(job.state, JobState::Complete(_));
@@ -81,8 +91,10 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let option = |name| extension.and_then(|text| text.strip_prefix(name));
-        if option("delpurge").is_some() {
-            caller.require(Role::Operator, &self.view)?;
+        if option(PURGE).is_some() {
+            if let Some(run) = job.running().filter(|run| self.is_out_of_reach(run)) {
+                self.abandon(job.id, run);
+            }
             if let Some(node) = job.running().and_then(|run| run.allocation.first_host()) {
                 let id = self.view.cluster.full_id(job.id);
                 self.order(node, Errand::Stop { job: id, force: Force::Kill });
@@ -138,37 +150,6 @@ impl Batch {
         Ok(())
     }
 
-    /// qrerun. With the extension `force`, a node that is down need not confirm the kill.
-    pub fn rerun_for(
-        &mut self,
-        caller: &Caller,
-        id: &str,
-        extension: Option<&str>,
-        now: Timestamp,
-    ) -> Result<(), Rejection> {
-        let view = self.view.clone();
-        if id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all")) {
-            caller.require(Role::Manager, &view)?;
-            let fit = |(job, run): &(&Arc<Job>, &Run)| job.is_rerunnable() && !run.is_doomed();
-            return (view.cluster.running().filter(fit)).try_for_each(|(job, _)| {
-                self.rerun_for(caller, &job.id.to_string(), extension, now)
-            });
-        }
-        let job = controlled(&view, caller, id)?;
-        if status::state_letter(job) == 'Q' {
-            return Ok(());
-        }
-        let (id, why) = operated_on(&view, caller, id, "requeued")?;
-        if job.running().is_none_or(|run| run.pending != Some(Intervention::Requeue)) {
-            self.rerun(id, why, now)?;
-        }
-        let node = job.running().and_then(|run| view.node(run.allocation.first_host()?));
-        if extension == Some("force") && node.is_none_or(|node| node.contact.is_none()) {
-            self.queue_again((*self.view.cluster.jobs[&id]).clone(), now);
-        }
-        Ok(())
-    }
-
     /// `qsig -s suspend`.
     pub fn suspend_for(
         &mut self,
@@ -193,7 +174,7 @@ impl Batch {
 }
 
 /// The job that an operator names, and its new comment.
-fn operated_on(
+pub(super) fn operated_on(
     view: &View,
     caller: &Caller,
     id: &str,

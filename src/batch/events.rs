@@ -94,7 +94,9 @@ impl Batch {
                 Some(Step::Moved)
             }
             (Queued { .. }, Running(_)) => Some(Step::Started),
-            (Running(_), Queued { .. }) => Some(Step::Requeued { before: before.clone() }),
+            (Running(_) | Complete(_), Queued { .. }) => {
+                Some(Step::Requeued { before: before.clone() })
+            }
             (Running(old), Running(new)) => match (old.suspended, new.suspended) {
                 (None, Some(_)) => Some(Step::Suspended),
                 (Some(_), None) => Some(Step::Resumed),

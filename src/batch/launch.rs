@@ -26,6 +26,8 @@ const FOR_MOM: &[JobAttribute] = &[
     JobAttribute::Stageout,
     JobAttribute::Interactive,
     JobAttribute::InterCmd,
+    JobAttribute::ForwardX11,
+    JobAttribute::Jobtype,
 ];
 
 const GPU_SELECTORS: [&str; 2] = [Vendor::Nvidia.selector(), Vendor::Amd.selector()];

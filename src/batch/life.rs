@@ -75,8 +75,10 @@ impl Batch {
         if self.view.cluster.queue(&job.credentials.class).is_none() {
             return Err(Code::UNKNOWN_QUEUE.because("the queue was deleted during the submission"));
         }
-        if self.view.cluster.jobs.contains_key(&job.id) {
-            return Err(Code::JOB_EXISTS.because("next_job_number was changed; submit again"));
+        let (cluster, plain) = (&self.view.cluster, JobId(job.id.number()));
+        let is_taken = |id| cluster.jobs.contains_key(&id) || cluster.arrays.contains_key(&id);
+        if is_taken(plain) || is_taken(plain.as_array()) {
+            return Err(Code::JOB_EXISTS.because("another job has taken its number; submit again"));
         }
         self.effects.changes.push(Change::Variables(job.id, variables));
         self.effects.changes.push(Change::NextJob(self.view.cluster.next_job));
@@ -227,7 +229,9 @@ impl Batch {
             return;
         }
         let Obituary { exit_status, usage, session, reason } = obituary;
-        if exit_status.asks_for_retry() {
+        if exit_status.asks_for_retry()
+            && !self.view.cluster.settings.flag(Key::DisableAutomaticRequeue)
+        {
             let why = reason.unwrap_or_else(|| format!("exit status {}", exit_status.0));
             return self.defer(job, from, format!("{from} could not start it: {why}"), now);
         }
@@ -236,7 +240,9 @@ impl Batch {
             run.allocation.hosts.iter().for_each(|share| self.clear_blame(&share.node));
         }
         (run.usage, run.session) = (Some(usage), session.or(run.session));
-        let runs_again = self.was_killed_for_rerun(&run, exit_status);
+        let own_wish = self.asks_for_rerun(&job, exit_status);
+        let runs_again = self.was_killed_for_rerun(&run, exit_status) || own_wish.is_some();
+        let reason = own_wish.or(reason);
         // What was asked for came too late.
         job.comment.take_if(|_| run.pending.is_some() && run.cancelled.is_none() && !runs_again);
         (job.state, job.comment) = (JobState::Running(Box::new(run)), reason.or(job.comment));
@@ -258,13 +264,32 @@ impl Batch {
             Arc::make_mut(&mut self.view.memory).last_job_end = Some(now);
         }
         self.spend_reservation(&job, now);
+        let is_deleted =
+            job.running().map_or(exit_status == ExitStatus::DELETED, |run| run.cancelled.is_some());
+        let fixed = self.view.cluster.settings.number(Key::ExitCodeCanceledJob);
+        let exit_status = fixed.filter(|it| is_deleted && *it != 0).map_or(exit_status, ExitStatus);
         let outcome = Outcome { ended: now, exit_status, run: job.running().cloned() };
         let job = Job { state: JobState::Complete(Box::new(outcome)), modified: now, ..job };
-        self.effects.changes.push(Change::DropScript(job.id));
+        let id = job.id;
+        self.effects.changes.extend((!job.is_rerunnable()).then_some(Change::DropScript(id)));
         self.effects.wants_pass = true;
-        self.plan_to_forget(&job, now);
         self.save(job);
-        self.tick(now);
+        self.forget_if_due(id, now);
+    }
+
+    /// Forgets a job or an array that has been complete for `keep_completed`, or else plans to.
+    pub(super) fn forget_if_due(&mut self, id: JobId, now: Timestamp) {
+        let cluster = &self.view.cluster;
+        let array = cluster.arrays.get(&id).map(|array| &array.job);
+        // qrerun may have brought it back.
+        let Some(job) = array.or(cluster.jobs.get(&id)) else { return };
+        let JobState::Complete(outcome) = &job.state else { return };
+        let due = outcome.ended + self.queue_or_server(job, Key::KeepCompleted).unwrap_or_default();
+        match array {
+            _ if due > now => drop(self.timers.insert((due, Timer::Forget(id)))),
+            Some(_) => self.forget_array(id, now),
+            None => self.forget(id, now),
+        }
     }
 
     pub(super) fn plan_to_forget(&mut self, job: &Job, ended: Timestamp) {

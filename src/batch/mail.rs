@@ -37,7 +37,7 @@ struct News {
 
 /// The mail for a step of `job`, if its `Mail_Points` ask for one.
 pub fn compose(step: &Step, job: &Job, view: &View) -> Option<Mail> {
-    let (settings, who) = (&view.cluster.settings, &job.credentials.user);
+    let (settings, who) = (&view.cluster.settings, job.owner());
     let domain = settings.text(Key::MailDomain);
     if domain.is_some_and(|domain| domain.eq_ignore_ascii_case("never")) {
         return None;
@@ -64,7 +64,7 @@ fn news(step: &Step, job: &Job, settings: &Settings) -> Option<News> {
     let points = job.description.get(JobAttribute::MailPoints).unwrap_or("a");
     let wants = |letter| points.contains(letter);
     let is_forced = !settings.flag(Key::NoMailForce) && !wants('p');
-    let of_another = |by: &str| by.split('@').next() != Some(job.credentials.user.as_str());
+    let of_another = |by: &str| by.split('@').next() != Some(job.owner().as_str());
     let told = |words, details| Some(News { words, details, has_ended: false });
     let comment = job.comment.iter().cloned().collect_vec();
     match (step, &job.state) {
@@ -123,7 +123,7 @@ fn fill(pattern: &str, job: &Job, news: &News, view: &View) -> String {
             ('%', Some('k')) => described(JobAttribute::ErrorPath),
             ('%', Some('l')) => described(JobAttribute::OutputPath),
             ('%', Some('m' | 'r')) => news.words.into(),
-            ('%', Some('o')) => format!("{}@{}", job.credentials.user, job.submit_host),
+            ('%', Some('o')) => format!("{}@{}", job.owner(), job.submit_host),
             ('%', Some('q')) => job.credentials.class.to_string(),
             ('%', Some('R')) => {
                 job.description.resources.iter().map(|(name, it)| format!("{name}={it}")).join(",")

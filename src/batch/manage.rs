@@ -6,22 +6,31 @@ use itertools::Itertools;
 use smol_str::SmolStr;
 
 use super::access::{Caller, Role};
-use super::attributes::{self, Table, edit_list, unknown_attribute};
+use super::attributes::{self, Idle, Table, edit_list, unknown_attribute};
 use super::resources::bad_value;
 use super::submission::checked_text;
 use super::{Batch, Change, Errand};
 use crate::model::{
-    HostName, JobId, JobState, Key, Node, NodeSpec, Queue, QueueName, QueueType, Settings,
-    Timestamp,
+    HostName, JobId, JobState, Key, MomPorts, Node, NodeSpec, PowerState, Queue, QueueName,
+    Settings, Timestamp,
 };
 use crate::syntax::values::host_name;
 use crate::wire::{Attribute, Code, Manage, ObjectKind, Operator, Rejection, Verb};
 
-/// The attributes that were stored but are not in force.
-type Idle = Vec<&'static str>;
-
-const NODE_ATTRIBUTES: [&str; 7] =
-    ["np", "gpus", "properties", "state", "note", "mom_service_port", "mom_manager_port"];
+const NODE_ATTRIBUTES: [&str; 8] = [
+    "np",
+    "gpus",
+    "properties",
+    "state",
+    "power_state",
+    "note",
+    "mom_service_port",
+    "mom_manager_port",
+];
+/// Torque's others. Its `print node` writes even what a mom reports, and that must read back.
+const IDLE_OF_NODES: &str = "TTL acl dedicated_cores dedicated_numa_nodes dedicated_sockets \
+    dedicated_threads gpu_status jobs mic_status mics num_node_boards numa_board_str \
+    numa_gpu_node_str requestid status total_cores total_numa_nodes total_sockets total_threads";
 
 impl Batch {
     /// Gives a warning if an attribute is not in force.
@@ -66,11 +75,10 @@ impl Batch {
             }
         };
         (self.effects.wants_pass, self.agenda.routes) = (true, true);
-        let warning = || format!("{} is stored, but not in force", idle.iter().unique().join(", "));
-        Ok((!idle.is_empty()).then(warning))
+        Ok((!idle.is_empty()).then(|| idle.iter().unique().join("; ")))
     }
 
-    fn change_server(&mut self, changes: &[Attribute]) -> Result<Idle, Rejection> {
+    fn change_server(&mut self, changes: &[Attribute]) -> Result<Vec<Idle>, Rejection> {
         let cluster = &mut self.view.cluster;
         let (mut settings, idle) = edited(&attributes::SERVER, &cluster.settings, changes)?;
         if let Some(number) = settings.count(Key::NextJobNumber) {
@@ -98,7 +106,7 @@ impl Batch {
         name: &str,
         changes: &[Attribute],
         now: Timestamp,
-    ) -> Result<Idle, Rejection> {
+    ) -> Result<Vec<Idle>, Rejection> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         if !(1..=64).contains(&name.len()) || !name.chars().all(plain) {
             return Err(bad_value(
@@ -126,8 +134,8 @@ impl Batch {
         name: &str,
         changes: &[Attribute],
         now: Timestamp,
-    ) -> Result<Idle, Rejection> {
-        let (mut queues, mut idle) = (self.view.cluster.queues.clone(), Idle::new());
+    ) -> Result<Vec<Idle>, Rejection> {
+        let (mut queues, mut idle) = (self.view.cluster.queues.clone(), Vec::new());
         let positions = match name {
             "" => (0..queues.len()).collect(),
             _ => vec![self.queue_position(&name.into())?],
@@ -136,7 +144,7 @@ impl Batch {
             let old = &queues[position];
             let (settings, more) = edited(&attributes::QUEUE, &old.settings, changes)?;
             let queue = Queue { name: old.name.clone(), settings, modified: now };
-            if queue.kind() != Some(QueueType::Execution) {
+            if old.kind().is_some() && queue.kind() != old.kind() {
                 self.require_empty(&queue.name)?;
             }
             self.reconfigured |= queue.hosts() != old.hosts();
@@ -148,18 +156,19 @@ impl Batch {
         Ok(idle)
     }
 
-    fn delete_queue(&mut self, name: &QueueName) -> Result<Idle, Rejection> {
+    fn delete_queue(&mut self, name: &QueueName) -> Result<Vec<Idle>, Rejection> {
         let position = self.queue_position(name)?;
         self.require_empty(name)?;
         self.view.cluster.queues.remove(position);
         self.save_queues();
-        Ok(Idle::new())
+        Ok(Vec::new())
     }
 
     fn require_empty(&self, queue: &QueueName) -> Result<(), Rejection> {
-        let mut jobs =
-            self.view.cluster.jobs.values().filter(|job| job.credentials.class == *queue);
-        match jobs.find(|job| !matches!(job.state, JobState::Complete(_))) {
+        let mut jobs = self.view.cluster.counted_jobs().map(|(job, _)| job);
+        match jobs
+            .find(|it| it.credentials.class == *queue && !matches!(it.state, JobState::Complete(_)))
+        {
             Some(job) => {
                 Err(Code::QUEUE_BUSY.because(format!("job {} is in it; wait or qdel", job.id)))
             }
@@ -171,11 +180,11 @@ impl Batch {
         self.effects.changes.push(Change::Queues(self.view.cluster.queues.clone()));
     }
 
-    fn known_node(&self, name: &HostName) -> Result<&Arc<Node>, Rejection> {
+    pub(super) fn known_node(&self, name: &HostName) -> Result<&Arc<Node>, Rejection> {
         self.view.node(name).ok_or_else(unknown_node)
     }
 
-    fn create_node(&mut self, name: &str, changes: &[Attribute]) -> Result<Idle, Rejection> {
+    fn create_node(&mut self, name: &str, changes: &[Attribute]) -> Result<Vec<Idle>, Rejection> {
         host_name(name).map_err(|fault| Code::BAD_VALUE.because(fault))?;
         if self.known_node(&name.into()).is_ok() {
             return Err(Code::NODE_EXISTS.plain());
@@ -189,9 +198,9 @@ impl Batch {
         Ok(idle)
     }
 
-    fn change_nodes(&mut self, name: &str, changes: &[Attribute]) -> Result<Idle, Rejection> {
+    fn change_nodes(&mut self, name: &str, changes: &[Attribute]) -> Result<Vec<Idle>, Rejection> {
         if let Some((node, numbers)) = super::gpu_states::gpus_named(name) {
-            return self.mark_gpus(&node, &numbers, changes).map(|()| Idle::new());
+            return self.mark_gpus(&node, &numbers, changes).map(|()| Vec::new());
         }
         let mut nodes: Vec<Node> = match name {
             "" | "ALL" => self.view.cluster.nodes.iter().map(|node| (**node).clone()).collect(),
@@ -204,13 +213,13 @@ impl Batch {
         if nodes.is_empty() {
             return Err(unknown_node());
         }
-        let idle: Vec<Idle> =
+        let idle: Vec<Vec<Idle>> =
             nodes.iter_mut().map(|node| edit_node(node, changes)).try_collect()?;
         nodes.into_iter().for_each(|node| self.put_node(node));
         Ok(idle.concat())
     }
 
-    fn delete_node(&mut self, name: &HostName) -> Result<Idle, Rejection> {
+    fn delete_node(&mut self, name: &HostName) -> Result<Vec<Idle>, Rejection> {
         let name = self.known_node(name)?.name().clone();
         if let Some(job) = self.job_on(&name) {
             let detail =
@@ -220,7 +229,7 @@ impl Batch {
         self.view.cluster.nodes.retain(|node| *node.name() != name);
         self.effects.changes.push(Change::DropNode(name));
         self.nodes_changed();
-        Ok(Idle::new())
+        Ok(Vec::new())
     }
 
     pub(super) fn job_on(&self, node: &HostName) -> Option<JobId> {
@@ -247,7 +256,7 @@ fn edited(
     table: &Table,
     old: &Settings,
     changes: &[Attribute],
-) -> Result<(Settings, Idle), Rejection> {
+) -> Result<(Settings, Vec<Idle>), Rejection> {
     let mut settings = old.clone();
     let idle = changes
         .iter()
@@ -257,8 +266,8 @@ fn edited(
     Ok((settings, idle))
 }
 
-fn edit_node(node: &mut Node, changes: &[Attribute]) -> Result<Idle, Rejection> {
-    let mut idle = Idle::new();
+fn edit_node(node: &mut Node, changes: &[Attribute]) -> Result<Vec<Idle>, Rejection> {
+    let mut idle = Vec::new();
     for change in changes {
         let text = checked_text(change)?.trim();
         let unset = change.operator == Operator::Unset;
@@ -271,7 +280,11 @@ fn edit_node(node: &mut Node, changes: &[Attribute]) -> Result<Idle, Rejection> 
             let expected = || bad_value(&change.name, text, format!("expected {least} to {most}"));
             given.filter(|number| (least..=most).contains(number)).ok_or_else(expected)
         };
-        let port = || text.parse().map_err(|_| bad_value(&change.name, text, "expected a port"));
+        let port = |usual| match text.parse() {
+            _ if unset => Ok(usual),
+            Ok(port @ 1..) => Ok(port),
+            _ => Err(bad_value(&change.name, text, "expected a port")),
+        };
         let spec = &mut node.spec;
         match change.name.as_str() {
             "np" if unset => spec.cores = 1,
@@ -283,20 +296,22 @@ fn edit_node(node: &mut Node, changes: &[Attribute]) -> Result<Idle, Rejection> 
                 spec.features =
                     edit_list(&old, change).iter().map(|it| it.as_str().into()).collect();
             }
-            "mom_service_port" => spec.ports.service = port()?,
-            "mom_manager_port" => spec.ports.manager = port()?,
+            "mom_service_port" => spec.ports.service = port(MomPorts::default().service)?,
+            "mom_manager_port" => spec.ports.manager = port(MomPorts::default().manager)?,
             "note" => {
                 let before = node.note.take().filter(|_| change.operator == Operator::Add);
                 let note = before.iter().map(String::as_str).chain([text]).join(" - ");
                 node.note = Some(note).filter(|note| !unset && !note.is_empty());
             }
             "state" => edit_state(node, change, text)?,
-            // `print node` writes these, so they must read back.
-            "ntype" | "status" | "power_state" | "jobs" => {}
-            "num_node_boards" | "numa_board_str" | "mics" => {
-                idle.push("a node's NUMA and MIC layout")
-            }
-            other => return Err(unknown_attribute(other, NODE_ATTRIBUTES)),
+            "ntype" if text == "cluster" => {}
+            "ntype" => idle.push(Idle::Dropped("an ntype other than cluster")),
+            "power_state" if text.parse() == Ok(PowerState::Running) => {}
+            "power_state" => return Err(bad_value("power_state", text, "use pbsnodes -m")),
+            other => match IDLE_OF_NODES.split(' ').find(|name| *name == other) {
+                Some(name) => idle.push(Idle::Dropped(name)),
+                None => return Err(unknown_attribute(other, NODE_ATTRIBUTES)),
+            },
         }
     }
     Ok(idle)

@@ -35,8 +35,11 @@ mod nodes;
 mod options;
 mod outage;
 mod plan;
+mod power;
 mod preempt;
+mod proxy;
 mod reload;
+mod rerun;
 mod reservations;
 mod resolve;
 mod resources;
@@ -263,10 +266,7 @@ impl Batch {
                 Some(Timer::Route) => self.route_detained(now),
                 Some(Timer::Pardon(job)) => self.pardon_nodes(job),
                 Some(Timer::Judge(job)) => drop(self.agenda.unjudged.insert(job)),
-                Some(Timer::Forget(id)) if self.view.cluster.arrays.contains_key(&id) => {
-                    self.forget_array(id, now)
-                }
-                Some(Timer::Forget(job)) => self.forget(job, now),
+                Some(Timer::Forget(id)) => self.forget_if_due(id, now),
                 Some(Timer::Departed(job)) => drop(self.departed.remove(&job)),
                 Some(Timer::Kill(attempt)) => self.stop(attempt, Force::Kill, now),
                 Some(Timer::Inquire(attempt)) => self.inquire(attempt),

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::life::STATUS_AGE;
 use super::{Attempt, Batch, Change, Errand, Timer};
 use crate::model::{
-    Bytes, Contact, Gauges, HostName, Job, JobState, Key, Load, MomKind, Node, Platform, RunStage,
-    Seconds, Timestamp, Usage,
+    Bytes, Contact, Gauges, HostName, Job, JobState, Key, Load, MomKind, Node, NodeSpec, Platform,
+    RunStage, Seconds, Settings, Timestamp, Usage,
 };
 use crate::sched::Inventory;
 use crate::syntax::quantity;
 use crate::wire::{Code, JobReport, NodeStatus, Rejection};
 
 const DEFAULT_SILENCE: Seconds = Seconds(150);
+/// Beyond this no error is added to a note, or one that changes with each status would fill the store.
+const LONGEST_NOTE: usize = 2048;
 
 /// The free and the whole size in `size=FREE:ALL`.
 fn disk(status: &NodeStatus) -> Option<(Bytes, Bytes)> {
@@ -36,6 +39,23 @@ fn platform(status: &NodeStatus, known: Platform) -> Platform {
         arch: status.get("arch").map(Into::into),
         opsys: status.get("opsys").map(Into::into),
         stock: status.stock_mom(),
+        mac_address: status.get("macaddr").map(Into::into),
+    }
+}
+
+/// What a mom may change of its node by saying so.
+fn heed(node: &mut Node, status: &NodeStatus, server: &Settings) {
+    node.shunned = (status.get("state") == Some("busy")).then(|| Node::OVERLOADED.into());
+    let cores = status.get("ncpus").filter(|_| server.flag(Key::AutoNodeNp));
+    if let Some(cores @ 1..=NodeSpec::MAX_CORES) = cores.and_then(|it| it.parse().ok()) {
+        node.spec.cores = cores;
+    }
+    let error = node.contact.as_ref().and_then(|contact| contact.error.as_deref());
+    if let Some(error) = error.filter(|_| server.flag(Key::NoteAppendOnError)) {
+        node.note = match node.note.take() {
+            Some(note) if note.contains(error) || note.len() > LONGEST_NOTE => Some(note),
+            earlier => Some(earlier.iter().map(String::as_str).chain([error]).join(" - ")),
+        };
     }
 }
 
@@ -48,6 +68,12 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let mut node = (**self.view.node(name).ok_or_else(|| Code::UNKNOWN_NODE.plain())?).clone();
+        // It may have been on its way when the node was put to sleep.
+        if node.asleep.take().is_some_and(|(_, since)| now.since(since) < STATUS_AGE)
+            && status.get("first_update").is_none()
+        {
+            return Ok(());
+        }
         let jobs = status
             .jobs()
             .map_err(|e| Code::BAD_VALUE.because(format!("jobs= is not JSON: {e}")))?;
@@ -84,6 +110,9 @@ impl Batch {
             busy_time,
         });
         self.take_gres_report(&mut node, status, &jobs);
+        if !self.view.duty.is_attached() {
+            heed(&mut node, status, &self.view.cluster.settings);
+        }
         node.platform = platform(status, node.platform);
         self.effects.wants_pass |= node.is_usable() != was_usable;
         let memory = status.get("physmem").and_then(|size| quantity::size(size).ok());
@@ -169,7 +198,8 @@ impl Batch {
             // A pass under way may hand out a GPU that the node no longer has.
             self.outdate_passes();
         }
-        let troubled = (&old.abandoned, &old.failed_start) != (&node.abandoned, &node.failed_start);
+        let troubled = (&old.abandoned, &old.failed_start, old.asleep)
+            != (&node.abandoned, &node.failed_start, node.asleep);
         if resized || marked || troubled || (old.offline, &old.note) != (node.offline, &node.note) {
             self.effects.changes.push(Change::Node(node));
             self.effects.wants_pass = true;

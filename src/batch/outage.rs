@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Batch, Errand, Force};
 use crate::model::{
-    ExitStatus, HostName, Intervention, Job, JobAttribute, Key, Node, Run, Seconds, Timestamp,
+    ExitStatus, HostName, Intervention, Job, JobAttribute, JobId, Key, Node, Run, Seconds,
+    Timestamp,
 };
 use crate::policy::OnNodeFailure;
 use crate::wire::JobReport;
@@ -63,12 +64,7 @@ impl Batch {
             }
             return true;
         }
-        for share in &run.allocation.hosts {
-            if let Some(mut node) = self.view.node(&share.node).map(|node| (**node).clone()) {
-                node.abandoned.insert(id);
-                self.put_node(node);
-            }
-        }
+        self.abandon(id, run);
         job.comment = Some(why);
         match fate {
             Ok(()) => self.queue_again(job, now),
@@ -76,6 +72,22 @@ impl Batch {
             Err(_) => self.complete(job, ExitStatus::LOST, now),
         }
         true
+    }
+
+    /// Whether its first host is silent.
+    pub(super) fn is_out_of_reach(&self, run: &Run) -> bool {
+        let node = run.allocation.first_host().and_then(|host| self.view.node(host));
+        node.is_none_or(|node| node.contact.is_none())
+    }
+
+    /// Gives up a run. What is left of it is killed when its nodes report again.
+    pub(super) fn abandon(&mut self, id: JobId, run: &Run) {
+        for share in &run.allocation.hosts {
+            if let Some(mut node) = self.view.node(&share.node).map(|node| (**node).clone()) {
+                node.abandoned.insert(id);
+                self.put_node(node);
+            }
+        }
     }
 
     /// Has the mom of `node` kill the runs that were given up there. Gives the ids of those it lists.

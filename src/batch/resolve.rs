@@ -12,6 +12,7 @@ use crate::model::{
 };
 use crate::policy::NodeMatch;
 use crate::sched::{Shortage, View};
+use crate::syntax::request;
 use crate::wire::{Code, Rejection};
 
 /// Whether a request must be one that could run.
@@ -58,6 +59,9 @@ pub fn resolve_as(
         default_gres.fill_in(defaults().filter(|(name, _)| SPELLINGS.contains(name)));
     }
     let mut tasks = Tasks::read(&resources, &view.inventory)?;
+    let required =
+        queue.settings.text(Key::FeaturesRequired).and_then(|it| request::features(it).ok());
+    required.into_iter().flatten().for_each(|feature| tasks.require(feature));
     if !own.gives_tasks() && asks.mention(&GresName::GPU) {
         tasks.forget_gpus();
     }
@@ -105,7 +109,8 @@ pub fn resolve_as(
     let mode = modes.clone().find_map(|word| GpuMode::named(word));
     let others = modes.filter(|word| mode.is_none() || GpuMode::named(word) != mode);
     ignored.extend(others.map(|word| format!("GPU mode {word}")));
-    asked.options.gpu_mode = mode;
+    let usual_mode = view.cluster.settings.text(Key::DefaultGpuMode).filter(|_| wants_gpus);
+    asked.options.gpu_mode = mode.or(usual_mode.and_then(GpuMode::named));
     let request = Request {
         parts: super::credentials::with_class_features(
             parts,

@@ -2,9 +2,9 @@
 
 use smol_str::SmolStr;
 
-use crate::model::{Bytes, Seconds};
+use crate::model::{Bytes, Key, Seconds, Settings};
 use crate::syntax::{closest, quantity};
-use crate::wire::{Code, Rejection};
+use crate::wire::{Attribute, Code, Rejection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -39,11 +39,11 @@ const TABLE: &[(Kind, Reader, &str)] = &[
     (
         Kind::Text,
         Reader::Nobody,
-        "cpuclock deadline gattr geometry gmetric \
-         image jgroup loglevel maxmem mics minpreempttime minprocspeed minwclimit \
-         other place reqattr \
-         retrycc retrycount rmtype sid signal size spriority stagein taskdistpolicy template \
-         termtime tid trig trl var wcrequeue",
+        "cpuclock cpupercent deadline gattr geometry gmetric image jgroup latency loglevel maxmem \
+         mics minpreempttime minprocspeed minwclimit mpparch mppdepth mpphost mpplabels mppmem \
+         mppnodect mppnodes mppnppn mpptime mppwidth nodemask other place procs_bitmap reqattr \
+         retrycc retrycount rmtype sid signal size spriority stagein subnode subnode_list \
+         taskdistpolicy taskspn template termsig termtime tid trig trl var vcores wcrequeue",
     ),
 ];
 
@@ -54,6 +54,12 @@ fn row(name: &str) -> Option<(Kind, Reader)> {
 
 pub fn reader(name: &str) -> Reader {
     row(name).map_or(Reader::Nobody, |(_, reader)| reader)
+}
+
+/// Whether it is a resource that only the server's `extra_resc` makes known.
+pub fn is_extra(attribute: &Attribute, server: &Settings) -> bool {
+    let is_listed = |name: &str| server.list(Key::ExtraResc).iter().any(|it| it == name);
+    attribute.resource.as_deref().is_some_and(|name| is_listed(name) && row(name).is_none())
 }
 
 /// Whether it is an amount of time or of memory.

@@ -135,7 +135,7 @@ pub fn job(
     let outcome = if let JobState::Complete(outcome) = &job.state { Some(outcome) } else { None };
     let outcome = outcome.filter(|_| is_own);
     list.described(job, &[Is::Name]);
-    list.add("Job_Owner", format_args!("{}@{}", credentials.user, job.submit_host));
+    list.add("Job_Owner", format_args!("{}@{}", job.owner(), job.submit_host));
     if let Some(usage) = run.and_then(|run| run.usage) {
         list.resource("resources_used", "cput", usage.cpu_time);
         list.resource("resources_used", "vmem", format_args!("{}kb", usage.virtual_memory.kb()));
@@ -200,7 +200,7 @@ pub fn job(
     list.described(job, &[Is::JobRadix]);
     let runtime = outcome.zip(run).map(|(outcome, run)| outcome.ended.since(run.started).0);
     list.maybe("total_runtime", runtime.map(|seconds| format!("{seconds}.000000")));
-    list.described(job, &[Is::ProxyUser]);
+    list.described(job, &[Is::Jobtype, Is::ProxyUser]);
     list.add("submit_host", &job.submit_host);
     list.described(job, &[Is::NodeExclusive, Is::InitWorkDir, Is::Arguments, Is::InterCmd]);
     list.described(job, &[Is::UserKillDelay, Is::TaskRequest]);
@@ -267,13 +267,18 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
         let states = [
             (node.is_down(), "down"),
             (node.offline, "offline"),
-            (node.contact.as_ref().is_some_and(|contact| !contact.strays.is_empty()), "busy"),
+            (
+                node.contact
+                    .as_ref()
+                    .is_some_and(|it| !it.strays.is_empty() || node.shunned.is_some()),
+                "busy",
+            ),
             (is_full, "job-exclusive"),
         ];
         let state = states.iter().filter(|(holds, _)| *holds).map(|(_, state)| state).join(",");
         let filled = |text: String| Some(text).filter(|text| !text.is_empty());
         list.add("state", filled(state).unwrap_or("free".into()));
-        list.add("power_state", "Running");
+        list.add("power_state", node.power_state());
         list.add("np", node.spec.cores);
         list.maybe("properties", filled(node.spec.features.iter().join(",")));
         list.add("ntype", "cluster");

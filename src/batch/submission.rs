@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use bstr::{BString, ByteSlice};
 
 use super::resources::{self, ResourceList, bad_value};
-use super::{holds, mail};
+use super::{holds, mail, proxy};
 use crate::model::{
-    AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, Timestamp, UserName,
-    Value,
+    AccountName, Description, Hold, HostName, JobAttribute, JobId, QueueName, Settings, Timestamp,
+    UserName, Value,
 };
 use crate::syntax::{quantity, staging};
 use crate::wire::{Attribute, Code, Rejection, list};
@@ -20,12 +20,11 @@ const MAX_DESCRIPTION: usize = 512 << 10;
 /// The start of the year 10000.
 const LAST_TIME: i64 = 253_402_300_800;
 
-/// What changes the meaning of a job too much to be ignored, with the option that sends it.
-const UNSUPPORTED: &[(&str, &str)] = &[("job_id", "chosen job ids (-J)")];
-
 /// Stock clients send these, and the server knows better or has no use for them.
-const DROPPED: [&str; 5] =
-    ["submit_host", "request_version", "Job_Owner", "gpu_flags", "idle_slot_limit"];
+const DROPPED: [&str; 4] = ["submit_host", "request_version", "gpu_flags", "idle_slot_limit"];
+/// Torque's attributes for checkpoints and for Crays.
+const IDLE: &str = "checkpoint_dir checkpoint_name checkpoint_restart_status copy_on_rerun \
+    external_nodes login_node_id login_property multi_req_alps reservation_id";
 
 #[derive(Debug, Default)]
 pub struct Submitted {
@@ -35,11 +34,17 @@ pub struct Submitted {
     pub holds: BTreeSet<Hold>,
     /// As it was written.
     pub depend: Option<String>,
+    /// `-J`.
+    pub chosen_id: Option<String>,
     variables: Vec<BString>,
 }
 
 impl Submitted {
-    pub fn read(attributes: &[Attribute], user: &UserName) -> Result<Self, Rejection> {
+    pub fn read(
+        attributes: &[Attribute],
+        user: &UserName,
+        server: &Settings,
+    ) -> Result<Self, Rejection> {
         check_total_size(attributes)?;
         let mut submitted = Self::default();
         for attribute in attributes {
@@ -52,6 +57,10 @@ impl Submitted {
                     let kept: String = text.chars().take(MAX_TEXT).collect();
                     submitted.description.set(JobAttribute::SubmitArgs, &kept);
                 }
+                "Resource_List" if resources::is_extra(attribute, server) => {
+                    let name = attribute.resource.as_deref().unwrap_or_default();
+                    submitted.resources.set(name, checked_text(attribute)?.into());
+                }
                 _ => submitted.add(attribute, checked_text(attribute)?, user)?,
             }
         }
@@ -60,6 +69,12 @@ impl Submitted {
                 return Err(Code::BAD_VALUE.because("interactive job can not be job array"));
             }
             submitted.description.set(JobAttribute::Rerunable, "False");
+        }
+        if let (Some(_), None) = (
+            submitted.description.get(JobAttribute::ForwardX11),
+            submitted.description.get(JobAttribute::Interactive),
+        ) {
+            submitted.description.ignored.push("-X without -I".into());
         }
         if submitted.variables.iter().any(|item| item.contains(&0)) {
             return Err(Code::BAD_VALUE.because("a variable cannot hold a zero byte"));
@@ -89,14 +104,18 @@ impl Submitted {
                 self.description.start_after = Some(Timestamp(time));
             }
             ("Hold_Types", ..) => self.holds = holds::parse(text)?,
-            ("User_List", ..)
+            (proxy::CHOSEN_ID, ..) => self.chosen_id = Some(text.into()),
+            (proxy::OWNER, ..) => {
+                let owner = text.split('@').next().map(UserName::from);
+                self.description.submitter = owner.filter(|owner| owner != user);
+            }
+            (proxy::USERS, ..)
                 if text.split(',').all(|it| it.split('@').next() == Some(user.as_str())) => {}
-            ("User_List", ..) => {
+            (proxy::USERS, ..) => {
                 return Err(
                     Code::BAD_USER.because(format!("a job of {user} runs as {user}; drop -u"))
                 );
             }
-            ("jobtype", ..) => self.description.ignored.push(format!("-T {text}").into()),
             (_, _, Ok(JobAttribute::UserKillDelay)) if text.parse::<u32>().is_err() => {
                 return Err(bad_value(name, text, "expected a number of seconds"));
             }
@@ -144,13 +163,10 @@ impl Submitted {
             }
             (_, _, Ok(known)) => self.description.set(known, text),
             _ if DROPPED.contains(&name) => {}
+            _ if IDLE.split(' ').any(|it| it == name) => self.description.ignored.push(name.into()),
             _ => {
-                return Err(match UNSUPPORTED.iter().find(|(it, _)| *it == name) {
-                    Some((_, what)) => Code::NOT_SUPPORTED
-                        .because(format!("this version of Lanai has no {what}; submit without")),
-                    None => Code::UNKNOWN_ATTRIBUTE
-                        .because(format!("a job has no attribute {name:?}; check the -W options")),
-                });
+                let detail = format!("a job has no attribute {name:?}; check the -W options");
+                return Err(Code::UNKNOWN_ATTRIBUTE.because(detail));
             }
         }
         Ok(())

@@ -112,7 +112,7 @@ impl Tasks {
         Ok(())
     }
 
-    fn require(&mut self, feature: &str) {
+    pub fn require(&mut self, feature: &str) {
         self.groups.iter_mut().for_each(|group| group.features.push(feature.into()));
     }
 

@@ -45,13 +45,13 @@ pub struct Args {
     /// Kill a job, or `all`
     #[arg(short, value_name = "JOB", group = "command")]
     clear: Option<String>,
-    /// Have a stock mom read this file of its host, or LOCAL:FILE of this one, as its config
+    /// Have the mom read this file of its host, or LOCAL:FILE of this one, as its config
     #[arg(short, value_name = "FILE", group = "command")]
     reconfigure: Option<String>,
-    /// Show a stock mom's hardware layout
+    /// Show the node's sockets and cores
     #[arg(short, group = "command")]
     layout: bool,
-    /// Have a stock mom send that layout to the server
+    /// Have the mom send that layout to the server
     #[arg(short, group = "command")]
     update_layout: bool,
     /// Stop the mom
@@ -150,7 +150,7 @@ impl Args {
             mom.exchange(&MomCommands(vec![command.clone()])).await.with_context(unanswered)?;
         ensure!(
             is_done,
-            "ERROR:    {host} refused; Lanai's mom has no -l or -u, and reads its config when it starts"
+            "ERROR:    {host} refused; its log says why, and -r needs $remote_reconfig true in its config"
         );
         let value = match command {
             MomCommand::Query(_) | MomCommand::Layout => {

@@ -46,6 +46,10 @@ pub struct Args {
     /// Add to the nodes' note
     #[arg(short = 'A', group = "change", conflicts_with_all = ["note", "list", "xml"])]
     addition: Option<String>,
+    /// Change the nodes' power state: running, standby, suspend, sleep, hibernate or shutdown
+    #[arg(short = 'm', value_name = "STATE", group = "change")]
+    #[arg(conflicts_with_all = ["all", "xml", "list", "offline", "clear", "reset", "note", "addition"])]
+    power: Option<String>,
     /// Only see that the server answers
     #[arg(short, short_alias = 'd', conflicts_with = "change", hide = true)]
     ping: bool,
@@ -124,18 +128,23 @@ impl Args {
             self.offline.then(|| state("offline", Operator::Add)),
             (self.clear || self.reset).then(|| state("offline", Operator::Subtract)),
             self.reset.then(|| state("down", Operator::Add)),
+            self.power.as_ref().map(|state| Attribute::new("power_state", state)),
         ];
         changes.into_iter().flatten().collect()
     }
 
     fn change(&self, client: &mut Client, changes: &[Attribute]) -> ExitCode {
         let mut code = ExitCode::SUCCESS;
+        // Torque's words, whatever else has changed.
+        let (action, what) = match self.power {
+            Some(_) => (ManageAction::ModifyNode, "node power state"),
+            None => (ManageAction::Manager, "note attribute"),
+        };
         for node in &self.nodes {
             let (name, attributes) = (node.clone(), changes.to_vec());
             let manage = Manage { verb: Verb::Set, kind: ObjectKind::Node, name, attributes };
-            if let Err(error) = client.call(Body::Manage(ManageAction::Manager, manage), None) {
-                // Torque's words, whatever the change.
-                code = self.fail(format_args!("Error setting note attribute for {node} - {error}"));
+            if let Err(error) = client.call(Body::Manage(action, manage), None) {
+                code = self.fail(format_args!("Error setting {what} for {node} - {error}"));
                 if !matches!(error, ClientError::Rejected(_)) {
                     break;
                 }

@@ -23,6 +23,9 @@ pub struct Args {
     /// The members of an array to change, its new slot limit, or both: 1-5, %10
     #[arg(short = 't', value_name = "RANGE")]
     members: Option<String>,
+    /// Keep a waiting job to these hosts, written as in exec_host (for operators)
+    #[arg(short = 'x', value_name = "HOSTS")]
+    hosts: Option<String>,
     /// Do not wait for Torque's server to make the change
     #[arg(short)]
     quick: bool,
@@ -56,8 +59,11 @@ impl Args {
         let mut draft = Draft::blank(origin);
         draft.apply(&Options(self.options.0), Level::CommandLine)?;
         let mut attributes = draft.into_changes();
-        let own =
-            [("Hold_Types", self.holds), (JobAttribute::NodeExclusive.into(), self.exclusive)];
+        let own = [
+            ("Hold_Types", self.holds),
+            (JobAttribute::NodeExclusive.into(), self.exclusive),
+            ("exec_host", self.hosts),
+        ];
         attributes
             .extend(own.iter().filter_map(|(name, it)| Some(Attribute::new(name, it.as_ref()?))));
         let action =

@@ -5,12 +5,15 @@ use std::process::ExitCode;
 use super::each_job::{self, JobRequest};
 use crate::wire::{Body, JobAction};
 
-/// Kill running jobs and queue them again (for operators)
+/// Queue running or completed jobs again (for operators)
 #[derive(clap::Args)]
 pub struct Args {
     /// Queue the job even if its node is down, where it may still run
     #[arg(short)]
     force: bool,
+    /// Say why, in the job's comment
+    #[arg(short, value_name = "TEXT", conflicts_with = "force")]
+    message: Option<String>,
     /// Job ids, or `all` for every job that may run again
     #[arg(value_name = "JOB", required = true)]
     jobs: Vec<String>,
@@ -28,7 +31,7 @@ impl JobRequest for Args {
     }
 
     fn extension(&self) -> Option<String> {
-        self.force.then(|| "force".into())
+        self.force.then(|| "force".into()).or(self.message.clone())
     }
 
     fn accepts(job: &str) -> bool {

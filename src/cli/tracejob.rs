@@ -1,4 +1,4 @@
-//! `tracejob`: a job's lines in the accounting log, and in the logs of Torque's own daemons.
+//! `tracejob`: a job's lines in the accounting log, the server's log, and the logs of Torque's daemons.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};

@@ -1,4 +1,4 @@
-//! The requests of qalter, qmove, qorder and qrun, and others that are passed on to a job's mom.
+//! The requests of qalter, qmove, qorder, qrun and qrerun, and others that are passed on to a job's mom.
 
 use std::time::Duration;
 
@@ -88,6 +88,28 @@ impl Server {
         hosts: String,
     ) -> Result<Attempt, Rejection> {
         self.engine.run(move |batch, now| batch.run_job(&caller, &id, &hosts, now)).await
+    }
+
+    pub(super) async fn rerun(
+        &self,
+        caller: Caller,
+        id: String,
+        extension: Option<String>,
+    ) -> Result<(), Rejection> {
+        let cluster = self.engine.view().cluster;
+        // An earlier version dropped a job's script when it ended.
+        let is_lost = |job: &Job| {
+            matches!(job.state, JobState::Complete(_))
+                && job.is_rerunnable()
+                && block_in_place(|| lock(&self.reader).payload(job.id))
+                    .is_ok_and(|it| it.script.is_empty())
+        };
+        if cluster.find_job(&id).is_some_and(|job| is_lost(job)) {
+            return Err(Code::NOT_RERUNNABLE.because("its script was not kept; submit it again"));
+        }
+        self.engine
+            .run(move |batch, now| batch.rerun_for(&caller, &id, extension.as_deref(), now))
+            .await
     }
 
     /// Waits until the mom has the job, or the job is back in its queue.

@@ -240,7 +240,7 @@ impl Server {
         answer
     }
 
-    async fn introduce(&self, node: &Node) -> std::io::Result<()> {
+    pub(super) async fn introduce(&self, node: &Node) -> std::io::Result<()> {
         let mut mom = self.call_port(node, node.spec.ports.manager).await?;
         let nodes = self.engine.view().cluster.nodes;
         mom.send(&NodeMessage::hierarchy(nodes.iter().map(|node| (node.name(), node.spec.ports))))

@@ -14,12 +14,14 @@ pub mod log;
 pub mod metrics;
 mod old_moms;
 mod operation;
+mod power;
 mod program;
 mod queries;
 mod recorder;
 mod session;
 mod submission;
 mod succession;
+mod torque_logs;
 mod trust;
 
 use std::net::SocketAddr;

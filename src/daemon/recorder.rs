@@ -10,9 +10,9 @@ use tokio::sync::oneshot;
 
 use super::metrics::timings;
 use super::program::Program;
-use super::{Options, log};
+use super::{Options, log, torque_logs};
 use crate::batch::mail::{self, Mail};
-use crate::batch::{Event, Setup, Step, accounting, workload};
+use crate::batch::{Event, Setup, Step, workload};
 use crate::model::{Duty, Finished, Key};
 use crate::policy::{Policy, Programs};
 use crate::sched::View;
@@ -95,7 +95,7 @@ impl Scribe {
         // A server that Lanai is attached to keeps the accounting log and sends mail itself.
         let is_server = !view.duty.is_attached();
         if is_server {
-            self.account(view, events);
+            torque_logs::write(&self.options.home, view, events, clock::now());
         }
         for event in events {
             log::tell(event);
@@ -144,24 +144,6 @@ impl Scribe {
         }
     }
 
-    fn account(&self, view: &View, events: &[Event]) {
-        let now = clock::now();
-        let record = |event: &Event| match event {
-            Event::Job(step, job) => accounting::record(step, job, view, now),
-            _ => None,
-        };
-        let records: String = events.iter().filter_map(record).collect();
-        if records.is_empty() {
-            return;
-        }
-        let folder = self.options.home.accounting();
-        let path = folder.join(accounting::file_name(now, &view.zone));
-        let written = fs::create_dir_all(folder).and_then(|()| append(&path, |_| records.clone()));
-        if let Err(error) = written {
-            tracing::warn!("cannot write {}: {error}; the records are: {records}", path.display());
-        }
-    }
-
     fn record(&mut self, finished: Finished, view: &View) {
         let folder = self.options.output_path(view.policy.records.stat_dir.as_deref(), "stats");
         let path = folder.join(workload::file_name(finished.outcome.ended, &view.zone));
@@ -188,7 +170,7 @@ impl Scribe {
 }
 
 /// `text` is told whether the file is empty.
-fn append(path: &Path, text: impl FnOnce(bool) -> String) -> io::Result<()> {
+pub(super) fn append(path: &Path, text: impl FnOnce(bool) -> String) -> io::Result<()> {
     let mut file = File::options().create(true).append(true).open(path)?;
     let length = file.metadata()?.len();
     // Half a line would spoil the next one too.

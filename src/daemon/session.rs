@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::submission::Submission;
-use super::{Server, lock, queries};
+use super::{Server, lock, power, queries};
 use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{self, Asked, DaemonRequest};
 use crate::batch::{self, Caller, Obituary};
@@ -269,6 +269,12 @@ impl Session {
                 .await
                 .map(|()| Answer::Done),
             Body::Manage(action, request) => {
+                if let Some(state) = power::wanted(&request) {
+                    return server
+                        .change_power(caller, request.name, state)
+                        .await
+                        .map(|()| Answer::Done);
+                }
                 let work = move |batch: &mut batch::Batch, now| {
                     let Manage { name, attributes, .. } = &request;
                     let members = match action {
@@ -330,10 +336,7 @@ impl Session {
                 server.swap_jobs(caller, [first, second]).await.map(|()| Answer::Done)
             }
             Body::Job(JobAction::Rerun, job) => {
-                engine
-                    .run(move |it, now| it.rerun_for(&caller, &job, extension.as_deref(), now))
-                    .await?;
-                Ok(Answer::Done)
+                server.rerun(caller, job, extension).await.map(|()| Answer::Done)
             }
             other => {
                 Err(Code::UNKNOWN_REQUEST

@@ -35,11 +35,11 @@ impl Submission {
         caller: Caller,
         style: wire::Submission,
         destination: String,
-        attributes: Vec<Attribute>,
+        mut attributes: Vec<Attribute>,
     ) -> Result<Answer, Rejection> {
         // Going on to the next job says that the last one was whole.
         self.disconnect(server).await;
-        let caller = caller.acting_for(&attributes, &server.engine.view())?;
+        let caller = caller.acting_for(&mut attributes, &server.engine.view())?;
         let others_cannot_run =
             server.options.setup == Setup::Sandbox && !Uid::effective().is_root();
         if others_cannot_run && caller.standing != Standing::Owner {

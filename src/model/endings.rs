@@ -64,6 +64,14 @@ impl Endings {
         pages
     }
 
+    /// For a job that is to run again. Gives the page, if it has one.
+    pub fn clear(&mut self, id: JobId) -> Option<(JobId, u64)> {
+        let (page, shift) = place(id);
+        let bits = self.0.get_mut(&page)?;
+        *bits &= !(3 << shift);
+        Some((page, *bits))
+    }
+
     pub fn pages_of(&self, array: JobId) -> impl Iterator<Item = (&JobId, &u64)> {
         self.0.range(array.member(0)..=array.member(JobId::LAST_INDEX))
     }

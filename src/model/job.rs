@@ -91,6 +91,9 @@ pub struct Description {
     /// The job whose place in the queue qorder has given it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<JobId>,
+    /// Who has submitted it with `-u`, to run as another user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submitter: Option<super::UserName>,
 }
 
 /// The attributes that are kept as text, by Torque's names.
@@ -151,6 +154,11 @@ pub enum JobAttribute {
     Interactive,
     /// The command of `qsub -I -x`.
     InterCmd,
+    /// The X authority of `qsub -X`, which is never shown.
+    #[strum(serialize = "forward_x11")]
+    ForwardX11,
+    /// `-T`, which chooses among a node's prologues.
+    Jobtype,
     /// `-W x=`, the options meant for the scheduler.
     #[strum(serialize = "x")]
     Extensions,
@@ -417,6 +425,11 @@ impl Job {
     /// Torque's `egroup`.
     pub fn effective_group(&self) -> &super::GroupName {
         self.process_group.as_ref().unwrap_or(&self.credentials.group)
+    }
+
+    /// The user of Torque's `Job_Owner`.
+    pub fn owner(&self) -> &super::UserName {
+        self.description.submitter.as_ref().unwrap_or(&self.credentials.user)
     }
 
     /// Its place among jobs of equal priority.

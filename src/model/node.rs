@@ -87,7 +87,10 @@ pub struct Node {
     /// What went wrong, until a job has run there again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_start: Option<String>,
-    /// Why an attached scheduler starts no job on it for now, after "node NAME".
+    /// The state that `pbsnodes -m` has put it in, and when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asleep: Option<(PowerState, Timestamp)>,
+    /// Why no job starts on it for now although it is up, after "node NAME".
     #[serde(skip)]
     pub shunned: Option<String>,
     /// `None` while the node is down.
@@ -105,6 +108,35 @@ pub struct Platform {
     pub opsys: Option<SmolStr>,
     /// `None` for Lanai's mom, and for one that has not reported.
     pub stock: Option<super::StockMom>,
+    /// Where to send the packet that wakes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mac_address: Option<SmolStr>,
+}
+
+/// With Torque's names and numbers.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::FromRepr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+#[repr(u8)]
+pub enum PowerState {
+    Running,
+    Standby,
+    Suspend,
+    Sleep,
+    Hibernate,
+    Shutdown,
 }
 
 /// What a mom measures. It limits nothing by a figure that it leaves out.
@@ -169,6 +201,8 @@ pub struct Contact {
 }
 
 impl Node {
+    pub const OVERLOADED: &str = "is busy, by its mom's $max_load";
+
     pub fn new(spec: NodeSpec) -> Self {
         Self {
             spec,
@@ -182,6 +216,7 @@ impl Node {
             unfit_gpus: BTreeMap::new(),
             abandoned: BTreeSet::new(),
             failed_start: None,
+            asleep: None,
             shunned: None,
             contact: None,
         }
@@ -189,6 +224,10 @@ impl Node {
 
     pub fn name(&self) -> &HostName {
         &self.spec.name
+    }
+
+    pub fn power_state(&self) -> PowerState {
+        self.asleep.map_or(PowerState::Running, |(state, _)| state)
     }
 
     pub fn needs_tending(&self) -> bool {

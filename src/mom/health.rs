@@ -1,28 +1,22 @@
 //! Whether the node is fit for jobs: the site's check, the spool's space, and the last failure.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, anyhow, ensure};
 use itertools::Itertools;
 use nix::sys::statvfs::statvfs;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::cgroup::Powers;
-use super::launch::DEFAULT_PATH;
 use super::requests::lock;
 use super::spool::{End, JobName};
-use super::{Mom, SERVER_TIME, shepherd};
+use super::{Mom, SERVER_TIME, probe, shepherd};
 use crate::model::Bytes;
-use crate::sys::process;
 
-/// Well within the silence after which a server takes a node for down.
-const CHECK_TIME: Duration = Duration::from_secs(60);
-const MAX_MESSAGE: u64 = 1024;
+const MAX_MESSAGE: usize = 1024;
 
 #[derive(Default)]
 pub struct Health {
@@ -30,6 +24,8 @@ pub struct Health {
     message: Mutex<Option<String>>,
     /// Why the last job could not start. It lasts until one can.
     last_failure: Mutex<Option<String>>,
+    is_overloaded: AtomicBool,
+    pub attributes: probe::VariableAttributes,
 }
 
 /// pbsnodes puts commas between the items of a status, and all on one line.
@@ -92,6 +88,18 @@ impl Mom {
         }
     }
 
+    /// By `$max_load` and its kin.
+    pub(super) fn is_overloaded(&self, load: f64, cores: u64) -> bool {
+        let jobs = self.jobs.borrow();
+        let running =
+            jobs.values().filter(|job| !job.has_ended()).filter_map(|job| job.launch.as_ref());
+        let held = running.map(|launch| launch.job.own_cores().count()).sum();
+        let was = self.health.is_overloaded.load(Ordering::Relaxed);
+        let is = self.settings.config.load.is_busy(was, load, cores, held);
+        self.health.is_overloaded.store(is, Ordering::Relaxed);
+        is
+    }
+
     /// Puts what the node knows of itself into a status.
     pub(super) fn add_health(&self, pairs: &mut Vec<(&'static str, String)>) {
         let (config, fault) = (&self.settings.config, self.fault());
@@ -115,6 +123,8 @@ impl Mom {
             ("arch", config.arch.clone()),
             ("opsys", config.opsys.clone()),
             ("size", size),
+            ("varattr", Some(self.health.attributes.text()).filter(|it| !it.is_empty())),
+            ("macaddr", self.mac_address.clone()),
             ("state", (fault.is_some() && config.health.marks_down).then(|| "down".into())),
             ("message", fault.or(lock(&self.health.message).clone())),
             ("last_failure", lock(&self.health.last_failure).clone()),
@@ -139,26 +149,8 @@ fn verdict(line: &str) -> Option<String> {
 async fn first_line(script: &Path) -> anyhow::Result<String> {
     let file = script.metadata().context("cannot be read")?;
     ensure!(shepherd::is_safe_for_root(&file), "must be root's, and writable by nobody else");
-    let mut command = Command::new(script);
-    command.env_clear().env("PATH", format!("{DEFAULT_PATH}:/sbin:/usr/sbin")).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
-    let mut child = command.spawn().context("cannot be run")?;
-    let (group, stdout) = (child.id().unwrap_or(0), child.stdout.take().context("has no stdout")?);
-    let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-    let read = async {
-        (&mut stdout).take(MAX_MESSAGE).read_until(b'\n', &mut line).await?;
-        let mut nowhere = tokio::io::sink();
-        // What it leaves running may keep the pipe open.
-        tokio::select! {
-            _ = tokio::io::copy(&mut stdout, &mut nowhere) => child.wait().await,
-            status = child.wait() => status,
-        }
-    };
-    if timeout(CHECK_TIME, read).await.is_err() && child.try_wait()?.is_none() {
-        process::signal_child_group(group.cast_signed(), libc::SIGKILL);
-        return Err(anyhow!("took over {} seconds", CHECK_TIME.as_secs()));
-    }
-    Ok(String::from_utf8_lossy(&line).into())
+    let printed = probe::check(Command::new(script)).await?;
+    Ok(printed.lines().next().unwrap_or_default().chars().take(MAX_MESSAGE).collect())
 }
 
 #[cfg(test)]

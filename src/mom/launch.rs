@@ -120,6 +120,8 @@ pub struct Interactive {
     pub host: HostName,
     pub port: u16,
     pub command: Option<String>,
+    /// That of `-X`, as `PROTOCOL:COOKIE:SCREEN`.
+    pub authority: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -206,9 +208,7 @@ impl JobSpec {
             |stream: &Stream| text("Keep_Files").is_some_and(|it| it.contains(stream.letter()));
         let asks_for = |name: &&str| {
             find(name).is_some_and(|it| it.value != "0" && !it.value.eq_ignore_ascii_case(b"false"))
-                || (*name == "PBS_O_ROOTDIR" && variables.iter().any(|(it, _)| it == *name))
         };
-        let unsupported = ["forward_x11", "PBS_O_ROOTDIR"];
         let cores =
             parsed(find("exec_host"), hosts::parse_exec_host)?.ok_or(missing("exec_host"))?;
         let [entries, ports] = ["exec_host", "exec_port"].map(|it| text(it).unwrap_or_default());
@@ -223,6 +223,7 @@ impl JobSpec {
             host: owner.rsplit('@').next().unwrap_or_default().into(),
             port,
             command: text("inter_cmd"),
+            authority: text("forward_x11"),
         });
         Ok(Self {
             cores,
@@ -267,7 +268,7 @@ impl JobSpec {
             kept: Stream::BOTH.into_iter().filter(keeps).collect(),
             stage_in: parsed(find("stagein"), |it| staging::parse(it).ok())?.unwrap_or_default(),
             stage_out: parsed(find("stageout"), |it| staging::parse(it).ok())?.unwrap_or_default(),
-            unsupported: unsupported.into_iter().find(asks_for).map(Into::into),
+            unsupported: None,
             variables,
         })
     }
@@ -414,13 +415,6 @@ pub mod tests {
         let own = |gpus| spec(&[("exec_gpus", gpus)]).unwrap().own_gpus().map(Numbers::list);
         assert_eq!(own("n10-gpu/0+n1-gpu/3+n1-gpu/1").as_deref(), Some("1,3"));
         assert_eq!(own("n10-gpu/0"), None);
-    }
-
-    #[test]
-    fn what_cannot_be_done_is_noticed() {
-        let unsupported = |name, value| spec(&[(name, value)]).unwrap().unsupported;
-        assert_eq!(unsupported("Variable_List", "PBS_O_ROOTDIR=/x").unwrap(), "PBS_O_ROOTDIR");
-        assert_eq!(unsupported("forward_x11", "False"), None);
     }
 
     #[test]

@@ -17,8 +17,11 @@ mod gpus;
 mod health;
 mod job;
 mod launch;
+mod layout;
 mod limits;
 mod monitor;
+mod power;
+mod probe;
 mod requests;
 pub mod shepherd;
 mod sister;
@@ -30,7 +33,7 @@ mod tm;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -43,7 +46,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use crate::model::{Bytes, HostName, MomPorts};
-use crate::net::{Listener, Servers};
+use crate::net::{Listener, Servers, ethernet};
 use crate::site::{self, Home};
 use crate::syntax::mom_config::NodeSettings;
 use crate::sys::{process, systemd};
@@ -57,6 +60,8 @@ pub struct Settings {
     pub node: HostName,
     pub socket: PathBuf,
     pub config: NodeSettings,
+    /// Where that is usually read from.
+    pub config_file: PathBuf,
     pub servers: Servers,
     pub ports: MomPorts,
     pub machine: Machine,
@@ -79,8 +84,8 @@ pub enum Machine {
 
 pub enum Ending {
     Stop,
-    /// To read its files again.
-    Restart,
+    /// To read its files again, with this one for its config.
+    Restart(Option<PathBuf>),
 }
 
 struct Mom {
@@ -97,6 +102,9 @@ struct Mom {
     health: health::Health,
     powers: cgroup::Powers,
     obituary_turns: Semaphore,
+    mac_address: Option<String>,
+    /// The file that `momctl -r` has named.
+    next_config: Mutex<Option<PathBuf>>,
 }
 
 impl Settings {
@@ -139,7 +147,13 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     let _watchdog = systemd::Watchdog::feed();
     let powers = if settings.is_sandbox() { <_>::default() } else { cgroup::Powers::find() };
     powers.gaps.iter().for_each(|gap| tracing::warn!("this node cannot confine {gap}"));
+    let mac_address = match settings.machine {
+        Machine::Real { .. } => ethernet::own_address(&settings.node).await,
+        Machine::Sandbox { .. } => None,
+    };
     let mom = Arc::new(Mom {
+        mac_address,
+        next_config: Mutex::default(),
         settings,
         spool,
         jobs: watch::Sender::default(),
@@ -166,11 +180,11 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     let ending = tokio::select! {
         _ = terminate.recv() => Ending::Stop,
         _ = interrupt.recv() => Ending::Stop,
-        _ = hang_up.recv() => Ending::Restart,
+        _ = hang_up.recv() => Ending::Restart(requests::lock(&mom.next_config).take()),
     };
     match ending {
         Ending::Stop => systemd::stopping(),
-        Ending::Restart => systemd::reloading(),
+        Ending::Restart(_) => systemd::reloading(),
     }
     services.shutdown().await;
     if mom.settings.is_sandbox() && matches!(ending, Ending::Stop) {

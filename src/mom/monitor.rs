@@ -1,13 +1,16 @@
 //! The answers to momctl.
 
-use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
 
+use anyhow::{Context, ensure};
 use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, Uid};
 
-use super::Mom;
 use super::control::Control;
+use super::requests::lock;
+use super::{Mom, layout};
 use crate::net::Connection;
 use crate::wire::monitor::{MomCommand, MomCommands, MomConsent, MomValue};
 use crate::wire::{Message, TORQUE_VERSION};
@@ -31,11 +34,46 @@ impl Mom {
                     to.send(&MomConsent(true)).await?;
                     kill(Pid::this(), Signal::SIGTERM)?;
                 }
-                MomCommand::Configure(_) | MomCommand::Layout | MomCommand::UpdateLayout => {
-                    to.send(&MomConsent(false)).await?;
+                MomCommand::Configure(source) => {
+                    let taken = self.take_config(&source);
+                    to.send(&MomConsent(taken.is_ok())).await?;
+                    match taken {
+                        Ok(()) => kill(Pid::this(), Signal::SIGHUP)?,
+                        Err(error) => tracing::warn!("refused momctl -r: {error:#}"),
+                    }
+                }
+                MomCommand::Layout => {
+                    let layout = MomValue(layout::text(self.settings.machine));
+                    to.send_encoded(&[MomConsent(true).encode(), layout.encode()].concat()).await?;
+                }
+                MomCommand::UpdateLayout => {
+                    self.greeted.send_replace(());
+                    to.send(&MomConsent(true)).await?;
                 }
             }
         }
+        Ok(())
+    }
+
+    /// `source` is a file of this host, or `CONFIG:` and the new text of the usual one.
+    fn take_config(&self, source: &str) -> anyhow::Result<()> {
+        ensure!(self.settings.config.takes_remote_config, "$remote_reconfig is off");
+        let usual = &self.settings.config_file;
+        if let Some(text) = source.strip_prefix("CONFIG:") {
+            let draft = usual.with_extension("draft");
+            let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, usual));
+            return written.with_context(|| format!("cannot write {}", usual.display()));
+        }
+        let file = (!source.is_empty()).then(|| usual.with_file_name("").join(source));
+        if let Some(file) = &file {
+            let found =
+                fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let is_safe = found.is_file()
+                && found.uid() == Uid::effective().as_raw()
+                && found.mode() & 0o022 == 0;
+            ensure!(is_safe, "{} must be root's, and writable by nobody else", file.display());
+        }
+        *lock(&self.next_config) = file;
         Ok(())
     }
 

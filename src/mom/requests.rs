@@ -197,6 +197,7 @@ impl Conversation {
             Body::MessageJob { job, streams, text } => {
                 self.with_job(&job, |name, _| self.mom.add_to_output(name, streams, &text))?
             }
+            Body::ChangePower(state) => self.mom.change_power(state),
             Body::Status { kind: ObjectKind::Job, name, .. } if name.is_empty() => {
                 let jobs = self.mom.jobs.borrow();
                 Ok(Answer::Status(jobs.iter().map(|(name, job)| object(name, job)).collect()))

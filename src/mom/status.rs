@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::confinement::Confinement;
 use super::job::{Entry, Stage};
+use super::launch::Launch;
 use super::spool::{Elsewhere, Pauses, Start};
 use super::{Backoff, Machine, Mom, SERVER_TIME};
 use crate::model::{Bytes, Seconds, Usage};
@@ -40,6 +41,7 @@ pub async fn report(mom: Arc<Mom>) {
             mom.check_health().await;
             checked = Instant::now();
         }
+        mom.health.attributes.refresh(&mom.settings.config.variable_attributes).await;
         mom.measure_jobs().await;
         mom.gpus.look(&mom.settings).await;
         let sent = timeout(SERVER_TIME, mom.send_status(wants_hierarchy)).await;
@@ -82,8 +84,10 @@ impl Mom {
                     let pauses = self.spool.job(name).read().unwrap_or_default();
                     let Elsewhere(others) = self.spool.job(name).read().unwrap_or_default();
                     let own = usage(start, pauses, &processes);
-                    let own =
-                        job.launch.as_ref().map_or(own, |it| Confinement::of(it).correct(own));
+                    let charged = |it: &Arc<Launch>| {
+                        it.place.settings().charged(Confinement::of(it).correct(own))
+                    };
+                    let own = job.launch.as_ref().map_or(own, charged);
                     job.observe(others.into_iter().fold(own, Usage::with_other_host));
                 }
             }
@@ -116,6 +120,7 @@ impl Mom {
         }
         let reports: BTreeMap<_, _> = jobs.iter().map(|(id, job)| (id, job_report(job))).collect();
         let gauges = Gauges::read(self.settings.machine)?;
+        let is_busy = self.is_overloaded(gauges.load.into(), gauges.cores.unsigned_abs());
         let kb = |size: Bytes| format!("{}kb", size.kb());
         pairs.extend([
             ("nsessions", starts.len().to_string()),
@@ -127,7 +132,7 @@ impl Mom {
             ("loadave", format!("{:.2}", gauges.load)),
             ("gres", String::new()),
             ("netload", gauges.traffic.to_string()),
-            ("state", "free".into()),
+            ("state", if is_busy { "busy" } else { "free" }.into()),
             ("jobs", if jobs.is_empty() { " ".into() } else { serde_json::to_string(&reports)? }),
             ("varattr", " ".into()),
             ("version", TORQUE_VERSION.into()),
@@ -139,8 +144,8 @@ impl Mom {
     }
 }
 
-struct Gauges {
-    physical: Bytes,
+pub(super) struct Gauges {
+    pub physical: Bytes,
     with_swap: Bytes,
     /// Free swap counts too.
     available: Bytes,
@@ -151,7 +156,7 @@ struct Gauges {
 }
 
 impl Gauges {
-    fn read(machine: Machine) -> anyhow::Result<Self> {
+    pub fn read(machine: Machine) -> anyhow::Result<Self> {
         if let Machine::Sandbox { cores, memory } = machine {
             let (physical, with_swap, available) = (memory, memory, memory);
             let cores = cores.into();

@@ -5,6 +5,7 @@
 
 mod connection;
 pub mod dial;
+pub mod ethernet;
 mod gate;
 mod listener;
 mod munge;
@@ -13,10 +14,11 @@ mod recordings;
 mod servers;
 pub mod voucher;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Shutdown, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::sync::Arc;
+use std::{fmt, fs, io, thread};
 
 pub use connection::Connection;
 pub use gate::Ticket;
@@ -24,6 +26,7 @@ pub use listener::Listener;
 pub use munge::Munged;
 use nix::unistd::Uid;
 pub use servers::Servers;
+use socket2::Socket;
 
 use crate::model::HostName;
 pub use crate::wire::{CallError, SERVER_PORT};
@@ -110,6 +113,17 @@ impl SocketPath {
 impl AsRef<Path> for SocketPath {
     fn as_ref(&self) -> &Path {
         &self.path
+    }
+}
+
+/// Carries bytes both ways between two sockets, on threads of its own, until both have closed.
+pub fn splice(first: Socket, second: Socket) {
+    let [first, second] = [first, second].map(Arc::new);
+    for (from, to) in [(first.clone(), second.clone()), (second, first)] {
+        let _ = thread::Builder::new().spawn(move || {
+            let _ = io::copy(&mut &*from, &mut &*to);
+            to.shutdown(Shutdown::Write)
+        });
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use breach::{Breach, Origin};
 pub use charge::Charge;
 use foldhash::HashMap;
-pub use profile::{Directory, Profile, queue_limits};
+pub use profile::{Directory, Profile, queue_limits, running_total};
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 pub use ticket::{Ask, Denial, Ticket};

@@ -76,7 +76,7 @@ pub use forecast::Smaller;
 pub use gpu_needs::GpuNeed;
 pub use inventory::{HostIndex, Inventory};
 pub use laying::lay_reservations;
-pub use limits::{Breach, Level, Throttle, queue_limits};
+pub use limits::{Breach, Level, Throttle, queue_limits, running_total};
 pub use matcher::Share;
 #[cfg(test)]
 pub use memory::Mark;

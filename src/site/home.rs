@@ -123,6 +123,11 @@ impl Home {
         self.0.join("server_priv/accounting")
     }
 
+    /// So does that of the server's log of jobs.
+    pub fn server_logs(&self) -> PathBuf {
+        self.0.join("server_logs")
+    }
+
     /// A mom's spool. A sandbox has several side by side.
     pub fn mom(&self, node: &HostName) -> PathBuf {
         self.0.join("moms").join(node.as_str())

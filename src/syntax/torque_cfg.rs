@@ -1,5 +1,6 @@
 //! torque.cfg, the settings of qsub. See `grammar/torque-cfg.ebnf`.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use strum::VariantNames;
@@ -15,6 +16,8 @@ pub struct TorqueConfig {
     pub submit_host: Option<String>,
     pub host_suffix: Option<String>,
     pub checkpoint: Option<String>,
+    pub xauth: Option<String>,
+    pub interactive_ports: Option<RangeInclusive<u16>>,
     pub sends_uid: bool,
     pub sends_group: bool,
     pub trusts_folders: bool,
@@ -39,11 +42,11 @@ enum Name {
     RerunnableByDefault,
     #[strum(serialize = "FAULT_TOLERANT_BY_DEFAULT")]
     FaultTolerantByDefault,
-    // The others are for Torque's own programs, with which the file is shared.
-    ValidateGroup,
     XauthPath,
     #[strum(serialize = "INTERACTIVE_PORT_RANGE")]
     InteractivePortRange,
+    // The others are for Torque's own programs, with which the file is shared.
+    ValidateGroup,
     #[strum(serialize = "TRQ_IFNAME")]
     TrqInterface,
 }
@@ -86,13 +89,21 @@ impl TorqueConfig {
             Name::ValidatePath => self.trusts_folders = !flag()?,
             Name::RerunnableByDefault => self.not_rerunnable = !flag()?,
             Name::FaultTolerantByDefault => self.fault_tolerant = flag()?,
-            Name::ValidateGroup
-            | Name::XauthPath
-            | Name::InteractivePortRange
-            | Name::TrqInterface => {}
+            Name::XauthPath => self.xauth = text()?,
+            Name::InteractivePortRange => {
+                let range = value.and_then(ports).ok_or("ports above 1023, such as 50000-51000")?;
+                self.interactive_ports = Some(range);
+            }
+            Name::ValidateGroup | Name::TrqInterface => {}
         }
         Ok(())
     }
+}
+
+fn ports(text: &str) -> Option<RangeInclusive<u16>> {
+    let (first, last) = text.split_once('-')?;
+    Some(first.parse().ok()?..=last.parse().ok()?)
+        .filter(|it| *it.start() >= 1024 && !it.is_empty())
 }
 
 #[cfg(test)]

@@ -86,6 +86,18 @@ pub fn start_in(command: &mut Command, folder: &Path) {
     unsafe { command.pre_exec(enter) };
 }
 
+/// The child gets `folder` as its root. No program can raise its rights from then on, since whoever
+/// has made that folder could give a setuid program an `/etc` of their own.
+pub fn change_root(command: &mut Command, folder: fs::File) {
+    let enter = move || {
+        prctl::set_no_new_privs()?;
+        nix::unistd::fchdir(&folder)?;
+        Ok(nix::unistd::chroot(c".")?)
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(enter) };
+}
+
 /// The child gets these limits, or lower ones that it would have had anyway, and this niceness.
 pub fn limit(command: &mut Command, limits: Vec<(Resource, rlim_t)>, nice: Option<i32>) {
     let arrange = move || {

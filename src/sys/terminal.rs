@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -17,6 +18,18 @@ pub fn size() -> Option<[u16; 4]> {
     // SAFETY: the pointer is to a live value of the type that this request fills.
     let result = unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCGWINSZ, &raw mut size) };
     (result == 0).then_some([size.ws_row, size.ws_col, size.ws_xpixel, size.ws_ypixel])
+}
+
+/// Gives a terminal that size. Its foreground gets SIGWINCH.
+pub fn resize(
+    terminal: impl AsFd,
+    [ws_row, ws_col, ws_xpixel, ws_ypixel]: [u16; 4],
+) -> nix::Result<()> {
+    let size = libc::winsize { ws_row, ws_col, ws_xpixel, ws_ypixel };
+    // SAFETY: the pointer is to a live value of the type that this request reads.
+    let result =
+        unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
+    Errno::result(result).map(drop)
 }
 
 /// The child, which must lead a session by then, takes its stdin as that session's terminal.

@@ -73,6 +73,9 @@ codes! {
     NO_ARRAYS = 15089 "Queue does not allow job arrays",
     BUSY = 15134 "Server busy",
     NO_CONNECTION = 15135 "Connection not found",
+    ALREADY_ASLEEP = 15147 "Nodes can not be changed from one low power state directly to another.",
+    NO_POWER_CONTROL = 15148 "The node does not support changing the power state.",
+    NODE_HAS_JOBS = 15150 "Can't change power state on a node which has running jobs.",
 }
 
 /// A request that was not carried out, and why.

@@ -4,6 +4,7 @@ use bstr::BString;
 
 use super::dis::{MAX_ITEMS, MAX_VALUE, Reader, Source, Writer};
 use super::{Attribute, BATCH_PROTOCOL, Message, Version, WireError};
+use crate::model::PowerState;
 
 /// The size of a full script chunk.
 pub const SCRIPT_CHUNK: usize = 65_536;
@@ -93,6 +94,8 @@ pub enum Body {
         credential: String,
     },
     CopyFiles(CopyFiles),
+    /// A mom answers, and then puts its host into this state.
+    ChangePower(PowerState),
     Obituary {
         job: String,
         exit_status: i64,
@@ -138,6 +141,8 @@ pub enum ManageAction {
     ModifyJob = 11,
     ReleaseJob = 13,
     AsyncModifyJob = 28,
+    /// `pbsnodes -m`.
+    ModifyNode = 66,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -217,6 +222,7 @@ mod kind {
     pub const ASYNC_SIGNAL_JOB: u8 = 60;
     pub const MUNGE: u8 = 61;
     pub const SELECT_STATUS: u8 = 64;
+    pub const CHANGE_POWER: u8 = 65;
     pub const SCHEDULER: u8 = 200;
     pub const ERRAND: u8 = 210;
 }
@@ -291,6 +297,7 @@ impl Body {
             Self::AuthenticateUser { .. } => kind::AUTHENTICATE_USER,
             Self::Munge { .. } => kind::MUNGE,
             Self::CopyFiles(_) => kind::COPY_FILES,
+            Self::ChangePower(_) => kind::CHANGE_POWER,
             Self::Obituary { .. } => kind::OBITUARY,
             Self::Disconnect => kind::DISCONNECT,
             Self::Scheduler { .. } => kind::SCHEDULER,
@@ -366,6 +373,9 @@ impl Body {
                 Self::Munge { port: from.number("port")?, credential: from.name("credential")? }
             }
             kind::COPY_FILES => Self::CopyFiles(CopyFiles::read(from)?),
+            kind::CHANGE_POWER => {
+                Self::ChangePower(from.choice("power state", PowerState::from_repr)?)
+            }
             kind::OBITUARY => Self::Obituary {
                 job: from.name("job id")?,
                 exit_status: from.number("exit status")?,
@@ -411,6 +421,7 @@ impl Body {
             Self::AuthenticateUser { port } => to.number(*port),
             Self::Munge { port, credential } => to.number(*port).string(credential),
             Self::CopyFiles(copy) => copy.write(to),
+            Self::ChangePower(state) => to.number(*state as u8),
             Self::Obituary { job, exit_status, attributes } => {
                 to.string(job).number(*exit_status).attributes(attributes)
             }

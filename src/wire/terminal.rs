@@ -2,11 +2,16 @@
 //!
 //! The mom calls and sends a [`Call`]; qsub answers with a [`Terminal`]. Torque pads their fields
 //! and never reads the padding, so Lanai's qsub and mom each put half of a secret there.
+//!
+//! Lanai's mom then calls Lanai's qsub a second time, and is told each new size of the window. Any
+//! further call carries a connection to the X display.
 
 use bstr::ByteSlice;
 
 /// The variable of a job that holds the secret.
 pub const SECRET_VARIABLE: &str = "LANAI_TERMINAL";
+/// That of the X display 0.
+pub const X_PORT: u16 = 6000;
 const FIELD: usize = 80;
 
 /// The mom's half of a secret, and qsub's.
@@ -76,6 +81,17 @@ impl<'a> Terminal<'a> {
         let kind = unpad(kind).0.strip_prefix(b"TERM=")?;
         Some(Self { kind, keys: *keys, size: size.try_into().ok()?, secret })
     }
+}
+
+/// What [`Terminal::size`] has become.
+pub type Resize = [u8; 8];
+
+pub fn encode_size(size: [u16; 4]) -> Resize {
+    std::array::from_fn(|at| size[at / 2].to_be_bytes()[at % 2])
+}
+
+pub fn decode_size(bytes: Resize) -> [u16; 4] {
+    std::array::from_fn(|at| u16::from_be_bytes([bytes[2 * at], bytes[2 * at + 1]]))
 }
 
 #[cfg(test)]

@@ -1,5 +1,9 @@
 //! `qsub -I`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::thread;
+
 use crate::support::{Sandbox, Shell, Terminal, assert_contains};
 
 fn cluster() -> Sandbox {
@@ -81,4 +85,50 @@ fn a_job_whose_qsub_has_gone_ends_with_the_reason() {
     drop(terminal);
     cluster.ok("qrls 0");
     assert_contains(cluster.wait_for("0", "C")["comment"].as_str().unwrap(), &["qsub -I"]);
+}
+
+#[test]
+fn the_jobs_terminal_follows_the_window() {
+    let cluster = cluster();
+    let wait = r#"until [ "$(stty size)" = "40 120" ]; do sleep 0.02; done"#;
+    let mut terminal = Terminal::run(&cluster, &format!("qsub -I -x 'stty size; {wait}'"));
+    terminal.shows("31 99");
+    terminal.resize(40, 120);
+    assert_eq!(terminal.end(), 0);
+}
+
+#[test]
+fn the_filter_sees_the_resources_of_an_interactive_job_and_may_add_to_them() {
+    let cluster = cluster();
+    cluster.install("filter", "tee seen | grep -q gpus && echo '#PBS -N with-gpu'; true");
+    cluster.ok("echo SUBMITFILTER $LANAI_HOME/mom_priv/filter >$LANAI_HOME/torque.cfg");
+    assert_contains(
+        &cluster.ok("qsub -I -l nodes=1:gpus=1 -x printenv PBS_JOBNAME"),
+        &["with-gpu\r\n"],
+    );
+    assert_eq!(cluster.read("seen"), "#PBS -l nodes=1:gpus=1\n\n");
+    assert_contains(&cluster.ok("qsub -I -x printenv PBS_JOBNAME"), &["printenv\r\n"]);
+}
+
+#[test]
+fn a_connection_to_the_jobs_display_reaches_the_users() {
+    let cluster = cluster();
+    cluster.run("qsub -I -X -x true").refused(2, &["DISPLAY not set"]);
+    let list = "[ $1 != list ] || exec echo $2 MIT-MAGIC-COOKIE-1 c0ffee";
+    cluster.install("xauth", &format!("{list}; cat >$PBS_O_WORKDIR/added"));
+    let display = TcpListener::bind("127.0.0.1:0").unwrap();
+    let name = format!("127.0.0.1:{}.1", display.local_addr().unwrap().port() - 6000);
+    let server = thread::spawn(move || {
+        let (line, _) = display.accept().unwrap();
+        let request = BufReader::new(&line).lines().next().unwrap().unwrap();
+        writeln!(&line, "{}", request.to_uppercase()).unwrap();
+    });
+    let client = r#"n=${DISPLAY#*:}; exec 3<>/dev/tcp/127.0.0.1/$((6000 + ${n%.1})); echo hello >&3; cat <&3"#;
+    let user = cluster
+        .with("DISPLAY", name)
+        .with("CLIENT", client)
+        .with_commands(&cluster.home.join("mom_priv"));
+    assert_contains(&user.ok(r#"qsub -I -X -V -S /bin/bash -x "$CLIENT""#), &["HELLO\r\n"]);
+    assert_contains(&cluster.read("added"), &["add unix:", ".1 MIT-MAGIC-COOKIE-1 c0ffee\n"]);
+    server.join().unwrap();
 }

@@ -25,6 +25,7 @@ mod islands;
 mod jobs;
 mod limits;
 mod maui;
+mod mom_control;
 mod monitoring;
 mod munge;
 mod network;

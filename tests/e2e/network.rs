@@ -172,6 +172,55 @@ fn a_job_that_cannot_start_or_deliver_says_why() {
     assert_contains(ann.wait_for(&id, "Q")["comment"].as_str().unwrap(), &["No space left"]);
 }
 
+#[test]
+#[ignore = "needs root"]
+fn output_that_does_not_fit_its_disk_is_kept_on_the_node() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    lab.on("node1").ok("mkdir /tmp/small; mount -t tmpfs -o size=64k,mode=777 small /tmp/small");
+    let id = ann.submit("-l nodes=node1 -j oe -o /tmp/small/out", "seq 100000");
+    let kept = "/var/spool/lanai/moms/node1/undelivered/0.head.OU";
+    assert_contains(ann.wait_for(&id, "C")["comment"].as_str().unwrap(), &["No space left", kept]);
+    assert_eq!(lab.on("node1").ok(&format!("tail -n 1 {kept}")), "100000\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn files_of_another_host_travel_by_scp_as_their_user() {
+    // What `head` has at the top lies in `far`.
+    const SCP: &str = r#"#!/bin/sh
+        echo "$(id -un) $1" >>~/calls; shift 5
+        far() { echo "$1" | sed "s|^head:|$HOME/far|"; }
+        exec cp -R "$(far "$1")" "$(far "$2")""#;
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    lab.on("node1")
+        .with("SCP", SCP)
+        .ok("printenv SCP >/tmp/scp; chmod 755 /tmp/scp; mount --bind /tmp/scp /bin/scp");
+    ann.ok("mkdir far; echo data >far/in");
+    let options = "-l nodes=node1 -j oe -o head:/log -W stagein=in@head:/in,stageout=out@head:/out";
+    ann.wait_for(&ann.submit(options, "tr a-z A-Z <in | tee out"), "C");
+    assert_eq!([ann.read("far/log"), ann.read("far/out")], ["DATA\n"; 2]);
+    assert_eq!((ann.read("calls"), ann.has("in")), ("ann -Bpr\n".repeat(3), false));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_may_have_another_root_where_it_gains_no_rights() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    lab.on("node1").ok("set -e; umask 022; mkdir /tmp/image; cd /tmp/image; echo inside >mark
+        mkdir -m 1777 tmp; cp /usr/bin/id setuid-id; chmod 4755 setuid-id
+        for part in /bin /usr /lib* /dev; do mkdir .$part; mount --rbind $part .$part; done");
+    assert_eq!(
+        ann.run_job("-l nodes=node1 -D /tmp/image", "cat mark; /setuid-id -u"),
+        "inside\n2001\n"
+    );
+    assert_eq!(lab.on("node1").ok("ls /tmp/image/tmp"), "");
+    let job = ann.wait_for(&ann.submit("-l nodes=node1 -D /tmp/absent", "true"), "C");
+    assert_contains(job["comment"].as_str().unwrap(), &["cannot make /tmp/absent its root"]);
+}
+
 const SUM: &str = r#"
 #include <mpi.h>
 #include <stdio.h>

@@ -110,7 +110,7 @@ impl Batch {
         let has = |words: &[&str]| state.split(',').any(|word| words.contains(&word.trim()));
         let is_down = has(&["down", "unknown", "state-unknown", "MOM-list-not-sent"])
             || text(object, "power_state").is_some_and(|power| power != "Running");
-        let busy = has(&["busy"]).then(|| "is busy, by its mom's $max_load".into());
+        let busy = has(&["busy"]).then(|| Node::OVERLOADED.into());
         let node = Node {
             spec: node_spec(object),
             offline: has(&["offline", "reserve"]),

@@ -127,7 +127,11 @@ impl Import<'_> {
     fn running_job(&mut self, id: JobId, saved: &SavedJob) -> Result<Job, String> {
         let (record, mut attributes) = (&saved.record, Vec::new());
         for attribute in as_submitted(record) {
-            match Submitted::read(std::slice::from_ref(attribute), &"".into()) {
+            match Submitted::read(
+                std::slice::from_ref(attribute),
+                &"".into(),
+                &self.batch.view.cluster.settings,
+            ) {
                 Ok(_) => attributes.push(attribute.clone()),
                 Err(it) => self.notes.push(format!(
                     "job {id}: {} is left out: {}",
@@ -172,7 +176,8 @@ impl Import<'_> {
         let caller = Caller { user: user.clone(), host: host.into(), standing: Standing::Local };
         let submitter = Submitter { caller, is_root: false, group: primary, other_groups };
 
-        let mut submitted = Submitted::read(given, &user).map_err(|it| it.detail().to_owned())?;
+        let mut submitted = Submitted::read(given, &user, &view.cluster.settings)
+            .map_err(|it| it.detail().to_owned())?;
         submitted.complete_paths(id, &submitter.caller.host);
         let name: String = record.field("queue").unwrap_or_default();
         let queue = view.cluster.queue(&name.as_str().into());

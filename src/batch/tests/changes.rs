@@ -233,3 +233,16 @@ fn only_force_requeues_a_job_whose_node_is_down() {
     assert_eq!(qrerun(&mut bench, None), 'R');
     assert_eq!(qrerun(&mut bench, Some("force")), 'Q');
 }
+
+#[test]
+fn an_operator_keeps_a_job_to_the_hosts_of_an_exec_host() {
+    for node in ["n1", "n2"] {
+        let mut bench = paused();
+        let (job, change) = (bench.submit("-l procs=2"), format!("exec_host={node}/0+{node}/3"));
+        assert_eq!(bench.qalter("alice", job, &change).unwrap_err().code, Code::READ_ONLY);
+        bench.qalter("root", job, &change).unwrap();
+        assert_eq!(bench.qalter("root", job, "Job_Owner=bob").unwrap_err().code, Code::READ_ONLY);
+        bench.qmgr("set server scheduling = true").unwrap();
+        assert_eq!(bench.holding(job), format!("{node}:2"));
+    }
+}

@@ -103,7 +103,7 @@ fn settings_queues_and_nodes_are_carried_over_and_the_rest_is_named() {
     let notes = imported.notes.iter().map(|note| note.split(" is left out").next().unwrap());
     assert_eq!(
         notes.collect_vec(),
-        ["queue gpu: req_information_max.lprocs = 4", "node n3: note = gone"]
+        ["queue gpu: req_information_max is stored, but not in force", "node n3: note = gone"]
     );
 
     let mut bench = served(&imported);

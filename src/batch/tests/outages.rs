@@ -1,7 +1,7 @@
 //! Nodes that fail to start jobs, or die under them.
 
-use crate::batch::testing::{Bench, declared};
-use crate::batch::{Attempt, Delivery, Errand, Force, status};
+use crate::batch::testing::{Bench, caller, declared};
+use crate::batch::{Attempt, Delivery, Errand, Force, Order, status};
 use crate::model::{ExitStatus, JobId, JobState, MomPorts};
 use crate::wire::{Attribute, NodeStatus};
 
@@ -150,5 +150,28 @@ fn the_first_host_stops_a_job_that_has_lost_another_unless_it_tolerates_that() {
         bench.silence(&bench.host(job, 1), OUTAGE);
         bench.bury();
         assert_eq!((bench.state(job), bench.job(job).start_count), ('R', starts));
+    }
+}
+
+#[test]
+fn what_an_operator_gives_up_on_a_dead_node_is_killed_when_it_is_back() {
+    for word in ["force", "delpurge=1"] {
+        let mut bench = Bench::new(NODES, "");
+        let job = bench.submit("");
+        let (node, root) = (bench.host(job, 0), &caller("root"));
+        bench.silence(&node, 200);
+        match word {
+            "force" => bench.batch.rerun_for(root, "0", Some(word), bench.now).unwrap(),
+            _ => bench.batch.delete(root, "0", Some(word), bench.now).unwrap(),
+        }
+        bench.settle();
+        bench.orders.clear();
+        let status = NodeStatus { ports: MomPorts::default(), items: vec!["jobs=0.head".into()] };
+        bench.batch.report(&node.as_str().into(), &status, bench.now).unwrap();
+        bench.settle();
+        let is_kill = |it: &Order| {
+            it.node.name().as_str() == node && matches!(it.errand, Errand::Stop { .. })
+        };
+        assert!(bench.orders.iter().any(is_kill), "{word}");
     }
 }

@@ -165,6 +165,17 @@ fn a_setting_that_is_not_in_force_says_so() {
         let expected = idle.map(|what| format!("{what} is stored, but not in force"));
         assert_eq!(warning(&mut bench(&[]), &format!("set queue batch {setting}")), expected);
     }
+    for (command, words) in [
+        ("set queue batch req_information_max.lprocs = 4", "is stored, but not in force"),
+        ("set server resources_available.vmem = 1gb", "is stored, but not in force"),
+        ("set server acl_host_enable = false", "is stored, but not in force"),
+        ("set server mom_job_sync = true", "is stored, but not in force"),
+        ("set server tcp_timeout = 6", "is stored, but Lanai has no need of it"),
+        ("create node n9 ntype = time-shared", "is not in force, and is not kept"),
+        ("create node n9 TTL = 2030-01-01T00:00:00Z", "is not in force, and is not kept"),
+    ] {
+        assert!(warning(&mut bench(&[]), command).unwrap().ends_with(words), "{command}");
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Routing queues, the limits and access lists that send a job on, and who may submit.
 
 use crate::batch::testing::{Bench, caller, declared};
-use crate::batch::{Caller, Standing, Submitter};
+use crate::batch::{Caller, Event, Standing, Step, Submitter};
 use crate::model::JobId;
 use crate::wire::{Attribute, Code};
 
@@ -141,8 +141,46 @@ fn only_a_manager_submits_for_another_user() {
     let mut bench = bench("started = true");
     bench.qmgr("set server managers = carol@head, operators = alice@head").unwrap();
     let for_bob = [Attribute::new("proxy_user", "bob:lab")];
-    let owner = |user| caller(user).acting_for(&for_bob, bench.view());
+    let owner = |user| caller(user).acting_for(&mut for_bob.to_vec(), bench.view());
     assert_eq!([owner("root"), owner("carol"), owner("bob")], [(); 3].map(|()| Ok(caller("bob"))));
     assert_eq!(owner("alice").unwrap_err().code, Code::BAD_USER);
     assert_eq!(bench.qsub("bob", "-W proxy_user=bob:lab").unwrap_err().code, Code::BAD_GROUP);
+}
+
+#[test]
+fn a_routing_queue_with_jobs_in_it_can_be_changed_but_keeps_its_type() {
+    let mut bench = bench("started = true");
+    bench.qmgr("set queue in started = false").unwrap();
+    let job = bench.submit("-q in");
+    let refusal = bench.qmgr("set queue in queue_type = execution").unwrap_err();
+    assert_eq!(refusal.code, Code::QUEUE_BUSY);
+    bench.qmgr("set queue in started = true").unwrap();
+    bench.advance(1);
+    assert_eq!(places(&bench, [job]), ["R batch"]);
+}
+
+#[test]
+fn a_queue_that_has_only_dormant_members_is_not_empty() {
+    let mut bench = bench("started = false");
+    bench.qmgr("set queue batch enabled = false").unwrap();
+    bench.submit("-q in -t 1-101");
+    bench.qmgr("set queue batch enabled = true").unwrap();
+    bench.advance(1);
+    assert!(
+        bench.view().cluster.jobs.values().all(|job| job.credentials.class.as_str() == "batch")
+    );
+    assert_eq!(bench.qmgr("delete queue in").unwrap_err().code, Code::QUEUE_BUSY);
+}
+
+#[test]
+fn jobs_that_outlive_their_route_together_are_each_aborted_once() {
+    let mut bench = bench("enabled = false");
+    bench.qmgr("set queue in route_lifetime = 10").unwrap();
+    for _ in 0..3 {
+        bench.submit("-q in");
+        bench.advance(1);
+    }
+    bench.advance(60);
+    let aborts = bench.events.iter().filter(|it| matches!(it, Event::Job(Step::Aborted, _)));
+    assert_eq!(aborts.count(), 3);
 }

@@ -88,12 +88,32 @@ pub struct Args {
     /// Show servers
     #[arg(short = 'B', group = "subject")]
     servers: bool,
+    /// More options, by their letters, as in -W 'an' or -W 'u alice'
+    #[arg(short = 'W', value_name = "LETTERS", value_parser = as_options)]
+    more: Option<MoreOptions>,
+    /// The extension of the request to the server, in place of summarize_arrays
+    #[arg(short = 'E', value_name = "TEXT")]
+    extension: Option<String>,
     /// Print the version
-    #[arg(long)]
+    #[arg(long, alias = "about")]
     version: bool,
     /// Jobs or queues, each with an optional @SERVER; with -B, servers
     #[arg(value_name = "JOB|QUEUE")]
     operands: Vec<String>,
+}
+
+/// The letters of `-W`, and the users after its `u`.
+#[derive(Clone)]
+struct MoreOptions(String, Option<String>);
+
+fn as_options(text: &str) -> Result<MoreOptions, &'static str> {
+    let (letters, users) = text.split_once('u').unzip();
+    let letters = letters.unwrap_or(text);
+    let are_known = letters.chars().all(|letter| "airnsqRGM ".contains(letter));
+    let options = MoreOptions(letters.into(), users.map(|users| users.trim().into()));
+    are_known
+        .then_some(options)
+        .ok_or("write any of a, i, r, n, s, q, R, G and M, then u and users")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +152,24 @@ impl<'a> Operand<'a> {
 }
 
 impl Args {
+    fn with_more_options(mut self) -> Self {
+        let Some(MoreOptions(letters, users)) = self.more.take() else { return self };
+        for (letter, option) in [
+            ('a', &mut self.all),
+            ('i', &mut self.idle),
+            ('r', &mut self.running),
+            ('n', &mut self.nodes),
+            ('s', &mut self.comments),
+            ('q', &mut self.queue_limits),
+            ('R', &mut self.disks),
+            ('G', &mut self.gigabytes),
+            ('M', &mut self.megawords),
+        ] {
+            *option |= letters.contains(letter);
+        }
+        Self { user: users.or(self.user), ..self }
+    }
+
     fn kind(&self) -> ObjectKind {
         match (self.servers, self.queues || self.queue_limits) {
             (true, _) => ObjectKind::Server,
@@ -199,7 +237,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.version {
         return status::print_version();
     }
-    let everything = [String::new()];
+    let (args, everything) = (args.with_more_options(), [String::new()]);
     let operands = if args.operands.is_empty() { &everything[..] } else { &args.operands };
     let mut listing = Listing { args: &args, servers: Servers::default(), headed: Vec::new() };
     let (mut for_json, mut failures) = (None, Vec::new());
@@ -295,6 +333,7 @@ impl<'a> Listing<'a> {
     fn fetch(&mut self, operand: Operand<'_>) -> Result<Vec<Object>, ClientError> {
         let summarize = self.args.kind() == ObjectKind::Job && !self.args.members;
         let extension = self.args.executable.then_some("exec_queue_only");
+        let extension = extension.or(self.args.extension.as_deref());
         let extension = extension.or(summarize.then_some("summarize_arrays"));
         let request = self.args.request(operand);
         let mut objects = self.servers.query(operand.server, |client| {
@@ -374,7 +413,7 @@ mod tests {
     }
 
     fn args(line: &str) -> Option<Args> {
-        Qstat::try_parse_from(line.split(' ')).ok().map(|parsed| parsed.args)
+        Qstat::try_parse_from(line.split(' ')).ok().map(|parsed| parsed.args.with_more_options())
     }
 
     #[test]
@@ -391,6 +430,9 @@ mod tests {
             ("qstat -f -F json -x", Some(Layout::Json)),
             ("qstat -G", Some(Layout::WideJobs)),
             ("qstat -q -G", Some(Layout::QueueLimits)),
+            ("qstat -Wnualice", Some(Layout::WideJobs)),
+            ("qstat -W q", Some(Layout::QueueLimits)),
+            ("qstat -W z", None),
             ("qstat -1", None),
             ("qstat -i -r", None),
             ("qstat -Q -B", None),

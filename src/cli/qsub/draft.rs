@@ -18,6 +18,8 @@ use crate::wire::terminal::SECRET_VARIABLE;
 use crate::wire::{Attribute, list};
 
 const HOLDS: &str = "Hold_Types";
+const CHOSEN_ID: &str = "job_id";
+const ARRAYS: &str = "for an array, which is -J in PBS Pro, write -t";
 /// The job gets these as `PBS_O_HOME` and so on.
 const DESCRIBED: [&str; 7] = ["HOME", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ", "LANG"];
 
@@ -68,6 +70,7 @@ pub struct Draft<'a> {
     pub quiet: bool,
     pub retry_seconds: Option<u64>,
     pub interactive: bool,
+    pub forwards_x: bool,
 }
 
 fn name(attribute: Kept) -> &'static str {
@@ -125,17 +128,25 @@ impl<'a> Draft<'a> {
             server: None,
             quiet: false,
             interactive: false,
+            forwards_x: false,
         }
     }
 
     /// A later option replaces an earlier one, so the script's must come first.
     pub fn apply(&mut self, options: &Options, level: Level) -> Result<(), String> {
         options.0.iter().try_for_each(|(flag, value)| {
-            self.take(flag.effect, value, level).map_err(|reason| match flag.effect {
-                Effect::Refuse(_) => format!("{}: {reason}", flag.name),
-                _ => format!("illegal {} value {value:?}: {reason}", flag.name),
-            })
+            (self.take(flag.effect, value, level))
+                .map_err(|reason| format!("illegal {} value {value:?}: {reason}", flag.name))
         })
+    }
+
+    /// What no single option shows.
+    pub fn check(&self) -> Result<(), String> {
+        let has = |attribute| self.attributes.get(attribute).is_some();
+        match has(CHOSEN_ID) && !has(name(Kept::ProxyUser)) {
+            true => Err(format!("The -J option can only be used in conjunction with -P; {ARRAYS}")),
+            false => Ok(()),
+        }
     }
 
     fn take(&mut self, effect: Effect, value: &[u8], level: Level) -> Result<(), String> {
@@ -197,7 +208,15 @@ impl<'a> Draft<'a> {
                 return Err("it belongs on the command line, with its command".into());
             }
             Effect::Command => {}
-            Effect::Refuse(reason) => return Err(reason.into()),
+            Effect::ForwardX => self.forwards_x = true,
+            Effect::RootFolder if value.starts_with(b"/") => {
+                self.variables.set("PBS_O_ROOTDIR", value)
+            }
+            Effect::RootFolder => return Err("write the whole path of a folder on the node".into()),
+            Effect::ChosenId if text()?.parse::<u32>().is_ok() => {
+                self.attributes.set(CHOSEN_ID, value)
+            }
+            Effect::ChosenId => return Err(format!("it takes a job's number, with -P; {ARRAYS}")),
         }
         Ok(())
     }
@@ -243,6 +262,10 @@ impl<'a> Draft<'a> {
         if let Some(command) = command {
             self.attributes.set(name(Kept::InterCmd), command);
         }
+    }
+
+    pub fn forward_x(&mut self, authority: String) {
+        self.attributes.set(name(Kept::ForwardX11), authority);
     }
 
     /// Torque's qsub changes to the folder of `-d` as soon as it reads that option.

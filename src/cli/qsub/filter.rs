@@ -15,10 +15,12 @@ const USUAL: [&str; 2] = ["/usr/local/libexec/qsub_filter", "/usr/local/sbin/tor
 /// The exit code by which a filter turns a job down.
 const REJECTED: i32 = 255;
 
-/// `None` if the site has no filter.
+/// `None` if the site has no filter. `interactive` has the lines that go before the script of
+/// `qsub -I`, which may come back empty.
 pub fn apply(
     config: &TorqueConfig,
     arguments: &[OsString],
+    interactive: Option<Vec<u8>>,
     script: &[u8],
 ) -> anyhow::Result<Option<Vec<u8>>> {
     let usual = || USUAL.into_iter().map(PathBuf::from).find(|path| path.exists());
@@ -27,7 +29,7 @@ pub fn apply(
     };
     // A file, so that a filter may read as much of it as it likes.
     let mut input = tempfile::tempfile().context("cannot make a file for the submit filter")?;
-    input.write_all(script)?;
+    input.write_all(&[interactive.as_deref().unwrap_or_default(), script].concat())?;
     input.rewind()?;
     // env, like a shell, runs a script that lacks `#!`.
     let mut command = Command::new("/usr/bin/env");
@@ -41,7 +43,9 @@ pub fn apply(
         _ if printed.len() > MAX_SCRIPT => {
             bail!("the submit filter {filter:?} printed more than {} MiB", MAX_SCRIPT >> 20)
         }
-        Some(0) if printed.is_empty() => bail!("the submit filter {filter:?} printed no script"),
+        Some(0) if printed.is_empty() && interactive.is_none() => {
+            bail!("the submit filter {filter:?} printed no script")
+        }
         Some(0) => Ok(Some(printed)),
         Some(REJECTED) => bail!(
             "Your job has been administratively rejected by the queueing system.\n\

@@ -1,7 +1,8 @@
 //! `qsub -I`: waiting for the job's mom to call, and joining this terminal to the job's.
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
@@ -15,11 +16,14 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
+use super::display::Display;
 use crate::cli::client::{Client, ClientError};
 use crate::cli::output;
+use crate::model::MomKind;
+use crate::net;
 use crate::site::Home;
 use crate::sys::terminal::{self as tty, KEYS};
-use crate::wire::terminal::{Call, Terminal, halves};
+use crate::wire::terminal::{Call, Terminal, encode_size, halves};
 use crate::wire::{Attribute, Body, Code, Manage, ManageAction, ObjectKind, Verb};
 
 /// `^C`, `^\`, DEL, `^U`, `^D` and `^Z`.
@@ -33,10 +37,15 @@ pub struct Session {
     pub port: u16,
     pub secret: String,
     signals: SignalFd,
+    display: Option<Display>,
 }
 
 impl Session {
-    pub fn prepare(has_command: bool) -> anyhow::Result<Self> {
+    pub fn prepare(
+        has_command: bool,
+        ports: Option<RangeInclusive<u16>>,
+        display: Option<Display>,
+    ) -> anyhow::Result<Self> {
         ensure!(
             has_command || (io::stdin().is_terminal() && io::stdout().is_terminal()),
             "standard input and output must be a terminal for interactive job submission; \
@@ -46,19 +55,24 @@ impl Session {
             true => Ipv4Addr::LOCALHOST,
             false => Ipv4Addr::UNSPECIFIED,
         };
-        let listener = TcpListener::bind((address, 0)).context("cannot listen for the job")?;
+        let listener = match ports {
+            None => TcpListener::bind((address, 0)).context("cannot listen for the job")?,
+            Some(mut ports) => (ports.find_map(|port| TcpListener::bind((address, port)).ok()))
+                .context("all ports of INTERACTIVE_PORT_RANGE in torque.cfg are taken")?,
+        };
         // From here on a signal does not leave the job behind.
         let endings = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
-        endings.thread_block()?;
+        (endings | Signal::SIGWINCH).thread_block()?;
         let secret = crate::mom::secret()? + &crate::mom::secret()?;
         let port = listener.local_addr()?.port();
-        Ok(Self { listener, port, secret, signals: SignalFd::new(&endings)? })
+        Ok(Self { listener, port, secret, signals: SignalFd::new(&endings)?, display })
     }
 
     /// As in Torque, the job's exit status is not qsub's.
     pub fn attend(&self, job: &str, server: Option<&str>) -> anyhow::Result<ExitCode> {
         output::print(&format!("qsub: waiting for job {job} to start\n"))?;
-        let Some(line) = self.wait(job, server)? else { return Ok(ExitCode::SUCCESS) };
+        let Some((line, kind)) = self.wait(job, server)? else { return Ok(ExitCode::SUCCESS) };
+        self.take_further_calls(line.peer_addr()?.ip(), kind)?;
         output::print(&format!("qsub: job {job} ready\n\n"))?;
         self.relay(&line)?;
         output::print(&format!("\nqsub: job {job} completed\n"))?;
@@ -76,7 +90,11 @@ impl Session {
     }
 
     /// `None` if the user gave up.
-    fn wait(&self, job: &str, server: Option<&str>) -> anyhow::Result<Option<TcpStream>> {
+    fn wait(
+        &self,
+        job: &str,
+        server: Option<&str>,
+    ) -> anyhow::Result<Option<(TcpStream, MomKind)>> {
         let mut pause = Duration::from_millis(250);
         loop {
             match self.next(self.listener.as_fd(), pause.try_into()?) {
@@ -96,7 +114,7 @@ impl Session {
     }
 
     /// `None` for a caller that is not the job's mom.
-    fn answer(&self, job: &str) -> anyhow::Result<Option<TcpStream>> {
+    fn answer(&self, job: &str) -> anyhow::Result<Option<(TcpStream, MomKind)>> {
         let (mut line, _) = self.listener.accept()?;
         let mut call = [0; Call::SIZE];
         line.set_read_timeout(Some(CALL_TIME))?;
@@ -117,7 +135,26 @@ impl Session {
         };
         line.write_all(&terminal.encode())?;
         line.set_read_timeout(None).and(line.set_nodelay(true))?;
-        Ok(Some(line))
+        Ok(Some((line, if call.secret == moms { MomKind::Lanai } else { MomKind::Stock })))
+    }
+
+    /// Those from the job's host, for the window's size and for X.
+    fn take_further_calls(&self, host: IpAddr, kind: MomKind) -> io::Result<()> {
+        let (listener, display) = (self.listener.try_clone()?, self.display.clone());
+        thread::spawn(move || {
+            let calls = listener.incoming().map_while(Result::ok);
+            let mut calls = calls.filter(|it| it.peer_addr().is_ok_and(|peer| peer.ip() == host));
+            if let Some(line) = (kind == MomKind::Lanai).then(|| calls.next()).flatten() {
+                thread::spawn(move || tell_sizes(line));
+            }
+            for line in calls {
+                if let Some(Ok(display)) = display.as_ref().map(Display::connect) {
+                    let _ = line.set_nodelay(true);
+                    net::splice(line.into(), display);
+                }
+            }
+        });
+        Ok(())
     }
 
     fn relay(&self, mut line: &TcpStream) -> anyhow::Result<()> {
@@ -134,6 +171,14 @@ impl Session {
             io::stdout().write_all(&buffer[..count]).and(io::stdout().flush())?;
         }
     }
+}
+
+fn tell_sizes(mut line: TcpStream) -> io::Result<()> {
+    line.read_exact(&mut [0; Call::SIZE])?;
+    while SigSet::from(Signal::SIGWINCH).wait().is_ok() {
+        tty::size().into_iter().try_for_each(|size| line.write_all(&encode_size(size)))?;
+    }
+    Ok(())
 }
 
 /// Those that this terminal had, if there is one. They are restored when this is dropped.

@@ -1,6 +1,7 @@
 //! `qsub`: the options of a script and of the command line make a [`Draft`], which goes to the
 //! server together with the script.
 
+mod display;
 mod draft;
 mod filter;
 mod interactive;
@@ -22,6 +23,7 @@ use std::{env, thread};
 use anyhow::{Context, bail, ensure};
 use bstr::BString;
 use clap::{ArgAction, Parser};
+use display::Display;
 pub use draft::{Draft, Level};
 use interactive::Session;
 use options::Effect;
@@ -46,6 +48,9 @@ pub struct Args {
     /// What starts a line of options in the script
     #[arg(short = 'C', env = "PBS_DPREFIX", default_value = directives::DEFAULT_PREFIX)]
     prefix: String,
+    /// Print the version
+    #[arg(long, alias = "about")]
+    version: bool,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: (),
@@ -71,6 +76,9 @@ struct Script {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.version {
+        return super::status::print_version();
+    }
     let refuse = |reason: String| {
         output::complain(format_args!("qsub: {reason}"));
         Ok(ExitCode::from(USAGE))
@@ -83,7 +91,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let origin = Origin::here()?;
     thread::sleep(Duration::from_secs(origin.config.pause_seconds));
     let arguments = arguments();
-    if let Some(filtered) = filter::apply(&origin.config, &arguments, &script.bytes)? {
+    let resources = args.is_interactive().then(|| args.resource_lines());
+    if let Some(filtered) = filter::apply(&origin.config, &arguments, resources, &script.bytes)? {
         script.bytes = filtered;
     }
     let command_line = bstr::join(" ", arguments.into_iter().map(OsStringExt::into_vec));
@@ -95,11 +104,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Ok(ExitCode::from(USAGE));
     }
-    if let Err(reason) = draft.apply(&args.options, Level::CommandLine) {
+    if let Err(reason) = draft.apply(&args.options, Level::CommandLine).and_then(|()| draft.check())
+    {
         return refuse(reason);
     }
+    let display = match forwarded_display(&mut draft, &origin) {
+        Ok(display) => display,
+        Err(error) => return refuse(format!("{error:#}")),
+    };
+    let ports = origin.config.interactive_ports.clone();
     let session =
-        draft.interactive.then(|| Session::prepare(args.command().is_some())).transpose()?;
+        draft.interactive.then(|| Session::prepare(args.command().is_some(), ports, display));
+    let session = session.transpose()?;
     if let Some(session) = &session {
         draft.await_call(session.port, &session.secret, args.command());
     }
@@ -124,6 +140,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn forwarded_display(draft: &mut Draft, origin: &Origin) -> anyhow::Result<Option<Display>> {
+    if draft.forwards_x && draft.interactive {
+        let (display, authority) = Display::find(origin)?;
+        draft.forward_x(authority);
+        return Ok(Some(display));
+    }
+    if draft.forwards_x {
+        output::complain("qsub: -X has no effect without -I");
+    }
+    Ok(None)
+}
+
 impl Args {
     fn is_interactive(&self) -> bool {
         self.options.0.iter().any(|(flag, _)| matches!(flag.effect, Effect::Interactive))
@@ -135,13 +163,15 @@ impl Args {
         Some(bstr::join(" ", self.operands.iter().map(|it| it.as_os_str().as_bytes())).into())
     }
 
-    /// `None` for standard input. Whoever typed a refused option must not be left waiting there.
+    /// As in Torque, the filter sees the `-l` of an interactive job as lines of a script.
+    fn resource_lines(&self) -> Vec<u8> {
+        let given =
+            self.options.0.iter().filter(|(flag, _)| matches!(flag.effect, Effect::Resources));
+        given.flat_map(|(_, value)| bstr::concat([b"#PBS -l ", value.as_slice(), b"\n"])).collect()
+    }
+
+    /// `None` for standard input.
     fn script_path(&self) -> Result<Option<&Path>, String> {
-        for (flag, _) in &self.options.0 {
-            if let Effect::Refuse(reason) = flag.effect {
-                return Err(format!("{}: {reason}", flag.name));
-            }
-        }
         let mut words = self.operands.iter().map(|operand| operand.to_string_lossy());
         if let Some(word) = words.find(|word| word.starts_with(TYPOGRAPHIC_DASHES)) {
             return Err(format!("{word} starts with a typographic dash; type a plain - there"));

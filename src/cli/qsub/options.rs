@@ -40,8 +40,9 @@ pub enum Effect {
     Interactive,
     /// The operands are a command for the interactive shell.
     Command,
-    /// With the reason.
-    Refuse(&'static str),
+    ForwardX,
+    RootFolder,
+    ChosenId,
 }
 
 /// What a value must look like.
@@ -118,6 +119,9 @@ const FLAGS: &[Flag] = {
         valued("-b", "SECONDS", Retry, "How long to wait for a server that is down"),
         switch("-I", Interactive, "Get a shell in the job, on this terminal"),
         switch("-x", Command, "With -I: run the operands as a command, and end"),
+        switch("-X", ForwardX, "With -I: carry the job's X windows to this display"),
+        valued("-D", "FOLDER", RootFolder, "The job's root folder"),
+        valued("-T", "TYPE", Set(Kept::Jobtype, Word), "Which of the node's prologues and epilogues to run"),
         switch("-z", Quiet, "Do not print the job's id"),
         // Those without a help text are left out of `--help`.
         switch("-E", Enable(Kept::NodeExclusive), ""),
@@ -125,10 +129,7 @@ const FLAGS: &[Flag] = {
         valued("-u", "USER", Send("User_List"), ""),
         valued("-P", "USER", Send("proxy_user"), "Submit for another user, as a manager"),
         valued("-i", "COUNT", Send("idle_slot_limit"), ""),
-        valued("-T", "TYPE", Send("jobtype"), ""),
-        switch("-X", Refuse("X11 is not forwarded; start the job with -I, then use ssh -X to its node"), ""),
-        valued("-D", "FOLDER", Refuse("a job cannot get another root folder"), ""),
-        valued("-J", "RANGE", Refuse("this is PBS Pro's way to ask for an array; Torque's is -t"), ""),
+        valued("-J", "NUMBER", ChosenId, "With -P: the job's number"),
     ]
 };
 

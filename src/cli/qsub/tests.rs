@@ -104,6 +104,8 @@ fn an_option_means_the_same_in_the_script_and_on_the_command_line() {
         ("-n -n", "node_exclusive", "TRUE"),
         ("-p -5", "Priority", "-5"),
         ("-F '-x 1'", "job_arguments", "-x 1"),
+        ("-T gpu", "jobtype", "gpu"),
+        ("-P ann -J 70", "job_id", "70"),
         ("-A physics", "Account_Name", "physics"),
         ("-t 0-3%2", "job_array_request", "0-3%2"),
         ("-o out", "Output_Path", "head:/work/out"),
@@ -161,7 +163,11 @@ fn a_bad_option_is_named_with_its_line() {
         ("-N 'a b'", "error: illegal -N value \"a b\": write one word"),
         ("-l nodes=1,gpu", "error: illegal -l value \"nodes=1,gpu\": \"gpu\" is not of the form"),
         ("-d /no/such", "error: illegal -d value \"/no/such\": /no/such: No such file"),
-        ("-X", "error: -X: X11 is not forwarded"),
+        (
+            "-J 0-11",
+            "error: illegal -J value \"0-11\": it takes a job's number, with -P; for an array",
+        ),
+        ("-D image", "error: illegal -D value \"image\": write the whole path"),
         ("-q", "error: a value is required for '-q"),
         ("-Z", "error: unexpected argument '-Z'"),
         ("-N my md task", "warning: \"md task\" belongs to no option"),
@@ -176,7 +182,6 @@ fn a_bad_command_line_is_refused_before_the_script_is_read() {
     assert_eq!(typed("job.sh -q gpu").script_path(), Ok(Some(Path::new("job.sh"))));
     assert_eq!(typed("-").script_path(), Ok(None));
     for (line, word) in [
-        ("-X", "X11"),
         ("-x ls", "add -I"),
         ("-I -x", "without a script"),
         ("–j oe job.sh", "dash"),

@@ -30,6 +30,8 @@ pub fn of(
     // Read here and not by the kernel, so that the spool may be mounted noexec.
     let (program, option) = interpreter(&first_line).unwrap_or((account.shell.as_os_str(), None));
     let arguments = arguments(&launch.job.arguments)?;
+    let inside = super::root::script(launch);
+    let script = inside.as_deref().unwrap_or(script);
     let rest =
         option.into_iter().chain([script.as_os_str()]).chain(arguments.iter().map(OsStr::new));
     let starter = launch.place.settings().starter.as_ref().map(OsStr::new);

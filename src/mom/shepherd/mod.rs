@@ -12,6 +12,7 @@ mod gpus;
 mod hooks;
 mod modes;
 mod output;
+mod root;
 mod sisters;
 mod staging;
 mod stopwatch;
@@ -20,6 +21,7 @@ mod streams;
 mod tasks;
 mod terminal;
 mod watch;
+mod x11;
 
 use std::cell::OnceCell;
 use std::convert::identity;
@@ -132,6 +134,7 @@ impl<'a> Job<'a> {
         }
         end.reasons.extend(output.deliver());
         process::kill_descendants();
+        root::clear(self);
         end.reasons.extend(self.remove_scratch().err().map(|error| format!("{error:#}")));
         end
     }
@@ -207,11 +210,17 @@ impl<'a> Job<'a> {
     /// Gives the id of the script's process, which is also that of its session.
     fn start(&self, mut environment: Environment, streams: &Streams) -> Result<i32, End> {
         let unready = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
-        self.enter_start_folder().map_err(unready)?;
-        let mut spawn = || {
+        let root = root::prepare(self).map_err(unready)?;
+        if root.is_none() {
+            self.enter_start_folder().map_err(unready)?;
+        }
+        let has_own_root = root.is_some();
+        let spawn = || {
             let mut command = match &streams.terminal {
                 Some(terminal) => {
                     environment.insert("TERM".into(), terminal.kind.clone());
+                    environment
+                        .extend(terminal.display.iter().map(|it| ("DISPLAY".into(), it.into())));
                     command::shell(self.launch, self.account, &environment)
                 }
                 None => {
@@ -219,7 +228,10 @@ impl<'a> Job<'a> {
                 }
             };
             command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
-            self.adopt(&mut command)?;
+            self.adopt_below(root, &mut command)?;
+            if has_own_root {
+                process::start_in(&mut command, &self.start_folder());
+            }
             if streams.terminal.is_some() {
                 sys::terminal::take_control(command.stdin(streams.stdout.try_clone()?));
             }
@@ -232,17 +244,23 @@ impl<'a> Job<'a> {
 
     /// Makes the command's process one of the job's: its user's, and within its limits.
     fn adopt(&self, command: &mut Command) -> io::Result<()> {
+        self.adopt_below(None, command)
+    }
+
+    fn adopt_below(&self, root: Option<File>, command: &mut Command) -> io::Result<()> {
         let (job, settings) = (&self.launch.job, self.launch.place.settings());
         self.confinement.take_in(command)?;
         if let Some(score) = settings.oom_score {
             process::adjust_oom_score(command, score);
         }
+        // From here until it is the user, the process must open no path.
+        root.into_iter().for_each(|root| process::change_root(command, root));
         let mask = Mode::from_bits_truncate(self.umask);
         process::isolate(command, self.account.identity.clone(), mask);
         let cpu_time = job.duration("pcput").filter(|_| settings.enforces(Limit::CpuTime));
         let space = job.size("pvmem").filter(|_| settings.enforces(Limit::VirtualMemory));
         let limits = [
-            cpu_time.map(|time| (Resource::RLIMIT_CPU, time.0)),
+            cpu_time.map(|time| (Resource::RLIMIT_CPU, settings.cpu_factor.undo(time).0)),
             space.map(|size| (Resource::RLIMIT_AS, size.0)),
             job.size("file").map(|size| (Resource::RLIMIT_FSIZE, size.0)),
         ];

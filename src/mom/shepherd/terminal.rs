@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpStream, ToSocketAddrs};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
@@ -14,11 +14,11 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
 use socket2::{SockRef, TcpKeepalive};
 
-use super::{Job, watch};
+use super::{Job, watch, x11};
 use crate::mom::control::Control;
 use crate::mom::launch::Interactive;
-use crate::sys::terminal::KEYS;
-use crate::wire::terminal::{self, Call, SECRET_VARIABLE, halves};
+use crate::sys::terminal::{KEYS, resize};
+use crate::wire::terminal::{self, Call, Resize, SECRET_VARIABLE, halves};
 
 /// How long qsub may take to answer, and to take the last output.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -26,6 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Terminal {
     /// `$TERM`.
     pub kind: OsString,
+    /// `$DISPLAY`, if X is forwarded.
+    pub display: Option<String>,
     /// Closes when all output has gone to qsub.
     drained: Receiver<()>,
 }
@@ -41,6 +43,18 @@ impl Terminal {
             .filter(|greeting| secret.is_none_or(|(_, half)| greeting.secret == half))
             .with_context(|| format!("what answers at {host}:{port} is not the job's qsub -I"))?;
         let (master, slave) = make(job, &greeting).context("cannot make a terminal")?;
+        let qsub = line.peer_addr()?;
+        // Without this line the terminal only keeps its size.
+        if let Some(Ok(sizes)) = secret.map(|(half, _)| ring(job, qsub, half)) {
+            let master = master.try_clone()?;
+            thread::spawn(move || follow_window(sizes, &master));
+        }
+        let display = interactive.authority.as_ref().and_then(|authority| {
+            let complain = |error: &anyhow::Error| {
+                _ = writeln!(&slave, "PBS: X11 forwarding init failed: {error:#}")
+            };
+            x11::forward(job, authority, qsub).inspect_err(complain).ok()
+        });
         let (mut typed, mut keyboard) = (line.try_clone()?, master.try_clone()?);
         thread::spawn(move || {
             let _ = io::copy(&mut typed, &mut keyboard);
@@ -56,7 +70,7 @@ impl Terminal {
             let _ = io::copy(&mut &master, &mut io::sink());
             drop(draining);
         });
-        Ok((Self { kind: OsStr::from_bytes(greeting.kind).into(), drained }, slave))
+        Ok((Self { kind: OsStr::from_bytes(greeting.kind).into(), display, drained }, slave))
     }
 }
 
@@ -74,15 +88,28 @@ fn call(job: &Job, to: &Interactive, secret: &[u8]) -> anyhow::Result<(TcpStream
         found.min_by_key(|address| address.is_ipv6()).context("the host has no address")?
     };
     ensure!(to.port >= 1024, "no qsub listens on a privileged port");
-    let mut line = TcpStream::connect_timeout(&address, PATIENCE)?;
-    line.set_nodelay(true)?;
-    SockRef::from(&line).set_tcp_keepalive(&TcpKeepalive::new().with_time(PATIENCE * 10))?;
+    let mut line = ring(job, address, secret)?;
     line.set_read_timeout(Some(PATIENCE))?;
-    line.write_all(&Call { job: job.launch.id.to_string().as_bytes(), secret }.encode())?;
     let mut greeting = vec![0; terminal::Terminal::SIZE];
     line.read_exact(&mut greeting)?;
     line.set_read_timeout(None)?;
     Ok((line, greeting))
+}
+
+fn ring(job: &Job, qsub: SocketAddr, secret: &[u8]) -> io::Result<TcpStream> {
+    let mut line = TcpStream::connect_timeout(&qsub, PATIENCE)?;
+    line.set_nodelay(true)?;
+    SockRef::from(&line).set_tcp_keepalive(&TcpKeepalive::new().with_time(PATIENCE * 10))?;
+    line.write_all(&Call { job: job.launch.id.to_string().as_bytes(), secret }.encode())?;
+    Ok(line)
+}
+
+fn follow_window(mut sizes: TcpStream, master: &File) -> io::Result<()> {
+    loop {
+        let mut size = Resize::default();
+        sizes.read_exact(&mut size)?;
+        resize(master, terminal::decode_size(size))?;
+    }
 }
 
 fn make(job: &Job, like: &terminal::Terminal) -> anyhow::Result<(File, File)> {

@@ -62,7 +62,8 @@ impl Watch {
     /// On the job's first host. Returns when no process of the job is left there.
     pub fn until_end(&self, script: i32, job: &Job, to_others: &dyn Fn(u8)) -> End {
         let (folder, mut walltime) = (job.folder, job.launch.job.walltime);
-        let keeps_time = job.launch.place.settings().enforces(Limit::Walltime);
+        let settings = job.launch.place.settings();
+        let keeps_time = settings.enforces(Limit::Walltime);
         let mut is_warned = false;
         let mut send = |number: i32| {
             if number == libc::SIGTERM && !std::mem::replace(&mut is_warned, true) {
@@ -87,9 +88,10 @@ impl Watch {
                 send(libc::SIGKILL);
             }
             let limit = walltime.filter(|_| keeps_time && status.is_none() && overrun.is_none());
-            let limit = limit.and_then(|limit| stopwatch.reaches(limit));
+            let limit = limit.and_then(|limit| stopwatch.reaches(settings.wall_factor.undo(limit)));
             let event = if limit.is_some_and(|moment| moment <= now) {
-                overrun = Some(stopwatch.elapsed().as_secs_f64().ceil());
+                overrun =
+                    Some(settings.wall_factor.times(Seconds(stopwatch.elapsed().as_secs() + 1)).0);
                 Event::Stop
             } else if kill_at.is_none() && status.is_none() && job.confinement.overdraft().is_some()
             {
@@ -244,5 +246,5 @@ fn usage(job: &Job, elapsed: Duration) -> Usage {
     let cpu_time = (children.user_time() + children.system_time()).num_seconds().unsigned_abs();
     let memory = Bytes::from_kb(children.max_rss().unsigned_abs());
     let reaped = Usage { cpu_time: Seconds(cpu_time), walltime, memory, virtual_memory: memory };
-    Usage { memory, ..job.confinement.correct(reaped) }
+    job.launch.place.settings().charged(Usage { memory, ..job.confinement.correct(reaped) })
 }

@@ -9,11 +9,13 @@ use smallvec::SmallVec;
 use super::{Breach, Level, Origin, Tallies};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
 use crate::model::{
-    Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, QueueName, Settings,
+    Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, Queue, QueueName,
+    Settings,
 };
 use crate::policy::{Layers, Limit, Measure, Reach, Terms};
 use crate::sched::configuration::Configuration;
 use crate::sched::{View, Wait};
+use crate::syntax::quantity;
 
 /// A limit of maui.cfg, of a queue or of the server.
 #[derive(Clone, Debug)]
@@ -89,7 +91,33 @@ pub fn queue_limits(settings: &Settings) -> Vec<Bound> {
             let source = Source::Queue("resources_max.ncpus");
             Bound { reach, measure, resource: None, per: None, soft: hard, hard, source }
         });
-    job_counts(settings, Source::Queue).chain(cores).collect()
+    job_counts(settings, Source::Queue)
+        .chain(totals(settings, Source::Queue))
+        .chain(cores)
+        .collect()
+}
+
+/// What an item of `resources_available` limits, its name, and its amount.
+pub fn running_total(resource: &str, value: &str) -> Option<(Measure, &'static str, u64)> {
+    let count = || quantity::count(value).ok();
+    Some(match resource {
+        "nodect" => (Measure::Nodes, "resources_available.nodect", count()?),
+        "nodes" => (Measure::Nodes, "resources_available.nodes", count()?),
+        "ncpus" => (Measure::Cores, "resources_available.ncpus", count()?),
+        "procct" => (Measure::Cores, "resources_available.procct", count()?),
+        "mem" => (Measure::Memory, "resources_available.mem", quantity::size(value).ok()?.0),
+        _ => return None,
+    })
+}
+
+/// `resources_available`: the most that the running jobs may hold together.
+fn totals(settings: &Settings, source: fn(&'static str) -> Source) -> impl Iterator<Item = Bound> {
+    let written = settings.resources(Key::ResourcesAvailable);
+    let totals = written.filter_map(|(resource, value)| running_total(resource, value));
+    totals.filter(|(.., most)| *most > 0).map(move |(measure, name, hard)| {
+        let (reach, source) = (Reach::Running, source(name));
+        Bound { reach, measure, resource: None, per: None, soft: hard, hard, source }
+    })
 }
 
 /// A bound as it holds for one profile.
@@ -188,9 +216,16 @@ pub struct Directory {
 impl Directory {
     fn new(view: &View) -> Self {
         let (cluster, policy) = (&view.cluster, &view.policy.credentials);
+        // Sites write their number of nodes there, and mean no limit.
+        let binds =
+            |it: &Bound| it.measure != Measure::Nodes || it.hard < cluster.nodes.len() as u64;
+        let of_queue =
+            |queue: &Queue| queue_limits(&queue.settings).into_iter().filter(binds).collect_vec();
         let of_queues: HashMap<_, _> =
-            cluster.queues.iter().map(|it| (it.name.clone(), queue_limits(&it.settings))).collect();
-        let of_server = job_counts(&cluster.settings, Source::Server).collect_vec();
+            cluster.queues.iter().map(|it| (it.name.clone(), of_queue(it))).collect();
+        let of_server = job_counts(&cluster.settings, Source::Server);
+        let of_server =
+            of_server.chain(totals(&cluster.settings, Source::Server)).filter(binds).collect_vec();
 
         let named = policy.named.iter().map(|(credential, it)| (credential.kind(), it));
         let all = named.chain(policy.defaults.iter().map(|(kind, it)| (*kind, it)));

@@ -1,10 +1,12 @@
 //! A mom's files: `mom_priv/config` and `pbs_environment`.
 
+mod figures;
 mod settings;
 mod table;
 
 use std::sync::Arc;
 
+pub use figures::{Factor, LoadRule};
 use nom::bytes::complete::{take_till1, take_while1};
 use nom::character::complete::char;
 use nom::combinator::{all_consuming, opt, rest};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HostName, Seconds};
+use super::{Factor, LoadRule};
+use crate::model::{HostName, Seconds, Usage};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct MomConfig {
@@ -27,6 +28,18 @@ pub struct NodeSettings {
     pub opsys: Option<String>,
     /// `size[fs=FOLDER]`.
     pub sized_folder: Option<String>,
+    pub load: LoadRule,
+    pub variable_attributes: Vec<VariableAttribute>,
+    /// `$remote_reconfig`.
+    pub takes_remote_config: bool,
+}
+
+/// `$varattr`: a command whose output is part of the node's status.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VariableAttribute {
+    /// How long its output is good; `None` for ever.
+    pub life: Option<Seconds>,
+    pub command: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,6 +101,11 @@ pub struct JobSettings {
     /// `$job_oom_score_adjust`.
     pub oom_score: Option<i16>,
     pub unenforced: Vec<Limit>,
+    /// `$cputmult` and `$wallmult`.
+    pub cpu_factor: Factor,
+    pub wall_factor: Factor,
+    /// `$xauthpath`.
+    pub xauth: Option<String>,
 }
 
 impl Default for JobSettings {
@@ -111,6 +129,9 @@ impl Default for JobSettings {
             join_time: Seconds(600),
             oom_score: None,
             unenforced: Vec::new(),
+            cpu_factor: Factor::ONE,
+            wall_factor: Factor::ONE,
+            xauth: None,
         }
     }
 }
@@ -118,6 +139,13 @@ impl Default for JobSettings {
 impl JobSettings {
     pub fn poll_time(&self) -> Duration {
         Duration::from_secs(self.poll_time.0)
+    }
+
+    /// What `used` counts for on this node.
+    pub fn charged(&self, used: Usage) -> Usage {
+        let (cpu_time, walltime) =
+            (self.cpu_factor.times(used.cpu_time), self.wall_factor.times(used.walltime));
+        Usage { cpu_time, walltime, ..used }
     }
 
     pub fn enforces(&self, limit: Limit) -> bool {

@@ -1,6 +1,7 @@
 //! The keywords of `mom_priv/config` that take a plain value.
 
-use super::{Limit, MomConfig};
+use super::figures::{Formula, load};
+use super::{Factor, Limit, MomConfig, VariableAttribute};
 use crate::model::Seconds;
 
 /// An error says what the keyword needs.
@@ -9,8 +10,12 @@ type Setter = fn(&mut MomConfig, &str) -> Result<(), &'static str>;
 #[rustfmt::skip]
 pub const KEYWORDS: &[(&str, Setter)] = &[
     ("$attempt_to_make_dir", |it, value| switch(value).map(|on| it.jobs.makes_output_folder = on)),
+    ("$auto_ideal_load", |it, value| Formula::read(value).map(|formula| it.node.load.ideal.automatic = Some(formula))),
+    ("$auto_max_load", |it, value| Formula::read(value).map(|formula| it.node.load.max.automatic = Some(formula))),
     ("$check_poll_time", |it, value| seconds(value).map(|time| it.jobs.poll_time = time)),
+    ("$cputmult", |it, value| Factor::read(value).map(|factor| it.jobs.cpu_factor = factor)),
     ("$down_on_error", |it, value| switch(value).map(|on| it.node.health.marks_down = on)),
+    ("$ideal_load", |it, value| load(value).map(|load| it.node.load.ideal.fixed = Some(load))),
     ("$igncput", |it, value| ignore(it, Limit::CpuTime, value)),
     ("$ignmem", |it, value| ignore(it, Limit::Memory, value)),
     ("$ignvmem", |it, value| ignore(it, Limit::VirtualMemory, value)),
@@ -19,6 +24,7 @@ pub const KEYWORDS: &[(&str, Setter)] = &[
     ("$job_output_file_umask", |it, value| umask(value).map(|mask| it.jobs.umask = Some(mask))),
     ("$job_starter", |it, value| path(value).map(|path| it.jobs.starter = path)),
     ("$max_join_job_wait_time", |it, value| seconds(value).map(|time| it.jobs.join_time = time)),
+    ("$max_load", |it, value| load(value).map(|load| it.node.load.max.fixed = Some(load))),
     ("$mom_host", |it, value| word(value).map(|name| it.name = Some(name.into()))),
     ("$node_check_interval", check_interval),
     ("$node_check_on_job_end", |it, value| switch(value).map(|on| it.node.health.at_job_end = on)),
@@ -30,11 +36,15 @@ pub const KEYWORDS: &[(&str, Setter)] = &[
     ("$rcp_cmd", copy_command),
     ("$rcpcmd", copy_command),
     ("$reduce_prolog_checks", |it, value| switch(value).map(|on| it.jobs.trusts_hooks = on)),
+    ("$remote_reconfig", |it, value| switch(value).map(|on| it.node.takes_remote_config = on)),
     ("$source_login_batch", |it, value| switch(value).map(|on| it.jobs.skip_login = !on)),
     ("$source_login_interactive", |it, value| switch(value).map(|on| it.jobs.skip_interactive_login = !on)),
     ("$spool_as_final_name", |it, value| switch(value).map(|on| it.jobs.writes_in_place = on)),
     ("$status_update_time", |it, value| seconds(value).map(|time| it.node.status_time = Some(time))),
     ("$tmpdir", |it, value| path(value).map(|path| it.jobs.scratch = path)),
+    ("$varattr", variable_attribute),
+    ("$wallmult", |it, value| Factor::read(value).map(|factor| it.jobs.wall_factor = factor)),
+    ("$xauthpath", |it, value| path(value).map(|path| it.jobs.xauth = path)),
     ("arch", |it, value| word(value).map(|arch| it.node.arch = Some(arch.into()))),
     ("opsys", |it, value| word(value).map(|opsys| it.node.opsys = Some(opsys.into()))),
 ];
@@ -44,9 +54,6 @@ pub fn advice(keyword: &str) -> Option<&'static str> {
     Some(match keyword {
         "$cuda_visible_devices" => "the variable is always set",
         "$exec_with_exec" => "the login shell always makes way for the script",
-        "$ideal_load" | "$max_load" | "$auto_ideal_load" | "$auto_max_load" => {
-            "use NODEMAXLOAD in maui.cfg"
-        }
         "$nospool_dir_list" => "see $spool_as_final_name",
         _ if keyword.starts_with("$log") => "the mom logs to stderr, at the level in LANAI_LOG",
         _ => return None,
@@ -99,6 +106,14 @@ fn copy_command(config: &mut MomConfig, value: &str) -> Result<(), &'static str>
         return Err("a program that starts with /, then its options");
     }
     config.jobs.copy_command = value.split(' ').map(Into::into).collect();
+    Ok(())
+}
+
+fn variable_attribute(config: &mut MomConfig, value: &str) -> Result<(), &'static str> {
+    let needs = "a number of seconds or -1, then a command";
+    let (life, command) = value.split_once(' ').ok_or(needs)?;
+    let life = if life == "-1" { None } else { Some(Seconds(life.parse().or(Err(needs))?)) };
+    config.node.variable_attributes.push(VariableAttribute { life, command: command.into() });
     Ok(())
 }
 
