@@ -70,7 +70,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use strum::VariantNames;
 
 use crate::sys::log;
@@ -82,6 +82,8 @@ The commands from qsub on are Torque's and Maui's; `lanai link DIR` gives them t
 /// A batch server and scheduler in the place of Torque and Maui
 #[derive(Parser, strum::IntoStaticStr)]
 #[command(name = "lanai", version, propagate_version = false, after_help = WHERE_TO_START)]
+// Setting up the options of every command would take longer than all that qsub does.
+#[command(defer = true)]
 #[strum(serialize_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
@@ -110,6 +112,7 @@ enum Command {
 
 /// The commands that also answer to a link of their own name.
 #[derive(clap::Subcommand, strum::IntoStaticStr, VariantNames)]
+#[command(defer = true)]
 #[strum(serialize_all = "snake_case")]
 enum StockCommand {
     Qsub(qsub::Args),
@@ -188,14 +191,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     if let Some(name) = link {
         args.splice(..1, ["lanai".into(), name.into()]);
     }
-    let command = match Command::try_parse_from(&args) {
+    let command = match Command::try_parse_from(&args).or_else(|_| Command::parse_in_full(&args)) {
         Ok(command) => command,
         Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
             output::complain(error.to_string().trim_end());
             return ExitCode::FAILURE;
         }
         Err(error) => {
-            let all = Command::command();
+            let all = Command::in_full();
             let command = args.get(1).and_then(|name| all.find_subcommand(name));
             return maui::misuse(&error, command, link.is_some());
         }
@@ -226,6 +229,20 @@ fn fails_with_one(command: &OsString) -> bool {
 }
 
 impl Command {
+    /// With the options and the description of every command.
+    fn in_full() -> clap::Command {
+        let mut all = Self::command();
+        all.build();
+        all
+    }
+
+    /// For help and errors, which may tell of other commands than the one that was named.
+    fn parse_in_full(args: &[OsString]) -> clap::error::Result<Self> {
+        let mut all = Self::in_full();
+        Self::from_arg_matches(&all.try_get_matches_from_mut(args)?)
+            .map_err(|it| it.format(&mut all))
+    }
+
     fn run(self) -> anyhow::Result<ExitCode> {
         use StockCommand as Stock;
         match self {

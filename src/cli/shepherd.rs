@@ -1,19 +1,18 @@
-//! `lanai shepherd`, which a mom starts for each job.
+//! `lanai shepherd`, which a mom starts, and which forks once for each job.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::mom::shepherd::{self, Duty};
+use crate::mom::nursery;
 
-/// Look after one job, for a mom
+/// Look after jobs, for a mom
 #[derive(clap::Args)]
 pub struct Args {
-    duty: Duty,
-    /// The job's folder in the mom's spool
-    folder: PathBuf,
+    /// Leave loading the user database's modules to each shepherd
+    #[arg(long)]
+    no_preload: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    shepherd::run(args.duty, args.folder)?;
+    nursery::run(!args.no_preload)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -99,9 +99,16 @@ impl Engine {
         };
         // If the engine has stopped, the event is dropped with its sender.
         let _ = self.events.send(Box::new(event));
-        // Only this code makes a mom keep its obituary.
-        let stopped =
-            || Code::BUSY.because("the server is stopping, and has not stored this; try again");
+        result.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    /// As [`Engine::run`], for work that promises nothing, and so need not wait for a commit.
+    pub async fn consult<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Batch, Timestamp) -> Result<T, Rejection> + Send + 'static,
+    ) -> Result<T, Rejection> {
+        let (sender, result) = oneshot::channel();
+        self.tell(move |batch, now| drop(sender.send(work(batch, now))));
         result.await.unwrap_or_else(|_| Err(stopped()))
     }
 
@@ -113,6 +120,11 @@ impl Engine {
         };
         let _ = self.events.send(Box::new(event));
     }
+}
+
+/// Only this code makes a mom keep its obituary.
+fn stopped() -> Rejection {
+    Code::BUSY.because("the server is stopping, and has not stored this; try again")
 }
 
 async fn own(

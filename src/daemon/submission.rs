@@ -48,7 +48,7 @@ impl Submission {
         let submitter = block_in_place(|| submitter(caller))?;
         let admit =
             move |batch: &mut Batch, now| batch.admit(&submitter, &destination, &attributes, now);
-        let admitted = server.engine.run(admit).await?;
+        let admitted = server.engine.consult(admit).await?;
         let id = admitted.job.id;
         self.0 = Some(Pending {
             id,

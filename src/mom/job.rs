@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,6 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -24,8 +22,6 @@ use super::spool::{End, JobFolder, JobName, Start};
 use super::{Backoff, Mom, SERVER_TIME};
 use crate::model::{ExitStatus, Usage};
 use crate::net::CallError;
-use crate::sys::identity::Identity;
-use crate::sys::process;
 use crate::wire::{Attribute, Body, Code, Request};
 
 /// How long Commit waits for the session's id, which a slow file system can hold up.
@@ -118,7 +114,7 @@ pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
         let start = async {
             job.mom.check_before_job(&job.name).await?;
             spawn_blocking(move || folder.create(&launch, &script)).await??;
-            anyhow::Ok(Shepherd::spawn(&job.folder, Duty::Run)?)
+            anyhow::Ok(Shepherd::spawn(&job.mom, &job.folder, Duty::Run)?)
         };
         let end = match start.await {
             Ok(shepherd) => job.follow(Some(shepherd)).await,
@@ -146,33 +142,31 @@ pub fn resume(mom: &Arc<Mom>, name: JobName) {
 /// needs no process id, and works as well for one that an earlier mom started.
 struct Shepherd {
     control: pipe::Sender,
-    child: Option<Child>,
+    /// Its stdout, unless an earlier mom started it.
+    news: Option<pipe::Receiver>,
 }
 
 impl Shepherd {
     fn find(folder: &JobFolder) -> io::Result<Self> {
-        Ok(Self { control: pipe::OpenOptions::new().open_sender(folder.control())?, child: None })
+        Ok(Self { control: pipe::OpenOptions::new().open_sender(folder.control())?, news: None })
     }
 
-    fn spawn(folder: &JobFolder, duty: Duty) -> io::Result<Self> {
+    fn spawn(mom: &Mom, folder: &JobFolder, duty: Duty) -> io::Result<Self> {
         if !folder.control().exists() {
             nix::unistd::mkfifo(&folder.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
         }
         // Open for writing too, so that the shepherd sees no end of file when the mom is away.
         let pipe = File::options().read(true).write(true).open(folder.control())?;
         let shepherd = Self::find(folder)?;
-        // This is the mom's own binary even after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("lanai").arg("shepherd").arg(duty.to_string()).arg(&folder.0).env_clear();
-        command.current_dir("/").stdin(pipe).stdout(Stdio::piped()).stderr(Stdio::null());
-        process::isolate(&mut command, Identity::Own, Mode::empty());
-        process::restore_file_limit(&mut command);
-        Ok(Self { child: Some(tokio::process::Command::from(command).spawn()?), ..shepherd })
+        let (news, stdout) = io::pipe()?;
+        let news = Some(pipe::Receiver::from_owned_fd(news.into())?);
+        mom.nursery.order(duty, folder, [pipe.as_fd(), stdout.as_fd()])?;
+        Ok(Self { news, ..shepherd })
     }
 
     /// It closes its stdout once the script runs.
     async fn started(&mut self) {
-        if let Some(stdout) = self.child.as_mut().and_then(|child| child.stdout.as_mut()) {
+        if let Some(stdout) = &mut self.news {
             let _ = stdout.read_u8().await;
         }
     }
@@ -186,9 +180,6 @@ impl Shepherd {
                     let _ = nix::unistd::write(&self.control, &[signal]);
                 }
             }
-        }
-        if let Some(mut child) = self.child {
-            let _ = child.wait().await;
         }
     }
 }
@@ -235,9 +226,9 @@ impl Job {
             for gap in self.folder.read::<Start>().iter().flat_map(|start| &start.gaps) {
                 tracing::warn!("job {} is not confined to its {gap}", self.name);
             }
-            let is_adopted = shepherd.child.is_none();
+            let is_adopted = shepherd.news.is_none();
             shepherd.relay_until_gone(&mut self.signals).await;
-            // After SIGHUP it is still a child of this process.
+            // Earlier releases started it as a child, which it still is after SIGHUP.
             if let Some(start) = self.folder.read::<Start>().ok().filter(|_| is_adopted) {
                 spawn_blocking(move || waitpid(Pid::from_raw(start.shepherd), None));
             }
@@ -249,7 +240,7 @@ impl Job {
             let why = "the mom or the job's shepherd was killed before the start";
             return End::failure(ExitStatus::RETRY, why);
         }
-        match Shepherd::spawn(&self.folder, Duty::Salvage) {
+        match Shepherd::spawn(&self.mom, &self.folder, Duty::Salvage) {
             Ok(shepherd) => shepherd.relay_until_gone(&mut self.signals).await,
             Err(error) => tracing::warn!("cannot clear up after job {}: {error}", self.name),
         }

@@ -20,6 +20,7 @@ mod launch;
 mod layout;
 mod limits;
 mod monitor;
+pub mod nursery;
 mod power;
 mod probe;
 mod requests;
@@ -94,6 +95,7 @@ struct Mom {
     /// Every committed job, until the server has its obituary.
     jobs: watch::Sender<BTreeMap<JobName, job::Entry>>,
     door: requests::Door,
+    nursery: nursery::Nursery,
     gpus: gpus::Watch,
     /// Changes whenever the server makes itself known.
     greeted: watch::Sender<()>,
@@ -158,6 +160,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
         spool,
         jobs: watch::Sender::default(),
         door: requests::Door::default(),
+        nursery: nursery::Nursery::default(),
         gpus: gpus::Watch::default(),
         greeted: watch::Sender::default(),
         nodes: watch::Sender::default(),
@@ -173,6 +176,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     let mut services = tokio::task::JoinSet::new();
     services.spawn(status::report(mom.clone()));
     services.spawn(limits::watch(mom.clone()));
+    services.spawn(nursery::close_when_idle(mom.clone()));
     for listener in listeners {
         services.spawn(requests::serve(mom.clone(), listener));
     }
@@ -190,6 +194,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     if mom.settings.is_sandbox() && matches!(ending, Ending::Stop) {
         mom.end_jobs().await?;
     }
+    mom.nursery.close().await;
     Ok(ending)
 }
 

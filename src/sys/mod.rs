@@ -7,6 +7,7 @@ pub mod heap;
 pub mod identity;
 pub mod log;
 pub mod nvml;
+pub mod parcel;
 pub mod process;
 pub mod systemd;
 pub mod terminal;

@@ -31,6 +31,35 @@ pub fn become_subreaper() -> io::Result<()> {
     Ok(prctl::set_child_subreaper(true)?)
 }
 
+/// Whether this process has more than one.
+pub fn has_threads() -> io::Result<bool> {
+    Ok(fs::read_dir("/proc/self/task")?.count() > 1)
+}
+
+pub enum Side {
+    Parent,
+    Child,
+}
+
+/// Returns in two processes. The child has a session of its own, and the kernel reaps it, as it
+/// does all other children of the parent from now on. Only a process with one thread may do this.
+pub fn fork_off() -> io::Result<Side> {
+    if has_threads()? {
+        return Err(io::Error::other("a library has started a thread"));
+    }
+    // SAFETY: no handler is installed, and there is no other thread whose locks would stay taken.
+    unsafe {
+        libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+        if nix::unistd::fork()?.is_parent() {
+            return Ok(Side::Parent);
+        }
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+    }
+    // This fails only for the leader of a process group, which a new child is not.
+    let _ = setsid();
+    Ok(Side::Child)
+}
+
 /// The child gets SIGTERM when the thread that spawned it ends, and the original limit on files.
 pub fn end_with_parent(command: &mut Command) {
     let parent = getpid();

@@ -115,6 +115,19 @@ fn a_job_whose_shepherd_is_killed_ends_with_its_output() {
 }
 
 #[test]
+fn jobs_go_on_and_start_after_the_parent_of_their_shepherds_is_killed() {
+    let cluster = Sandbox::start("", "n1 np=2");
+    let script = "cut -d ' ' -f 4 /proc/$PPID/stat >nursery; until [ -e go ]; do sleep 0.02; done";
+    let first = cluster.submit("-d .", script);
+    let nursery = cluster.wait_for_line("nursery");
+    cluster.ok(&format!("kill -9 {nursery}"));
+    let state = format!("grep -s '^State:.[^Z]' /proc/{nursery}/status; true");
+    wait_until("it is dead", || cluster.ok(&state).is_empty());
+    assert_eq!(cluster.run_job("-d .", "touch go; echo done"), "done\n");
+    assert_eq!(cluster.wait_for(&first, "C")["exit_status"], "0");
+}
+
+#[test]
 fn a_store_that_cannot_be_read_is_refused_and_left_alone() {
     let folder = folder_with(&[]);
     let (shell, store) = (Shell::new(folder.path()), folder.path().join("home/lanai.db"));

@@ -56,16 +56,14 @@ use crate::sys::{self, clock, process};
 /// Torque's, for a job and its output.
 const DEFAULT_UMASK: u32 = 0o077;
 
-#[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
-#[strum(serialize_all = "snake_case")]
+#[derive(Clone, Copy)]
 pub enum Duty {
     Run,
-    /// Kill and deliver what a shepherd that died has left
+    /// Kill and deliver what a shepherd that died has left.
     Salvage,
 }
 
 pub fn run(duty: Duty, folder: PathBuf) -> anyhow::Result<()> {
-    nix::sys::prctl::set_name(c"lanai")?;
     process::become_subreaper()?;
     let watch = Watch::new()?;
     let folder = JobFolder(folder);
