@@ -85,7 +85,8 @@ impl Batch {
         let mut next = now + PERIOD;
         for (job, run) in cluster.running() {
             // Only the job's own server can give it up.
-            let is_rescued = !self.view.duty.is_attached() && self.rescue(job, run, now);
+            let may_rescue = !self.view.duty.is_attached() && !self.vigil.down_since.is_empty();
+            let is_rescued = may_rescue && self.rescue(job, run, now);
             if is_rescued || run.is_ending() || !self.may_enforce() {
                 continue;
             }

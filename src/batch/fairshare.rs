@@ -10,10 +10,11 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use itertools::Itertools;
 
+use super::usage_rates::{self, UsageRates};
 use super::{Attempt, Batch, Change, Timer};
 use crate::model::{
-    Charged, Cluster, Credentials, ExitStatus, Interval, Job, JobId, JobState, Run, Seconds,
-    Timestamp, UsageWindow,
+    Charged, Cluster, Credential, Credentials, ExitStatus, Interval, Job, JobId, JobState, Run,
+    Seconds, Timestamp, UsageWindow,
 };
 use crate::policy::{FairsharePolicy, UsageMeasure};
 use crate::sched::{gres_rate, usage_rate};
@@ -24,6 +25,7 @@ const REFRESH: Seconds = Seconds(30);
 pub(super) struct Meter {
     /// The running ones, as they were before the changes at hand.
     jobs: OrdMap<JobId, Arc<Job>>,
+    rates: UsageRates,
     /// From the last charge of the server before this one, until this one started.
     outage: Option<Interval>,
     is_due: bool,
@@ -37,11 +39,19 @@ impl Meter {
         let outage = last.map(|charged| Interval { start: charged.until, end: now });
         Self {
             jobs: cluster.jobs.running().clone(),
+            rates: UsageRates::default(),
             outage,
             is_due: true,
             touched: BTreeSet::new(),
         }
     }
+}
+
+/// What a second adds to the usage of a credential, or to the total.
+type Rate = (Option<Credential>, f64);
+
+fn rates_of(job: &Job, rate: f64) -> Vec<Rate> {
+    job.credentials.each().map(Some).chain([None]).map(|whose| (whose, rate)).collect()
 }
 
 fn active_run(job: &Job) -> Option<&Run> {
@@ -96,6 +106,7 @@ impl Batch {
             (None, Some(_)) => return self.mark(None),
             (None, None) => return,
         };
+        self.meter.rates.follow(&before, &self.view);
         let changed = self.changed_accounts(&before);
         if changed.is_empty() && (!is_due || before.is_empty()) {
             return;
@@ -105,9 +116,8 @@ impl Batch {
             charged.cpu_time = self.charge_cpu_time(before.values(), &changed, &last, now);
         }
         if last.until < now {
-            for job in before.values().filter(|job| active_run(job).is_some()) {
-                self.charge_time(job, Interval { start: last.until, end: now }, 1.0);
-            }
+            let rates = self.meter.rates.each().collect_vec();
+            self.charge_time(&rates, Interval { start: last.until, end: now });
         }
         for (id, after) in &changed {
             if let Some((job, after)) = before.get(id).zip(after.as_ref()) {
@@ -139,18 +149,13 @@ impl Batch {
         changed
     }
 
-    /// Splits `interval` over its windows. A `sign` of -1 takes the charge back.
-    fn charge_time(&mut self, job: &Job, interval: Interval, sign: f64) {
+    /// Splits `interval` over its windows.
+    fn charge_time(&mut self, rates: &[Rate], interval: Interval) {
         let policy = self.view.policy.clone();
-        // CPU time says nothing of a GPU's use, so that goes by the clock in any case.
-        let rate = match policy.fairshare.measure {
-            Some(UsageMeasure::CpuSeconds) => sign * gres_rate(job, &self.view),
-            _ => sign * usage_rate(job, &self.view),
-        };
         for age in 0..FairsharePolicy::MAX_DEPTH {
             let start = policy.fairshare.window_start(interval.end, age);
             let seconds = Interval::starting(start, policy.fairshare.interval).overlap(interval);
-            self.add_usage(start, &job.credentials, rate * seconds.0 as f64);
+            self.add_usage(start, rates, seconds);
             if start <= interval.start {
                 break;
             }
@@ -186,7 +191,7 @@ impl Batch {
                 .sum::<u64>()
                 .max(1);
             let scale = (usage_rate(job, &self.view) - gres_rate(job, &self.view)) / cores as f64;
-            self.add_usage(window, &job.credentials, scale * (new.0 - old.0) as f64);
+            self.add_usage(window, &rates_of(job, scale), Seconds(new.0 - old.0));
         }
         charged
     }
@@ -205,18 +210,23 @@ impl Batch {
             _ => return,
         };
         if is_prompt && run.started <= outage.start && ended < outage.end {
-            self.charge_time(job, Interval { start: ended.max(outage.start), ..outage }, -1.0);
+            let refund = rates_of(job, -usage_rates::rate(job, &self.view));
+            self.charge_time(&refund, Interval { start: ended.max(outage.start), ..outage });
         }
     }
 
-    fn add_usage(&mut self, start: Timestamp, credentials: &Credentials, amount: f64) {
-        if amount == 0.0 {
+    fn add_usage(&mut self, start: Timestamp, rates: &[Rate], time: Seconds) {
+        if time.0 == 0 || rates.iter().all(|(_, rate)| *rate == 0.0) {
             return;
         }
         let window = Arc::make_mut(self.view.cluster.fairshare.windows.entry(start).or_default());
-        let add = |usage: &mut f64| *usage = (*usage + amount).max(0.0);
-        add(&mut window.total);
-        credentials.each().for_each(|it| add(window.entry(it.kind(), it.name())));
+        for (whose, rate) in rates {
+            let usage = match whose {
+                Some(credential) => window.entry(credential.kind(), credential.name()),
+                None => &mut window.total,
+            };
+            *usage = (*usage + rate * time.0 as f64).max(0.0);
+        }
         self.meter.touched.insert(start);
     }
 

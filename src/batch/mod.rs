@@ -60,6 +60,7 @@ mod tasks;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod usage_rates;
 pub mod workload;
 
 use std::collections::{BTreeSet, HashMap};

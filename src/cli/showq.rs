@@ -54,6 +54,7 @@ impl Args {
             user: self.user.clone(),
             partition: self.partition.clone(),
             explain: self.verbose,
+            is_brief: !self.verbose && !self.common.json && self.section().is_none(),
         }
     }
 

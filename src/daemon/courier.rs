@@ -1,7 +1,7 @@
 //! Carrying orders to moms, and what came of them back to the engine.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc};
@@ -15,10 +15,11 @@ use crate::batch::{
 use crate::model::JobAttribute::Interactive;
 use crate::model::{Job, MomKind, Node};
 use crate::net::{CallError, Connection, Endpoint};
+use crate::sched::{Inventory, View};
 use crate::store::Deposed;
 use crate::wire::{
-    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, NodeMessage, ObjectKind,
-    Rejection, Reply, Request, Submission, Verb,
+    Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, Message, NodeMessage,
+    ObjectKind, Rejection, Reply, Request, Submission, Verb,
 };
 
 /// The user that a server names in its requests to a mom.
@@ -242,9 +243,22 @@ impl Server {
 
     pub(super) async fn introduce(&self, node: &Node) -> std::io::Result<()> {
         let mut mom = self.call_port(node, node.spec.ports.manager).await?;
-        let nodes = self.engine.view().cluster.nodes;
-        mom.send(&NodeMessage::hierarchy(nodes.iter().map(|node| (node.name(), node.spec.ports))))
-            .await
+        mom.send_encoded(&self.hierarchy.of(&self.engine.view())).await
+    }
+}
+
+/// The encoded list of all moms. Each of them gets it, so it is made once for an inventory.
+#[derive(Default)]
+pub(super) struct Hierarchy(Mutex<(Weak<Inventory>, Arc<[u8]>)>);
+
+impl Hierarchy {
+    fn of(&self, view: &View) -> Arc<[u8]> {
+        let (mut known, inventory) = (lock(&self.0), Arc::downgrade(&view.inventory));
+        if !known.0.ptr_eq(&inventory) {
+            let nodes = view.cluster.nodes.iter().map(|node| (node.name(), node.spec.ports));
+            *known = (inventory, NodeMessage::hierarchy(nodes).encode().into());
+        }
+        known.1.clone()
     }
 }
 

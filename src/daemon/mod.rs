@@ -94,6 +94,7 @@ impl Options {
 struct Server {
     engine: Engine,
     trust: Trust,
+    hierarchy: courier::Hierarchy,
     reader: Mutex<Reader>,
     /// Once it has lapsed, the state here may be out of date, and nobody is to hear of it.
     lease: Lease,
@@ -191,6 +192,7 @@ async fn serve(options: Options, declared: Declared, won: Option<Store>) -> anyh
     let server = Arc::new(Server {
         engine,
         trust,
+        hierarchy: <_>::default(),
         reader,
         lease,
         options,

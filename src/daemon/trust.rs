@@ -21,8 +21,10 @@ use crate::sched::View;
 use crate::sys::accounts;
 use crate::wire::{Code, Rejection, munge};
 
-/// How long the addresses of a name are believed.
-const ADDRESS_LIFE: Duration = Duration::from_secs(60);
+/// How long it is believed that a name lacks an address, and that it has one. Moms report more
+/// often than either, and a look-up in a long hosts file costs more than all else in a report.
+const DENIAL_LIFE: Duration = Duration::from_secs(60);
+const ADDRESS_LIFE: Duration = Duration::from_secs(900);
 
 #[derive(Default)]
 pub struct Trust {
@@ -224,7 +226,8 @@ impl Trust {
     async fn has_address(&self, host: &HostName, address: IpAddr) -> bool {
         let known = lock(&self.addresses).get(host).cloned();
         let addresses = match known {
-            Some((found, addresses)) if found.elapsed() < ADDRESS_LIFE => addresses,
+            Some((found, addresses)) if found.elapsed() < DENIAL_LIFE => addresses,
+            Some((found, it)) if found.elapsed() < ADDRESS_LIFE && it.contains(&address) => it,
             _ => {
                 // When the name service fails, what it said before is better than nothing.
                 let fresh = Some(net::addresses(host).await).filter(|fresh| !fresh.is_empty());

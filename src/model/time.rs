@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use chrono::format::{Item, StrftimeItems};
 use chrono::{DateTime, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 
@@ -117,7 +118,12 @@ impl Zone {
 
     /// `moment` as Maui writes it: `Fri Dec 25 12:00:11`.
     pub fn format(&self, moment: Timestamp) -> String {
-        self.local(moment).format("%a %b %e %H:%M:%S").to_string()
+        // A listing has one on each row, and chrono would read its pattern anew for each.
+        static PATTERN: LazyLock<Vec<Item>> =
+            LazyLock::new(|| StrftimeItems::new("%a %b %e %H:%M:%S").collect());
+        let mut text = String::with_capacity(20);
+        let _ = self.local(moment).format_with_items(PATTERN.iter()).write_to(&mut text);
+        text
     }
 }
 

@@ -1,8 +1,7 @@
 //! The jobs that run, wait their turn, or are blocked.
 
-use std::collections::HashSet;
-
 use enumset::EnumSet;
+use foldhash::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +20,11 @@ pub struct ListJobs {
     pub only: Option<Section>,
     pub user: Option<UserName>,
     pub partition: Option<String>,
-    /// Whether eligible jobs get their reasons too. Blocked jobs always do.
+    /// Whether eligible jobs get their reasons too, and not only blocked ones.
     pub explain: bool,
+    /// Leaves out all reasons, details and GPUs, which the plain listing does not show.
+    #[serde(default)]
+    pub is_brief: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,25 +103,26 @@ impl Question for ListJobs {
         }
         let partition = check_partition(self.partition.as_deref(), view)?;
 
-        let pass = Pass::run(view, now);
+        let is_full = !self.is_brief;
+        let pass = if is_full { Pass::run(view, now) } else { Pass::survey(view, now) };
         let is_admin = caller.is_admin(AdminLevel::Admin3, view);
         let listed = |job: &Job, wait: Option<Wait>| ListedJob {
             id: job.id,
             user: job.credentials.user.clone(),
             state: Progress::of(job, now),
             cores: job.request.cores(),
-            gpus: JobGpus::of(job, view),
+            gpus: is_full.then(|| JobGpus::of(job, view)).flatten(),
             walltime: job.request.walltime,
             submitted: job.submitted,
             started: job.running().map(|run| run.started),
             deadline: job.running().map(|run| job.deadline(run, now)),
             reason: wait.map(|wait| Reason::new(wait, &view.zone)),
-            details: (is_admin || caller.owns(job)).then(|| details(job, &pass)),
+            details: (is_full && (is_admin || caller.owns(job))).then(|| details(job, &pass)),
         };
 
         let running = (view.cluster.running())
             .filter(|(job, _)| self.wants(Section::Running, job) && view.job_is_in(job, partition))
-            .sorted_by_key(|(job, run)| (run.suspended.is_some(), job.deadline(run, now)))
+            .sorted_by_cached_key(|(job, run)| (run.suspended.is_some(), job.deadline(run, now)))
             .map(|(job, _)| listed(job, None));
         let mut explain = pass.explainer();
         let eligible = (pass.eligible.iter())
@@ -133,7 +136,7 @@ impl Question for ListJobs {
                     && self.wants(Section::Blocked, job)
                     && view.job_is_in(job, partition)
             })
-            .map(|job| listed(job, pass.explain(job)));
+            .map(|job| listed(job, is_full.then(|| pass.explain(job)).flatten()));
 
         let (cores, nodes) = occupancy(view, partition);
         Ok(JobList {
@@ -141,7 +144,7 @@ impl Question for ListJobs {
             shown_unit: view.policy.operation.shown_unit,
             cores,
             nodes,
-            gpus: GpuTotals::within(&pass, partition),
+            gpus: if is_full { GpuTotals::within(&pass, partition) } else { GpuTotals::default() },
             running: running.collect(),
             eligible: eligible.collect(),
             blocked: blocked.collect(),
