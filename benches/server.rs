@@ -2,40 +2,34 @@
 //!
 //! It runs itself as the command of a sandbox on conf/gpu-cluster, and uses the real commands.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+mod support;
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use nix::sys::stat::Mode;
+use support::{LANAI, in_loops, megabytes, percentile, run, say, wait_until};
 
 const SAMPLES: usize = 20;
 const QUEUED: usize = 4000;
 const MEMBERS: usize = 1_000_000;
 const SUBMITTERS: usize = 4;
-const INSIDE: &str = "--inside-sandbox";
 
 fn main() -> anyhow::Result<()> {
-    if !env::args().any(|word| word == INSIDE) {
+    if !support::is_inside() {
         let folder = tempfile::tempdir()?;
-        let mut sandbox = Command::new(env!("CARGO_BIN_EXE_lanai"));
-        sandbox.args(["sandbox", concat!(env!("CARGO_MANIFEST_DIR"), "/conf/gpu-cluster"), "--"]);
-        let status = sandbox.arg(env::current_exe()?).arg(INSIDE).current_dir(&folder).status()?;
-        ensure!(status.success(), "the sandbox ended with {status}");
-        return Ok(());
+        let site = concat!(env!("CARGO_MANIFEST_DIR"), "/conf/gpu-cluster");
+        let mut sandbox = Command::new(LANAI);
+        return support::run_inside(sandbox.args(["sandbox", site, "--"]).current_dir(&folder));
     }
     submit_to_start()?;
     memory_of_idle_moms()?;
     large_array()?;
     memory_with_a_long_queue()
-}
-
-fn run(program: &str, args: &[&str]) -> anyhow::Result<String> {
-    let output = Command::new(program).args(args).stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "{program} ended with {}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// From calling qsub to the first command of the script, on an idle cluster.
@@ -50,17 +44,10 @@ fn submit_to_start() -> anyhow::Result<()> {
         let id = run("qsub", &["-d", ".", "-W", "x=GRES:gpu@1", "start.sh"])?;
         starts.next().transpose()?;
         delays.push(called.elapsed());
-        while !run("qstat", &["-f", id.trim()])?.contains("job_state = C") {
-            thread::sleep(Duration::from_millis(20));
-        }
+        wait_until(|| Ok(run("qstat", &["-f", id.trim()])?.contains("job_state = C")))?;
     }
-    delays.sort();
-    let median = (delays[SAMPLES / 2 - 1] + delays[SAMPLES / 2]) / 2;
-    let longest = delays[SAMPLES - 1];
-    writeln!(
-        io::stdout(),
-        "submit to start: median {median:.1?}, longest {longest:.1?}, of {SAMPLES}"
-    )?;
+    let (median, longest) = (percentile(&mut delays, 50), percentile(&mut delays, 100));
+    say!("submit to start: median {median:.1?}, longest {longest:.1?}, of {SAMPLES}");
     Ok(())
 }
 
@@ -73,33 +60,30 @@ fn large_array() -> anyhow::Result<()> {
     let (took, after) = (called.elapsed(), server_megabytes()?[0]);
     let counts = run("qstat", &["-B", "-f"])?;
     ensure!(counts.contains(&format!("Queued:{MEMBERS} ")), "not all are queued: {counts}");
-    writeln!(
-        io::stdout(),
-        "array of {MEMBERS}: accepted in {took:.1?}; the server grew from {before} to {after} MB"
-    )?;
+    say!("array of {MEMBERS}: accepted in {took:.1?}; the server grew from {before} to {after} MB");
     run("qdel", &[id.trim()])?;
     run("qmgr", &["-c", "set server scheduling = true"]).map(drop)
 }
 
-/// What is resident now, and the most that was.
+fn home() -> anyhow::Result<PathBuf> {
+    Ok(env::var_os("LANAI_HOME").context("no LANAI_HOME")?.into())
+}
+
+fn megabytes_of(pid_file: &Path) -> anyhow::Result<[u64; 2]> {
+    megabytes(fs::read_to_string(pid_file)?.trim().parse()?)
+}
+
 fn server_megabytes() -> anyhow::Result<[u64; 2]> {
-    let home = env::var_os("LANAI_HOME").context("no LANAI_HOME")?;
-    let pid = fs::read_to_string(Path::new(&home).join("server.pid"))?.trim().parse()?;
-    let status = procfs::process::Process::new(pid)?.status()?;
-    let (now, peak) = status.vmrss.zip(status.vmhwm).context("the server has no memory figures")?;
-    Ok([now, peak].map(|kilobytes| kilobytes.div_ceil(1024)))
+    megabytes_of(&home()?.join("server.pid"))
 }
 
 /// The largest, after they have run the jobs above.
 fn memory_of_idle_moms() -> anyhow::Result<()> {
-    let home = env::var_os("LANAI_HOME").context("no LANAI_HOME")?;
     let mut largest = 0;
-    for mom in fs::read_dir(Path::new(&home).join("moms"))? {
-        let pid = fs::read_to_string(mom?.path().join("mom.pid"))?.trim().parse()?;
-        let resident = procfs::process::Process::new(pid)?.status()?.vmrss;
-        largest = resident.context("the mom has no memory figures")?.max(largest);
+    for mom in fs::read_dir(home()?.join("moms"))? {
+        largest = megabytes_of(&mom?.path().join("mom.pid"))?[0].max(largest);
     }
-    writeln!(io::stdout(), "idle mom: {} MB resident", largest.div_ceil(1024))?;
+    say!("idle mom: {largest} MB resident");
     Ok(())
 }
 
@@ -111,18 +95,12 @@ fn memory_with_a_long_queue() -> anyhow::Result<()> {
             run("qsub", &["-l", &walltime, "-W", "x=GRES:gpu@1", "wait.sh"]).map(drop)
         })
     };
-    thread::scope(|scope| {
-        let submitters = [(); SUBMITTERS].map(|()| scope.spawn(submit_share));
-        submitters.into_iter().try_for_each(|it| it.join().ok().context("a submitter failed")?)
-    })?;
+    in_loops(SUBMITTERS, submit_share)?;
     let queued = run("qstat", &["-f"])?.matches("job_state = Q").count();
     ensure!(queued == QUEUED, "{queued} jobs are queued, not {QUEUED}");
     run("showq", &[])?;
 
     let [now, peak] = server_megabytes()?;
-    writeln!(
-        io::stdout(),
-        "server with {QUEUED} jobs queued: {now} MB resident, {peak} MB at its peak"
-    )?;
+    say!("server with {QUEUED} jobs queued: {now} MB resident, {peak} MB at its peak");
     Ok(())
 }

@@ -2,7 +2,10 @@
 
 mod busy;
 mod large;
+mod moms;
+mod snapshot;
 mod stage;
 
 pub use busy::Gpus;
+pub use moms::Moms;
 pub use stage::Stage;
