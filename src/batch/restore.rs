@@ -94,7 +94,9 @@ impl Batch {
         let mut found = Vec::new();
         for name in listed {
             let job = self.view.cluster.find_job(name).filter(|_| !self.view.duty.is_attached());
-            if let Some(id) = job.filter(|job| job.start_count == 0).map(|job| job.id) {
+            // An imported job may run without a count of its starts.
+            let job = job.filter(|job| job.start_count == 0 && job.last_run().is_none());
+            if let Some(id) = job.map(|job| job.id) {
                 self.hold_overtaken(id, now);
                 found.push(name.clone());
             }
