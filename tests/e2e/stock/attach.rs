@@ -47,6 +47,9 @@ fn cluster(nodes: &[&str], gpus: &str) -> Cluster {
     root.with("SET_UP", SET_UP).ok("echo \"$SET_UP\" | qmgr");
     for node in nodes {
         root.ok(&format!("qmgr -c 'create node {node} np=4{gpus}'"));
+    }
+    // A mom takes calls only from the nodes that there were when it started.
+    for node in nodes {
         on(node).ok(&format!("{MAKE_HOME}; pbs_mom >/dev/null 2>&1"));
     }
     wait_until("the nodes are up", || root.ok("pbsnodes -l").is_empty());
