@@ -114,6 +114,14 @@ fn a_trace_without_estimates_says_the_way_out() {
 }
 
 #[test]
+fn any_line_end_ends_a_row() {
+    let rows =
+        ["\r", "\r\n", "\n", ""].map(|end| format!("1 0 0 7 2 1 1 1 9 1 1 1 1 1 1 1 1 1{end}"));
+    let workload = read(&rows.concat(), Walltimes::AsAsked).unwrap();
+    assert_eq!((workload.jobs.len(), workload.unusable.count()), (4, 0));
+}
+
+#[test]
 fn the_header_describes_the_nodes() {
     let cores = |header: &str| {
         let text = format!("{header}\n1 0 0 70 6 -1 -1 -1 99 -1 1 1 1 -1 -1 -1 -1 -1");

@@ -97,10 +97,12 @@ impl Rows {
                 }
                 _ => {}
             }
-            let place = ConfigLine { file: file.clone(), line };
-            match self.reader.line(&String::from_utf8_lossy(&bytes)) {
-                Ok(job) => self.jobs.extend(job.map(|job| (place, job))),
-                Err(flaw) => self.unusable.add(flaw, &place),
+            for row in String::from_utf8_lossy(&bytes).split('\r') {
+                let place = ConfigLine { file: file.clone(), line };
+                match self.reader.line(row) {
+                    Ok(job) => self.jobs.extend(job.map(|job| (place, job))),
+                    Err(flaw) => self.unusable.add(flaw, &place),
+                }
             }
         }
         Ok(())
