@@ -92,12 +92,16 @@ impl Batch {
     ) -> Result<(), Rejection> {
         let option = |name| extension.and_then(|text| text.strip_prefix(name));
         if option(PURGE).is_some() {
-            if let Some(run) = job.running().filter(|run| self.is_out_of_reach(run)) {
+            if let Some(run) = job.running() {
                 self.abandon(job.id, run);
             }
             if let Some(node) = job.running().and_then(|run| run.allocation.first_host()) {
                 let id = self.view.cluster.full_id(job.id);
-                self.order(node, Errand::Stop { job: id, force: Force::Kill });
+                self.order_about(
+                    super::stamp(job),
+                    node,
+                    Errand::Stop { job: id, force: Force::Kill },
+                );
             }
             self.note_deletion(job, &caller.user, &caller.host);
             self.note_purge(job, now);

@@ -26,6 +26,18 @@ pub(super) struct Vigil {
     meters: BTreeMap<Attempt, Meter>,
 }
 
+impl Vigil {
+    /// Its next outage is a new one, however soon that begins.
+    pub fn hear_from(&mut self, node: &HostName) {
+        self.down_since.remove(node);
+    }
+
+    pub fn moments(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        let exceeding = self.meters.values_mut().flat_map(|it| it.exceeding_since.values_mut());
+        self.down_since.values_mut().chain(exceeding)
+    }
+}
+
 #[derive(Default)]
 struct Meter {
     window_start: Usage,

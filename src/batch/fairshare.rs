@@ -248,6 +248,13 @@ impl Batch {
         }
     }
 
+    pub(super) fn shift_charge(&mut self, shift: impl Fn(&mut Timestamp)) {
+        if let Some(mut charged) = self.view.cluster.fairshare.charged.as_deref().cloned() {
+            shift(&mut charged.until);
+            self.mark(Some(charged));
+        }
+    }
+
     fn mark(&mut self, charged: Option<Charged>) {
         let charged = charged.map(Arc::new);
         self.view.cluster.fairshare.charged = charged.clone();

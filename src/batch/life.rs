@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::sched::could_ever_run;
 use crate::syntax::quantity;
-use crate::wire::{Attribute, Code, Rejection};
+use crate::wire::{Attribute, Code, Rejection, Stamp};
 
 /// How often an unanswered question or an unheeded SIGKILL is repeated.
 pub(super) const REPEAT: Seconds = Seconds(5);
@@ -181,10 +181,10 @@ impl Batch {
     }
 
     pub(super) fn tell_first_host(&mut self, attempt: Attempt, errand: Errand) {
-        if let Some(node) =
-            self.current(attempt).and_then(|(_, run)| run.allocation.first_host().cloned())
+        if let Some((job, run)) = self.current(attempt)
+            && let Some(node) = run.allocation.first_host()
         {
-            self.order(&node, errand);
+            self.order_about(super::stamp(&job), node, errand);
         }
     }
 
@@ -213,6 +213,20 @@ impl Batch {
         self.tell_first_host(attempt, Errand::Stop { job, force });
         // The clock counts whole seconds, and the job is owed all of its delay.
         self.timers.insert((now + delay + Seconds(1), Timer::Kill(attempt)));
+    }
+
+    /// As [`Batch::ended`], but an obituary with the stamp of an earlier run is ignored.
+    pub fn run_ended(
+        &mut self,
+        id: JobId,
+        stamp: Option<Stamp>,
+        from: &HostName,
+        obituary: Obituary,
+        now: Timestamp,
+    ) {
+        if Stamp::agree(stamp, self.view.cluster.jobs.get(&id).and_then(|job| super::stamp(job))) {
+            self.ended(id, from, obituary, now);
+        }
     }
 
     /// Takes a job's obituary. One that is repeated, or from a host that does not run it, is ignored.

@@ -12,6 +12,7 @@ mod amend;
 mod arrays;
 pub mod attach;
 mod attributes;
+mod clock;
 mod conditions;
 mod control;
 mod credentials;
@@ -83,6 +84,7 @@ pub use stock_moms::{input_to_copy, output_to_copy};
 
 use crate::model::{HostName, Job, JobId, Node, Queue, Reservations, Settings, Timestamp};
 use crate::sched::View;
+use crate::wire::Stamp;
 
 pub struct Batch {
     view: View,
@@ -160,6 +162,8 @@ pub enum Change {
 pub struct Order {
     pub node: Arc<Node>,
     pub errand: Errand,
+    /// The run that it is about, for Lanai's mom.
+    pub stamp: Option<Stamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -204,6 +208,10 @@ impl Attempt {
     pub fn of(job: &Job) -> Self {
         Self { job: job.id, number: job.start_count }
     }
+}
+
+fn stamp(job: &Job) -> Option<Stamp> {
+    job.running().map(|run| Stamp { start: job.start_count, step: run.steps })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -297,7 +305,12 @@ impl Batch {
     }
 
     fn order(&mut self, node: &HostName, errand: Errand) {
-        let order = self.view.node(node).map(|node| Order { node: node.clone(), errand });
-        self.effects.orders.extend(order);
+        self.order_about(None, node, errand);
+    }
+
+    fn order_about(&mut self, stamp: Option<Stamp>, node: &HostName, errand: Errand) {
+        let Some(node) = self.view.node(node).cloned() else { return };
+        let stamp = stamp.filter(|_| node.mom == crate::model::MomKind::Lanai);
+        self.effects.orders.push(Order { node, errand, stamp });
     }
 }

@@ -123,6 +123,7 @@ impl Batch {
             self.order(name, Errand::AskUsage);
         }
         self.put_node(node);
+        self.vigil.hear_from(name);
         if self.view.duty.is_attached() {
             return Ok(());
         }

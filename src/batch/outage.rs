@@ -8,7 +8,7 @@ use crate::model::{
     Timestamp,
 };
 use crate::policy::OnNodeFailure;
-use crate::wire::JobReport;
+use crate::wire::{JobReport, Stamp};
 
 /// Without `JOBACTIONONNODEFAILUREDURATION`, a node may be down so many times `node_check_rate`.
 const PATIENCE: u64 = 4;
@@ -90,7 +90,7 @@ impl Batch {
         }
     }
 
-    /// Has the mom of `node` kill the runs that were given up there. Gives the ids of those it lists.
+    /// Has the mom of `node` kill the runs that are over. Gives the ids of those that were given up.
     pub(super) fn clear_abandoned(
         &mut self,
         node: &mut Node,
@@ -103,8 +103,22 @@ impl Batch {
             !is_back && listed.contains_key(&cluster.full_id(*id))
         });
         let left: Vec<_> = node.abandoned.iter().map(|id| cluster.full_id(*id)).collect();
-        for job in &left {
-            self.order(&name, Errand::Stop { job: job.clone(), force: Force::Rerun });
+        for (id, report) in listed {
+            // A start that was given up may have arrived after the node's first status since.
+            let is_over = |start| {
+                let job = cluster.find_job(id);
+                job.is_some_and(|job| {
+                    start < job.start_count || start == job.start_count && job.running().is_none()
+                })
+            };
+            if left.contains(id) || report.lanai_start.is_some_and(is_over) {
+                let stamp = report.lanai_start.map(|start| Stamp { start, step: 0 });
+                self.order_about(
+                    stamp,
+                    &name,
+                    Errand::Stop { job: id.clone(), force: Force::Rerun },
+                );
+            }
         }
         left
     }

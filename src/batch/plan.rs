@@ -72,7 +72,8 @@ impl Batch {
             comment: None,
             ..(*job).clone()
         };
-        self.order(&first_host, Errand::Start(Arc::new(started.clone())));
+        let errand = Errand::Start(Arc::new(started.clone()));
+        self.order_about(super::stamp(&started), &first_host, errand);
         self.save(started);
         self.claim_gpus(job.id, now);
     }

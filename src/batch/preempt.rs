@@ -8,7 +8,7 @@ use crate::model::{
     Setbacks, Timestamp,
 };
 use crate::policy::Preemption;
-use crate::wire::{Code, Rejection};
+use crate::wire::{Code, Rejection, Stamp};
 
 impl Batch {
     /// Makes room for `by`, as `PREEMPTPOLICY` says. A victim that is already ending is left alone.
@@ -61,7 +61,7 @@ impl Batch {
         }
         // Two signals on their way could overtake each other, so this waits for the first's answer.
         let is_resuming = run.pending.replace(Intervention::Suspend).is_some();
-        run.resumption = resumption;
+        (run.resumption, run.steps) = (resumption, run.steps.saturating_add(1));
         self.save_run(Job { comment: Some(why), modified: now, ..job }, run);
         if !is_resuming {
             self.pursue_latest(id, now);
@@ -90,8 +90,26 @@ impl Batch {
         }
         run.paused = run.time_suspended(now);
         (run.suspended, run.pending) = (None, Some(Intervention::Resume));
+        run.steps = run.steps.saturating_add(1);
         self.save_run(Job { comment: None, modified: now, ..job }, run);
         self.pursue_latest(id, now);
+    }
+
+    /// As [`Batch::paused`], but the answer to an earlier step says nothing of the latest.
+    pub fn pause_answered(
+        &mut self,
+        attempt: Attempt,
+        pause: &Pause,
+        stamp: Option<Stamp>,
+        answer: Delivery,
+        now: Timestamp,
+    ) {
+        match self.current(attempt).zip(stamp) {
+            Some(((_, run), stamp)) if stamp.step != run.steps && !run.is_doomed() => {
+                self.pursue(attempt, now)
+            }
+            _ => self.paused(attempt, pause, answer, now),
+        }
     }
 
     /// Takes a mom's answer to [`Errand::Pause`].

@@ -19,7 +19,7 @@ use crate::sched::{Inventory, View};
 use crate::store::Deposed;
 use crate::wire::{
     Answer, Attribute, Body, Code, JobAction, Manage, ManageAction, Message, NodeMessage,
-    ObjectKind, Rejection, Reply, Request, Submission, Verb,
+    ObjectKind, Rejection, Reply, Request, Stamp, Submission, Verb,
 };
 
 /// The user that a server names in its requests to a mom.
@@ -50,26 +50,28 @@ pub async fn run(server: Arc<Server>, mut orders: mpsc::UnboundedReceiver<Order>
 }
 
 impl Server {
-    async fn carry_out(&self, Order { node, errand }: Order) {
-        let name = node.name();
+    async fn carry_out(&self, Order { node, errand, stamp }: Order) {
+        let (name, user) = (node.name(), &Stamp::sign(stamp, USER));
         let (attempt, delivery) = match errand {
-            Errand::Start(job) => (Attempt::of(&job), self.start(&node, &job).await),
-            Errand::Inquire(attempt) => (attempt, self.inquire(&node, attempt).await),
+            Errand::Start(job) => (Attempt::of(&job), self.start(&node, user, &job).await),
+            Errand::Inquire(attempt) => (attempt, self.inquire(&node, user, attempt).await),
             Errand::Stop { job, force } => {
                 let purpose = if force == Force::Rerun { "rerun" } else { "delete" };
                 if let Err(error) =
-                    self.signal(&node, job.clone(), force.into(), Some(purpose)).await
+                    self.signal(&node, user, job.clone(), force.into(), Some(purpose)).await
                 {
                     tracing::info!("cannot signal job {job} on {name}: {error}");
                 }
                 return;
             }
             Errand::Pause(attempt, pause) => {
-                let answer = self.pause(&node, attempt, &pause).await;
-                return self.engine.tell(move |it, now| it.paused(attempt, &pause, answer, now));
+                let answer = self.pause(&node, user, attempt, &pause).await;
+                return self
+                    .engine
+                    .tell(move |it, now| it.pause_answered(attempt, &pause, stamp, answer, now));
             }
             Errand::Amend(attempt, attributes) => {
-                let answer = self.amend(&node, attempt, attributes.clone()).await;
+                let answer = self.amend(&node, user, attempt, attributes.clone()).await;
                 return self
                     .engine
                     .tell(move |it, now| it.amended(attempt, &attributes, answer, now));
@@ -115,7 +117,7 @@ impl Server {
         if self.lease.holds() { Ok(()) } else { Err(std::io::Error::other(Deposed::Lapsed)) }
     }
 
-    async fn start(&self, node: &Node, job: &Job) -> Delivery {
+    async fn start(&self, node: &Node, user: &str, job: &Job) -> Delivery {
         let view = self.engine.view();
         let id = view.cluster.full_id(job.id);
         let (payload, run) =
@@ -143,7 +145,7 @@ impl Server {
             let mut mom = self.call_mom(node).await?;
             let script = Body::script_chunks(&id, script);
             for body in [queue_job].into_iter().chain(script).chain(ready) {
-                mom.call(&Request::new(USER, body)).await?;
+                mom.call(&Request::new(user, body)).await?;
             }
             // The mom has the arrival before any successor can ask, and that question cancels it.
             self.require_lead()?;
@@ -154,7 +156,7 @@ impl Server {
             Err(CallError::Rejected(refusal)) => return refused_start(refusal),
             Err(CallError::Unanswered(error)) => return Delivery::Unreachable(error.to_string()),
         };
-        let committed = mom.call(&Request::new(USER, Body::Job(JobAction::Commit, id))).await;
+        let committed = mom.call(&Request::new(user, Body::Job(JobAction::Commit, id))).await;
         say_goodbye(mom).await;
         match committed {
             Ok(Answer::Text(pid)) => {
@@ -185,10 +187,10 @@ impl Server {
         })
     }
 
-    async fn inquire(&self, node: &Node, attempt: Attempt) -> Delivery {
+    async fn inquire(&self, node: &Node, user: &str, attempt: Attempt) -> Delivery {
         let name = self.engine.view().cluster.full_id(attempt.job);
         let status = Body::Status { kind: ObjectKind::Job, name, wanted: Vec::new() };
-        match self.ask(node, Request::new(USER, status)).await {
+        match self.ask(node, Request::new(user, status)).await {
             Ok(_) => Delivery::Present { session: None },
             Err(CallError::Rejected(refusal)) if refusal.code == Code::UNKNOWN_JOB => {
                 Delivery::Absent
@@ -197,7 +199,7 @@ impl Server {
         }
     }
 
-    async fn pause(&self, node: &Node, attempt: Attempt, pause: &Pause) -> Delivery {
+    async fn pause(&self, node: &Node, user: &str, attempt: Attempt, pause: &Pause) -> Delivery {
         let job = self.engine.view().cluster.full_id(attempt.job);
         // The extension tells Lanai's mom to stop the job's clock.
         let (signal, purpose) = match pause {
@@ -205,24 +207,31 @@ impl Server {
             Pause::Begin(None) => ("suspend", None),
             Pause::End => ("resume", None),
         };
-        delivery(self.signal(node, job, signal, purpose).await)
+        delivery(self.signal(node, user, job, signal, purpose).await)
     }
 
-    async fn amend(&self, node: &Node, attempt: Attempt, attributes: Vec<Attribute>) -> Delivery {
+    async fn amend(
+        &self,
+        node: &Node,
+        user: &str,
+        attempt: Attempt,
+        attributes: Vec<Attribute>,
+    ) -> Delivery {
         let name = self.engine.view().cluster.full_id(attempt.job);
         let change = Manage { verb: Verb::Set, kind: ObjectKind::Job, name, attributes };
-        let request = Request::new(USER, Body::Manage(ManageAction::ModifyJob, change));
+        let request = Request::new(user, Body::Manage(ManageAction::ModifyJob, change));
         delivery(self.ask(node, request).await.map(drop))
     }
 
     async fn signal(
         &self,
         node: &Node,
+        user: &str,
         job: String,
         signal: &str,
         extension: Option<&str>,
     ) -> Result<(), CallError> {
-        let request = Request::new(USER, Body::SignalJob { job, signal: signal.into() });
+        let request = Request::new(user, Body::SignalJob { job, signal: signal.into() });
         self.ask(node, Request { extension: extension.map(Into::into), ..request }).await.map(drop)
     }
 

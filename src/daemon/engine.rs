@@ -135,8 +135,9 @@ async fn own(
     let mut pass = JoinSet::<Plan>::new();
     let (mut wants_pass, mut look_again) = (false, None);
     let mut events: Vec<Event> = Vec::new();
+    let mut clock = clock::Watch::new();
     loop {
-        let now = clock::now();
+        let now = clock.now(|step| batch.clock_stepped(step));
         let replies = events.drain(..).map(|event| event(&mut batch, now)).collect();
         batch.tick(now);
         let effects = batch.take_effects(now);
@@ -166,7 +167,8 @@ async fn own(
             Some(plan) = pass.join_next() => {
                 let plan = plan.context("a scheduling pass failed")?;
                 look_again = plan.look_again;
-                batch.carry_out(plan, clock::now());
+                let now = clock.now(|step| batch.clock_stepped(step));
+                batch.carry_out(plan, now);
             }
             () = tokio::time::sleep(sleep) => {}
         }

@@ -13,7 +13,9 @@ use super::courier::USER;
 use crate::batch::{Obituary, output_to_copy};
 use crate::model::{JobId, JobState, MomKind, Node};
 use crate::net::{CallError, Peer};
-use crate::wire::{Answer, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Request, Verb};
+use crate::wire::{
+    Answer, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Request, Stamp, Verb,
+};
 
 /// After five minutes the mom would repeat its obituary, and a second copy would begin.
 const TIME_TO_COPY: Duration = Duration::from_secs(280);
@@ -24,6 +26,7 @@ impl Server {
         &self,
         node: Arc<Node>,
         job: JobId,
+        stamp: Option<Stamp>,
         mut obituary: Obituary,
     ) -> Result<(), Rejection> {
         if node.mom == MomKind::Stock && node.platform.stock.is_none() {
@@ -35,7 +38,7 @@ impl Server {
         }
         let host = node.name().clone();
         let end = move |batch: &mut crate::batch::Batch, now| {
-            batch.ended(job, &host, obituary, now);
+            batch.run_ended(job, stamp, &host, obituary, now);
             let state = batch.view().cluster.jobs.get(&job).map(|job| &job.state);
             Ok(state.is_none_or(|state| matches!(state, JobState::Complete(_))))
         };

@@ -17,7 +17,7 @@ use crate::policy::AdminLevel;
 use crate::sys::clock;
 use crate::wire::{
     Answer, Body, Code, Incoming, JobAction, Manage, ManageAction, Message, NodeMessage,
-    NodeStatus, Rejection, Reply, Request, StatusReceipt, Version, WireError,
+    NodeStatus, Rejection, Reply, Request, Stamp, StatusReceipt, Version, WireError,
 };
 
 /// How long a peer may take over a request before anything shows who it is.
@@ -132,7 +132,8 @@ impl Session {
                 return Err(Code::NOT_SUPPORTED.because(detail));
             }
             Body::Obituary { job, exit_status, attributes } => {
-                self.take_obituary(job, Obituary::read(exit_status, &attributes)).await?;
+                self.take_obituary(job, Stamp::of(&user), Obituary::read(exit_status, &attributes))
+                    .await?;
                 Answer::Done
             }
             Body::Scheduler { json } => {
@@ -359,7 +360,12 @@ impl Session {
         self.server.engine.run(move |batch, now| batch.report(&node, &status, now)).await
     }
 
-    async fn take_obituary(&self, id: String, obituary: Obituary) -> Result<(), Rejection> {
+    async fn take_obituary(
+        &self,
+        id: String,
+        stamp: Option<Stamp>,
+        obituary: Obituary,
+    ) -> Result<(), Rejection> {
         let (engine, trust) = (&self.server.engine, &self.server.trust);
         let view = engine.view();
         let running = view
@@ -368,7 +374,7 @@ impl Session {
             .and_then(|job| Some((job.id, view.node(job.running()?.allocation.first_host()?)?)));
         match running {
             Some((job, node)) if trust.is_mom_of(self.peer, node.name()).await => {
-                self.server.end_job(node.clone(), job, obituary).await
+                self.server.end_job(node.clone(), job, stamp, obituary).await
             }
             // It was sent twice, or is of an earlier start, or of a job that another server ran.
             _ if trust.is_daemon(self.peer, &view).await => {

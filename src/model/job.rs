@@ -244,6 +244,9 @@ pub struct Run {
     /// Its mom has yet to hear what qalter has changed.
     #[serde(default)]
     pub is_amended: bool,
+    /// How many suspensions and resumptions have been asked for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steps: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -274,6 +277,10 @@ pub struct StartManner {
     pub bypassed: u32,
 }
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 impl Run {
     pub fn new(allocation: Allocation, started: Timestamp, manner: StartManner) -> Self {
         Self {
@@ -290,6 +297,7 @@ impl Run {
             pending: None,
             numbering: <_>::default(),
             is_amended: false,
+            steps: 0,
         }
     }
 

@@ -22,7 +22,7 @@ use super::spool::{End, JobFolder, JobName, Start};
 use super::{Backoff, Mom, SERVER_TIME};
 use crate::model::{ExitStatus, Usage};
 use crate::net::CallError;
-use crate::wire::{Attribute, Body, Code, Request};
+use crate::wire::{Attribute, Body, Code, Request, Stamp};
 
 /// How long Commit waits for the session's id, which a slow file system can hold up.
 const START_TIME: Duration = Duration::from_secs(5);
@@ -32,6 +32,8 @@ const START_TIME: Duration = Duration::from_secs(5);
 pub struct Entry {
     /// Missing if the spool has lost it.
     pub launch: Option<Arc<Launch>>,
+    /// That of its start, with the step of its latest suspension or resumption.
+    pub stamp: Option<Stamp>,
     pub stage: Stage,
     pub start: Option<Start>,
     /// The most that was seen of each.
@@ -195,6 +197,7 @@ impl Job {
     fn register(mom: &Arc<Mom>, name: JobName, launch: Option<Arc<Launch>>) -> Self {
         let (signals, receiver) = unbounded_channel();
         let entry = Entry {
+            stamp: launch.as_ref().and_then(|launch| launch.job.stamp),
             launch,
             stage: Stage::Committing,
             start: None,
@@ -271,7 +274,8 @@ impl Job {
             attributes.extend(reason.map(|reason| Attribute::new("sched_hint", reason)));
             let (job, exit_status) = (self.name.to_string(), end.status.0);
             let obituary = Body::Obituary { job, exit_status, attributes };
-            self.hand_over(&Request::new("pbs_mom", obituary), end).await;
+            self.hand_over(&Request::new(&Stamp::sign(entry.stamp, "pbs_mom"), obituary), end)
+                .await;
         }
         match fs::remove_dir_all(&self.folder.0) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {

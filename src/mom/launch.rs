@@ -20,7 +20,7 @@ use crate::site::Home;
 use crate::syntax::mom_config::JobSettings;
 use crate::syntax::quantity;
 use crate::syntax::staging::{self, StagedFile};
-use crate::wire::{Attribute, Code, Particulars, Rejection, ShareOfHost, hosts, list};
+use crate::wire::{Attribute, Code, Particulars, Rejection, ShareOfHost, Stamp, hosts, list};
 
 pub const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
@@ -104,6 +104,8 @@ pub struct JobSpec {
     /// When the server started this run, by its clock.
     #[serde(default)]
     pub started: i64,
+    #[serde(default)]
+    pub stamp: Option<Stamp>,
     /// It goes on when it loses a host other than its first.
     #[serde(default)]
     pub is_fault_tolerant: bool,
@@ -228,6 +230,7 @@ impl JobSpec {
         Ok(Self {
             cores,
             rank: 0,
+            stamp: None,
             ports: ports.map_while(|(_, port)| port.parse().ok()).collect(),
             resources: resources.collect(),
             account: text("Account_Name").unwrap_or_default(),

@@ -18,7 +18,7 @@ use crate::model::HostName;
 use crate::net::{self, Connection, Endpoint, Listener, Peer};
 use crate::wire::{
     Answer, Attribute, Body, Code, Direction, Incoming, JobAction, ManageAction, NodeMessage,
-    Object, ObjectKind, Rejection, Reply, Request, Version, WireError,
+    Object, ObjectKind, Rejection, Reply, Request, Stamp, Version, WireError,
 };
 
 const MAX_SCRIPT: usize = 256 << 20;
@@ -52,7 +52,7 @@ pub async fn serve(mom: Arc<Mom>, listener: Listener) {
             mut connection = listener.accept() => {
                 connection.admit();
                 let number = mom.door.connections.fetch_add(1, Ordering::Relaxed);
-                conversations.spawn(Conversation { mom: mom.clone(), number }.run(connection));
+                conversations.spawn(Conversation { mom: mom.clone(), number, stamp: None }.run(connection));
             }
             Some(_) = conversations.join_next() => {}
         }
@@ -99,10 +99,12 @@ impl Mom {
 struct Conversation {
     mom: Arc<Mom>,
     number: u64,
+    /// That of the request at hand.
+    stamp: Option<Stamp>,
 }
 
 impl Conversation {
-    async fn run(self, mut connection: Connection) {
+    async fn run(mut self, mut connection: Connection) {
         let peer = connection.peer();
         let is_local = matches!(peer, Peer::Remote(address) if address.ip().is_loopback());
         if is_local
@@ -154,13 +156,14 @@ impl Conversation {
         Ok(connection.send(&Reply::new(Version::Two, result)).await?)
     }
 
-    async fn converse(&self, connection: &mut Connection) -> Result<(), WireError> {
+    async fn converse(&mut self, connection: &mut Connection) -> Result<(), WireError> {
         loop {
             match connection.receive().await? {
                 Some(Incoming::Batch(Request { body: Body::Errand { json }, .. })) => {
                     return self.run_errand(connection, &json).await;
                 }
                 Some(Incoming::Batch(request)) if request.body != Body::Disconnect => {
+                    self.stamp = Stamp::of(&request.user);
                     let result = self.answer(request.body, request.extension.as_deref()).await;
                     connection.send(&Reply::new(request.version, result)).await?;
                 }
@@ -216,7 +219,7 @@ impl Conversation {
     }
 
     async fn queue(&self, name: JobName, attributes: &[Attribute]) -> Result<(), Rejection> {
-        let job = JobSpec::read(attributes)?;
+        let job = JobSpec { stamp: self.stamp, ..JobSpec::read(attributes)? };
         // A job that is sent again may overtake the end of its last run here.
         self.mom.change(&name, Entry::release);
         let mut jobs = self.mom.jobs.subscribe();
@@ -257,6 +260,9 @@ impl Conversation {
     /// A second Commit is answered like the first, since a refusal would say that nothing ran.
     async fn commit(&self, id: JobName) -> Result<Answer, Rejection> {
         let mut jobs = self.mom.jobs.subscribe();
+        if jobs.borrow().get(&id).is_some_and(|it| !Stamp::agree(self.stamp, it.stamp)) {
+            return Err(Code::JOB_EXISTS.because(format!("this node has another run of job {id}")));
+        }
         if !jobs.borrow().contains_key(&id) {
             let cookie = super::secret().map_err(|error| Code::SYSTEM.because(error))?;
             self.with_arrival(&id.to_string(), |_| Ok(()))?;
@@ -272,10 +278,13 @@ impl Conversation {
     }
 
     fn signal(&self, job: &str, control: Control) -> Result<Answer, Rejection> {
-        let name = self.with_job(job, |name, job| {
-            job.signal(control);
-            name.clone()
-        })?;
+        let name = self.with_job(job, |name, _| name.clone())?;
+        self.mom.change(&name, |entry| {
+            let is_pause = matches!(control, Control::Suspend(_) | Control::Resume);
+            if !is_pause || Stamp::advance(&mut entry.stamp, self.stamp) {
+                entry.signal(control);
+            }
+        });
         // A server tells a host other than the first only of a job that it has given up.
         if control == Control::KILL {
             self.mom.change(&name, Entry::release);
@@ -292,7 +301,9 @@ impl Conversation {
         let unknown = || Code::UNKNOWN_JOB.because(format!("this node has no job {job:?}"));
         let name = JobName::new(job).ok_or_else(unknown)?;
         lock(&self.mom.door.arrivals).remove(&name);
-        self.mom.jobs.borrow().get(&name).map(|entry| work(&name, entry)).ok_or_else(unknown)
+        let jobs = self.mom.jobs.borrow();
+        let meant = jobs.get(&name).filter(|entry| Stamp::agree(self.stamp, entry.stamp));
+        meant.map(|entry| work(&name, entry)).ok_or_else(unknown)
     }
 }
 

@@ -176,8 +176,9 @@ impl Gauges {
 }
 
 fn job_report(job: &Entry) -> JobReport {
+    let lanai_start = job.stamp.map(|stamp| stamp.start);
     let Some(start) = job.start.as_ref().filter(|_| !job.is_sister()) else {
-        return JobReport::default();
+        return JobReport { lanai_start, ..JobReport::default() };
     };
     JobReport {
         cput: Some(job.usage.cpu_time.0.to_string()),
@@ -185,6 +186,7 @@ fn job_report(job: &Entry) -> JobReport {
         vmem: Some(job.usage.virtual_memory.kb().to_string()),
         walltime: Some(job.usage.walltime.0.to_string()),
         session_id: Some(start.session.to_string()),
+        lanai_start,
     }
 }
 

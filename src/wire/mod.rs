@@ -15,6 +15,7 @@ mod node_message;
 mod particulars;
 mod reply;
 mod request;
+mod stamp;
 mod stock_mom;
 pub mod task;
 pub mod terminal;
@@ -31,6 +32,7 @@ pub use node_message::*;
 pub use particulars::*;
 pub use reply::*;
 pub use request::*;
+pub use stamp::Stamp;
 
 use dis::{Reader, Source, Writer};
 

@@ -42,6 +42,9 @@ pub struct JobReport {
     pub walltime: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
+    /// Which run it is, if that came with a [`super::Stamp`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lanai_start: Option<u32>,
 }
 
 /// The JSON under [`NodeStatus::GRES_KEY`]. The maps are by GPU number.

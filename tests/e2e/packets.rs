@@ -174,3 +174,22 @@ fn a_tcp_connection_that_root_has_not_vouched_for_can_do_nothing() {
     assert_eq!(Wire::tcp(&cluster).finish(status), "+4+3+45+15010");
     assert_eq!(cluster.job(&id)["job_state"], "R");
 }
+
+#[test]
+fn a_mom_ignores_what_is_meant_for_an_earlier_run_or_has_been_overtaken() {
+    let cluster = Sandbox::start("", "n1");
+    let id = cluster.submit("", &format!("echo >ready; {}", crate::support::AWAIT_GO));
+    cluster.wait_for_line("ready");
+    let signal = |stamp: &str, signal: &str| {
+        let user = string(&format!("PBS_Server/{stamp}"));
+        Wire::mom(&cluster, "n1").finish(format!(
+            "+2+22+18{user}{}{}+0",
+            string(&id),
+            string(signal)
+        ))
+    };
+    assert_contains(&signal("0.0", "SIGKILL"), &["15001"]);
+    assert_eq!([signal("1.2", "resume"), signal("1.1", "suspend")], ["+2+2+0+0+1"; 2]);
+    cluster.ok("touch go");
+    assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "0");
+}

@@ -20,6 +20,7 @@ mod holds;
 mod import;
 mod indexes;
 mod keeping;
+mod late_news;
 mod launch;
 mod life;
 mod limits;

@@ -32,6 +32,11 @@ impl Wire {
         Self::new(UnixStream::connect(cluster.home.join("server.sock")).unwrap().into())
     }
 
+    pub fn mom(cluster: &Sandbox, node: &str) -> Self {
+        let socket = cluster.home.join("moms").join(node).join("mom.sock");
+        Self::new(UnixStream::connect(socket).unwrap().into())
+    }
+
     pub fn tcp(cluster: &Sandbox) -> Self {
         let name = fs::read_to_string(cluster.home.join("server_name")).unwrap();
         let address: SocketAddr = name.trim().replace("localhost", "127.0.0.1").parse().unwrap();
