@@ -23,10 +23,16 @@ mod store;
 mod sys;
 
 #[cfg(test)]
+mod fuzzing;
+#[cfg(test)]
 mod scenarios;
 
 #[cfg(feature = "bench")]
 #[doc(hidden)]
 pub mod bench;
+
+#[cfg(any(test, feature = "bench"))]
+#[doc(hidden)]
+pub mod faults;
 
 pub use cli::run;

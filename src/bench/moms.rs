@@ -131,6 +131,7 @@ impl Moms {
     fn status(&self, mom: &Mom) -> anyhow::Result<NodeMessage> {
         let reading = || Some(fastrand::u32(1..600).to_string());
         let usage = || JobReport {
+            lanai_start: None,
             cput: reading(),
             mem: reading(),
             vmem: reading(),
