@@ -1,11 +1,9 @@
 //! Why the GPUs that no job holds are idle.
 
-use foldhash::HashSet;
-
 use super::amounts::{Amounts, Resource, Slot};
 use super::timeline::Layer;
 use super::{Blocker, HostIndex, Inventory, Pass};
-use crate::model::{GpuType, GresName, Interval, Numbers, Seconds, Timestamp};
+use crate::model::{GpuType, Interval, Numbers, Seconds, Timestamp};
 
 /// A node counts as out of memory when less than this part of it is left.
 const MEMORY_PARTS: u64 = 100;
@@ -32,20 +30,6 @@ impl Inventory {
 }
 
 impl Pass<'_> {
-    /// The GPUs that are idle for lack of cores or memory, if an eligible job waits for any GPU.
-    pub fn missed_gpus(&self) -> u64 {
-        let starting: HashSet<_> = self.plan.starts.iter().map(|start| start.job.id).collect();
-        let mut waiting = self.eligible.iter().filter(|job| !starting.contains(&job.id));
-        if !waiting.any(|job| self.view.inventory.gres_total(&job.request, &GresName::GPU) > 0) {
-            return 0;
-        }
-        let stranded = |host: &HostIndex| {
-            let idle = self.board.hosts[host.0].idle_at(self.now);
-            self.lacking(*host, &idle).map_or(0, |_| idle.get(Slot::GPU))
-        };
-        self.board.usable.iter().map(stranded).sum()
-    }
-
     fn lacking(&self, host: HostIndex, idle: &Amounts) -> Option<Resource> {
         match self.view.inventory.host(host).known(Slot::MEMORY) {
             _ if idle.get(Slot::CORES) == 0 => Some(Resource::Cores),

@@ -73,7 +73,7 @@ pub use equivalents::equivalents;
 pub use fairshare::{Shares, gres_rate, usage_rate};
 pub use force::Disregard;
 pub use forecast::Smaller;
-pub use gpu_needs::GpuNeed;
+pub use gpu_needs::{GpuNeed, stranded_gpus};
 pub use inventory::{HostIndex, Inventory};
 pub use laying::lay_reservations;
 pub use limits::{Breach, Level, Throttle, queue_limits, running_total};

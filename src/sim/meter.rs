@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{HostName, Job, JobState, Timestamp};
-use crate::sched::{GpuNeed, HostIndex, Slot, View};
+use crate::sched::{GpuNeed, HostIndex, Slot, View, stranded_gpus};
 
 /// A value from each moment on, until the next.
 pub type Steps<T> = Vec<(Timestamp, T)>;
@@ -130,20 +130,10 @@ impl Meter {
 }
 
 impl GpuNode {
-    /// Its idle GPUs, if jobs with `needs` wait and it has no core left, or if some would fit those
-    /// GPUs and none fits its cores and memory too.
     fn stranded<'a>(&self, needs: impl Iterator<Item = &'a GpuNeed> + Clone) -> u64 {
         let Self { room, held, .. } = self;
-        let (cores, memory, gpus) = (
-            room.cores.saturating_sub(held.cores),
-            room.memory.saturating_sub(held.memory),
-            room.gpus.saturating_sub(held.gpus),
-        );
-        let mut takers = needs.filter(|need| need.gpus <= gpus || cores == 0);
-        let is_stranded = gpus > 0
-            && takers.clone().next().is_some()
-            && takers.all(|need| need.cores > cores || need.memory > memory);
-        if is_stranded { gpus } else { 0 }
+        let pairs = [(room.cores, held.cores), (room.memory, held.memory), (room.gpus, held.gpus)];
+        stranded_gpus(needs, pairs.map(|(all, held)| all.saturating_sub(held)))
     }
 }
 

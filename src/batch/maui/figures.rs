@@ -36,7 +36,7 @@ pub struct Load {
     pub nodes: Supply,
     pub cores: Supply,
     pub gpus: GpuTotals,
-    /// The stranded GPUs while an eligible job waits for any GPU, and otherwise 0.
+    /// Idle GPUs that eligible jobs could use but for their node's cores or memory.
     pub missed_gpus: u64,
 }
 
@@ -216,7 +216,7 @@ mod tests {
     }
 
     #[test]
-    fn stranded_gpus_are_missed_only_while_an_eligible_job_waits_for_one() {
+    fn idle_gpus_are_missed_while_an_eligible_job_lacks_the_cores_beside_them() {
         let mut bench = Bench::new("g1 np=2 gpus=3", "");
         let gpus = |bench: &Bench| (load(bench).gpus.stranded, load(bench).missed_gpus);
         let greedy = bench.submit("-l nodes=1:ppn=2:gpus=1,walltime=900");
@@ -226,7 +226,7 @@ mod tests {
         bench.submit("-l nodes=1:ppn=2:gpus=1,walltime=60");
         assert_eq!(gpus(&bench), (2, 2));
         bench.finish(greedy);
-        assert_eq!(gpus(&bench), (0, 0));
+        assert_eq!(gpus(&bench), (0, 3), "one core is free, and the job needs two");
     }
 
     #[test]

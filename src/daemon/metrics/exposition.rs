@@ -45,7 +45,7 @@ impl Collector for Figures {
         page.gauges("cores", "Cores.", load.cores.by_state().map(in_state))?;
         let gpus = load.gpus.by_state().map(|(count, state)| in_state((state.into(), count)));
         page.gauges("gpus", "GPUs, as showgres counts them.", gpus)?;
-        let missed = "Stranded GPUs, while an eligible job waits for a GPU.";
+        let missed = "Idle GPUs that eligible jobs could use but for their node's cores or memory.";
         page.gauge("missed_gpus", missed, load.missed_gpus)?;
 
         page.histogram("pass_seconds", "Scheduling passes.", &self.pass_seconds)?;
