@@ -94,7 +94,7 @@ fn during_passes(server: &Server, queued: usize) -> anyhow::Result<()> {
     let mut times = (0..LISTINGS).map(list).collect::<anyhow::Result<Vec<_>>>()?;
     let [median, slowest] = [50, 100].map(|percent| percentile(&mut times, percent));
     let [now, peak] = megabytes(server.pid())?;
-    say!("showq: median {median:.0?}, longest {slowest:.0?}; then {now} MB, {peak} MB at the peak");
+    say!("showq: median {median:.2?}, longest {slowest:.2?}; then {now} MB, {peak} MB at the peak");
     Ok(())
 }
 
