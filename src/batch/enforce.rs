@@ -69,11 +69,7 @@ impl Meter {
             Metered::Cores => self.overload.map(|load| {
                 format!("it keeps {load:.1} cores busy and asked for {}", job.request.cores())
             }),
-            Metered::Memory => {
-                let parts = job.request.parts.iter();
-                let each = parts.map(|it| it.memory_per_task.0.saturating_mul(it.layout.tasks()));
-                over("memory", usage.memory, each.fold(0, u64::saturating_add))
-            }
+            Metered::Memory => over("memory", usage.memory, job.request.memory()),
             Metered::VirtualMemory => {
                 let by_task = size("pvmem").map(|each| each.saturating_mul(job.request.tasks()));
                 over("virtual memory", usage.virtual_memory, size("vmem").max(by_task)?)

@@ -29,6 +29,7 @@ fn gauges(status: &NodeStatus) -> Gauges {
         load: status.get("loadave").and_then(|load| load.parse().ok()).map(Load::new),
         free_swap: status.get("availmem").and_then(|size| quantity::size(size).ok()),
         free_disk: disk(status).map(|(free, _)| free),
+        is_busy: status.get("state") == Some("busy"),
     }
 }
 
@@ -45,7 +46,6 @@ fn platform(status: &NodeStatus, known: Platform) -> Platform {
 
 /// What a mom may change of its node by saying so.
 fn heed(node: &mut Node, status: &NodeStatus, server: &Settings) {
-    node.shunned = (status.get("state") == Some("busy")).then(|| Node::OVERLOADED.into());
     let cores = status.get("ncpus").filter(|_| server.flag(Key::AutoNodeNp));
     if let Some(cores @ 1..=NodeSpec::MAX_CORES) = cores.and_then(|it| it.parse().ok()) {
         node.spec.cores = cores;
@@ -89,7 +89,11 @@ impl Batch {
             |id: &&String| abandoned.contains(id) || !cluster.job_id(id).is_some_and(known);
         let strays = jobs.keys().filter(is_stray).cloned().collect();
         let was_usable = node.is_usable();
-        let (gauges, earlier) = (gauges(status), node.contact.take());
+        let (mut gauges, earlier) = (gauges(status), node.contact.take());
+        if self.view.duty.is_attached() {
+            // There the other server says so.
+            gauges.is_busy = earlier.as_ref().is_some_and(|it| it.gauges.is_busy);
+        }
         let (mut uptime, mut busy_time) = <(Seconds, Seconds)>::default();
         if let (Some(earlier), Some(host)) = (&earlier, self.view.inventory.find(name)) {
             self.effects.wants_pass |= self.view.gauges_open(host, earlier, &gauges);

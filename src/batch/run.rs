@@ -12,8 +12,8 @@ use super::alter::queue_of;
 use super::control::{already_complete, controlled};
 use super::{Attempt, Batch, Caller, Role};
 use crate::model::{
-    Bytes, GresName, Hold, HostName, Job, JobFlag, JobState, Key, Layout, Options, Part, Request,
-    Scope, SpareGpus, Timestamp,
+    Bytes, GresName, Hold, HostName, Job, JobFlag, JobState, Key, Layout, Options, Request, Scope,
+    SpareGpus, Timestamp,
 };
 use crate::sched::{Disregard, HostIndex, Pass, Slot, Start, View};
 use crate::syntax::quantity;
@@ -137,8 +137,7 @@ fn as_listed(request: &Request, entries: &[Entry]) -> Request {
     let cores: u64 = entries.iter().map(|entry| entry.cores).sum();
     let names_gpus = entries.iter().any(|entry| entry.gpus.is_some());
     let is_one_per_task = cores == request.tasks();
-    let in_all = |part: &Part| part.memory_per_task.0.saturating_mul(part.layout.tasks());
-    let memory = request.parts.iter().map(in_all).fold(0, u64::saturating_add);
+    let memory = request.memory();
     let by_host = request.parts.iter().flat_map(|part| {
         (0..part.layout.hosts().unwrap_or(part.layout.tasks())).map(move |_| part)
     });

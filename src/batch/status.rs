@@ -268,9 +268,9 @@ pub fn nodes(view: &View, name: &str, wanted: &[Attribute]) -> Result<Vec<Object
             (node.is_down(), "down"),
             (node.offline, "offline"),
             (
-                node.contact
-                    .as_ref()
-                    .is_some_and(|it| !it.strays.is_empty() || node.shunned.is_some()),
+                node.contact.as_ref().is_some_and(|it| {
+                    !it.strays.is_empty() || node.shunned.is_some() || it.gauges.is_busy
+                }),
                 "busy",
             ),
             (is_full, "job-exclusive"),

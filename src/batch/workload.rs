@@ -122,8 +122,6 @@ pub fn feedback(finished: Finished) -> Vec<String> {
     let Finished { job, run, outcome } = finished;
     let (usage, run_time) = (run.usage.unwrap_or_default(), finished.run_time().0.max(1) as f64);
     let load = format!("{:.6}", usage.cpu_time.0 as f64 / run_time);
-    let parts = job.request.parts.iter();
-    let memory = parts.map(|part| part.memory_per_task.0.saturating_mul(part.layout.tasks()));
     let arguments: [&dyn Display; 16] = [
         &job.id,
         &job.credentials.user,
@@ -136,7 +134,7 @@ pub fn feedback(finished: Finished) -> Vec<String> {
         &format!("{:.6}", 1.0 + finished.queue_time().0 as f64 / run_time),
         &job.request.walltime.0,
         &held_cores(run),
-        &Bytes(memory.fold(0, u64::saturating_add)).mb(),
+        &Bytes(job.request.memory()).mb(),
         &load,
         &load,
         &usage.memory.mb(),

@@ -145,6 +145,8 @@ pub struct Gauges {
     pub load: Option<Load>,
     pub free_swap: Option<Bytes>,
     pub free_disk: Option<Bytes>,
+    /// By its own `$max_load`.
+    pub is_busy: bool,
 }
 
 /// A load average, to two decimals.
@@ -201,8 +203,6 @@ pub struct Contact {
 }
 
 impl Node {
-    pub const OVERLOADED: &str = "is busy, by its mom's $max_load";
-
     pub fn new(spec: NodeSpec) -> Self {
         Self {
             spec,

@@ -107,7 +107,7 @@ impl<'a> Board<'a> {
     ) -> Entries {
         let (inventory, options) = (&self.view.inventory, &job.request.options);
         let access = inventory.access(&job.request, terms);
-        let may_borrow = job.request.walltime <= inventory.policy.gpus.lend_time;
+        let may_borrow = inventory.policy.gpus.lends_to(&job.request);
         let booking = |amounts, (cores, gpus)| {
             let (job, terms) = (job.clone(), terms.clone());
             Booking { job, terms, layer, interval, amounts, access, may_borrow, cores, gpus }

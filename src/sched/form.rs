@@ -33,7 +33,7 @@ impl Forms {
     pub fn number(forms: &mut Arc<Self>, job: &Job, terms: Arc<Terms>, view: &View) -> u32 {
         let (request, inventory) = (&*job.request, &view.inventory);
         // All that the walltime decides of a job's demand is whether it may borrow kept cores.
-        let walltime = Seconds((request.walltime > inventory.policy.gpus.lend_time).into());
+        let walltime = Seconds(inventory.policy.gpus.lends_to(request).into());
         let key = (Request { walltime, ..request.clone() }, job.credentials.class.clone(), terms);
         if let Some(number) = forms.numbers.get(&key).filter(|_| view.takes_shortcuts()) {
             return *number;

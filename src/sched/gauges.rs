@@ -25,6 +25,9 @@ impl View {
     /// Why the node takes no job at all with these readings.
     pub fn overload(&self, index: HostIndex, gauges: &Gauges) -> Option<Objection> {
         let (host, policy) = (self.inventory.host(index), &self.inventory.policy);
+        if gauges.is_busy {
+            return Some(Objection::Busy);
+        }
         if let Some(free) = gauges.free_swap.filter(|free| *free < LEAST_FREE_SWAP)
             && policy.availability.swap
         {

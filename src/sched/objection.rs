@@ -30,6 +30,8 @@ pub enum Objection {
         most: Load,
         origin: Option<ConfigLine>,
     },
+    /// By its mom's own rule.
+    Busy,
     UntrackedLoad {
         load: Load,
         origin: ConfigLine,
@@ -78,6 +80,7 @@ impl fmt::Display for Objection {
                 f,
                 "has a load of {load} that no job explains (NODEAVAILABILITYPOLICY at {origin})"
             ),
+            Self::Busy => write!(f, "is busy, by its mom's $max_load"),
             Self::FailedStart => write!(f, "has failed to start it, so others are tried first"),
             Self::Measured { resource, free } => {
                 write!(f, "reports only {} free", resource.quantity(*free))

@@ -92,7 +92,7 @@ impl Need {
             let gpus = share.get(Slot::GPU).saturating_add(demand.per_job.get(Slot::GPU));
             policy.unkept(&share.with(Slot::GPU, gpus), &Amounts::default())
         };
-        let may_borrow = demand.request.walltime <= policy.lend_time;
+        let may_borrow = policy.lends_to(demand.request);
         let on_one_host = parts.iter().map(|it| match it.part.layout {
             Layout::Packed { tasks } => tasks,
             _ => it.part.layout.tasks_per_host(),

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::Pass;
 use super::entrant::Entrant;
-use crate::model::Seconds;
+use crate::model::{Seconds, Timestamp};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape {
@@ -14,6 +14,8 @@ pub struct Shape {
     walltime: Seconds,
     levels_given_up: usize,
     reliefs: u32,
+    /// It decides which instances of a standing reservation a numbered name means.
+    submitted: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -33,6 +35,7 @@ impl Pass<'_> {
     pub(super) fn shape(&self, entrant: &Entrant) -> Shape {
         let &Entrant { form, party, walltime, .. } = entrant;
         let (levels_given_up, reliefs) = (self.levels_given_up(entrant), self.board.reliefs);
-        Shape { form, party, walltime, levels_given_up, reliefs }
+        let submitted = self.queue.form(entrant).is_confined.then(|| entrant.job.submitted);
+        Shape { form, party, walltime, levels_given_up, reliefs, submitted }
     }
 }

@@ -27,8 +27,11 @@ impl<'a> Pass<'a> {
         });
         let Some((candidate, allocation)) = found else {
             self.vacancies.iter_mut().for_each(|it| it.doubt(entrant));
-            let shape = self.shape(entrant);
-            self.failed[level as usize].add(shape);
+            // Such a job may wait for equal GPU numbers, which another start can bring.
+            let (request, shape) = (&entrant.job.request, self.shape(entrant));
+            if !(request.wants_gpus() && request.may_span_hosts()) {
+                self.failed[level as usize].add(shape);
+            }
             return false;
         };
         let over_soft_limit = !self.is_within_limits(entrant, Level::Soft);

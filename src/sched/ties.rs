@@ -12,7 +12,7 @@ use super::matcher::place;
 use super::offer::{Kept, Offer, Ties};
 use super::timeline::{Layer, Timeline};
 use super::{HostIndex, Reservation, Shortage, View};
-use crate::model::{AclTest, Interval, Key, ReservationName, ReservationRules, Timestamp};
+use crate::model::{AclTest, Interval, Key, Request, ReservationName, ReservationRules, Timestamp};
 use crate::policy::{GpuPolicy, Set};
 
 /// How much of the cores and of the memory is not kept for idle GPUs.
@@ -21,6 +21,11 @@ pub type Unkept = [u64; 2];
 const KEPT: [Slot; 2] = [Slot::CORES, Slot::MEMORY];
 
 impl GpuPolicy {
+    /// Whether a job is short enough to borrow what is kept.
+    pub(super) fn lends_to(&self, request: &Request) -> bool {
+        request.walltime <= self.lend_time
+    }
+
     fn keeps(&self, slot: Slot) -> Option<&Set<u64>> {
         if slot == Slot::CORES { self.keep_cores.as_ref() } else { self.keep_memory.as_ref() }
     }
@@ -103,7 +108,7 @@ impl Demand<'_> {
     ) -> Option<Rc<Ties>> {
         let (policy, host) = (&self.inventory.policy.gpus, self.inventory.host(index));
         let alone = self.access.takes_whole_nodes();
-        let keeps = policy.keeps_any() && self.request.walltime > policy.lend_time;
+        let keeps = policy.keeps_any() && !policy.lends_to(self.request);
         let strict = self.wants_gpus && policy.strict_affinity.is_some() && host.has_near_cores();
         if host.gpus.is_empty() || !(keeps || strict) || alone && self.wants_gpus {
             return None;

@@ -23,6 +23,8 @@ const SUSPICIOUS_WAIT: Seconds = Seconds::DAY;
 const PATIENCE: Seconds = Seconds(15 * Seconds::DAY.0);
 /// So that the clock moves on even if jobs preempt each other in a circle.
 const PASSES_PER_SECOND: usize = 20;
+/// So that the replay ends even then.
+const MOST_REQUEUES: u32 = 1000;
 
 /// What came of a replay.
 pub struct History {
@@ -74,6 +76,8 @@ struct Replay<'w> {
     ends: BTreeSet<(Timestamp, JobId)>,
     /// Jobs in the order of submission, each with the time at which it is to be doubted.
     doubts: VecDeque<(Timestamp, JobId)>,
+    /// The jobs that have been requeued too often.
+    circling: Vec<JobId>,
     history: History,
 }
 
@@ -105,6 +109,7 @@ pub fn replay(
         live: HashMap::default(),
         ends: BTreeSet::new(),
         doubts: VecDeque::new(),
+        circling: Vec::new(),
         history,
     };
     let mut coming = workload.jobs.iter().peekable();
@@ -202,12 +207,16 @@ impl<'w> Replay<'w> {
         while let Some(&(_, id)) = self.doubts.front().filter(|(at, _)| *at <= now) {
             self.doubts.pop_front();
             let job = view.cluster.jobs.get(&id).filter(|job| job.is_queued());
-            let wait = job.and_then(|job| Pass::survey(&self.empty, now).explain(job));
-            hopeless.extend(wait.filter(lasts).map(|wait| (id, Some(wait))));
+            let wait = job.and_then(|job| lasting_wait(&Pass::survey(&self.empty, now), job));
+            hopeless.extend(wait.map(|wait| (id, Some(wait))));
         }
         for (id, wait) in hopeless {
             let why = wait.map_or("it is suspended".into(), |it| it.describe(&self.empty.zone));
             self.stage.batch.cancel_for(id, format!("never started, because {why}"), now);
+        }
+        for id in self.circling.drain(..) {
+            let why = format!("never finished, because it was preempted {MOST_REQUEUES} times");
+            self.stage.batch.cancel_for(id, why, now);
         }
     }
 
@@ -271,6 +280,9 @@ impl<'w> Replay<'w> {
 
     fn observe(&mut self, event: Event) {
         let Event::Job(step, job) = event else { return };
+        if matches!(step, Step::Requeued { .. }) && job.setbacks.requeues >= MOST_REQUEUES {
+            self.circling.push(job.id);
+        }
         let Some(live) = self.live.get_mut(&job.id) else { return };
         let (history, view) = (&mut self.history, self.stage.view());
         if let Some(before) = live.counted.replace(job.clone()) {
@@ -300,10 +312,13 @@ impl<'w> Replay<'w> {
     }
 }
 
-/// Whether a job that waits for this on an empty cluster always will.
-fn lasts(wait: &Wait) -> bool {
-    match wait {
-        Wait::Reserved { interval, .. } => interval.end == Timestamp::NEVER,
+/// What keeps a job from an empty cluster, if it always will.
+fn lasting_wait<'a>(empty: &Pass<'a>, job: &'a Arc<Job>) -> Option<Wait> {
+    empty.explain(job).filter(|wait| match wait {
+        // The one that is named need not be the only one in the way.
+        Wait::Reserved { interval, .. } => {
+            interval.end == Timestamp::NEVER && empty.earliest_start(job).is_err()
+        }
         Wait::Limit(_)
         | Wait::QosClosed { .. }
         | Wait::QueueStopped { .. }
@@ -311,7 +326,7 @@ fn lasts(wait: &Wait) -> bool {
         | Wait::NodesUnusable { .. }
         | Wait::Barred { .. } => true,
         _ => false,
-    }
+    })
 }
 
 impl Served {

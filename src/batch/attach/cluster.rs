@@ -82,7 +82,10 @@ impl Batch {
         let confining = nodes.iter().filter(|node| confines(*node));
         self.view.attachment.confining =
             confining.map(|it| HostName::from(it.name.as_str())).collect();
-        nodes.iter().enumerate().for_each(|(at, node)| self.mirror_node(at, node, now));
+        for (at, node) in nodes.iter().enumerate() {
+            self.mirror_node(at, node, now);
+            self.mirror_load(at, node);
+        }
         if self.reconfigured {
             self.take_inventory();
         }
@@ -104,18 +107,30 @@ impl Batch {
         self.outdate_passes();
     }
 
+    /// A busy node takes no job now, but plans count on it.
+    fn mirror_load(&mut self, at: usize, object: &Object) {
+        let state = text(object, "state").unwrap_or_default();
+        let is_busy = state.split(',').any(|word| word.trim() == "busy");
+        let old = &self.view.cluster.nodes[at];
+        if old.contact.as_ref().is_some_and(|it| it.gauges.is_busy != is_busy) {
+            let mut node = (**old).clone();
+            node.contact.iter_mut().for_each(|it| it.gauges.is_busy = is_busy);
+            self.effects.wants_pass |= !is_busy;
+            self.put_node(node);
+        }
+    }
+
     fn mirror_node(&mut self, at: usize, object: &Object, now: Timestamp) {
         let old = self.view.cluster.nodes[at].clone();
         let state = text(object, "state").unwrap_or_default();
         let has = |words: &[&str]| state.split(',').any(|word| words.contains(&word.trim()));
         let is_down = has(&["down", "unknown", "state-unknown", "MOM-list-not-sent"])
             || text(object, "power_state").is_some_and(|power| power != "Running");
-        let busy = has(&["busy"]).then(|| Node::OVERLOADED.into());
         let node = Node {
             spec: node_spec(object),
             offline: has(&["offline", "reserve"]),
             note: text(object, "note").map(Into::into),
-            shunned: self.mirror.faults.shunning(&old).or(busy),
+            shunned: self.mirror.faults.shunning(&old),
             contact: old.contact.clone().filter(|_| !is_down),
             ..(*old).clone()
         };

@@ -67,6 +67,18 @@ fn a_mom_may_say_that_its_node_is_busy_or_larger_or_sick() {
 }
 
 #[test]
+fn a_wide_job_is_reserved_on_a_node_that_is_busy_for_now() {
+    let mut bench = Bench::new("n1 np=2\nn2 np=2", "");
+    bench.submit("-l nodes=n1:ppn=2,walltime=600");
+    bench.report("n1", &["state=busy"]);
+    let wide = bench.submit("-l nodes=2:ppn=2,walltime=600");
+    let long = bench.submit("-l walltime=900");
+    let ahead =
+        crate::sched::Wait::Behind { job: wide, start: bench.now + crate::model::Seconds(600) };
+    assert_eq!(bench.wait(long), Some(ahead));
+}
+
+#[test]
 fn a_queue_adds_its_features_and_the_server_its_gpu_mode_and_resources() {
     let qmgr = "set queue batch features_required = ib
         set server default_gpu_mode = exclusive_process, extra_resc = project";

@@ -71,7 +71,10 @@ impl Candidate {
             _ if self.site.nodes.is_some() => {}
             Some(made_by_qmgr) if made_by_qmgr.is_empty() => {}
             Some(_) => say("no nodes file, so it has the nodes that NODECFG names; see --nodes"),
-            None => say("no nodes file, so it has the nodes of the workload; see --nodes"),
+            None => {
+                say("no nodes file, so it has the nodes of the workload, which a log may show too \
+                 small; see --nodes")
+            }
         }
         stage
     }
