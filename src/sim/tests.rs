@@ -325,3 +325,22 @@ fn the_page_stands_alone_and_shows_no_markup_of_the_trace() {
     assert_eq!(page.matches("<svg").count(), 6);
     assert!(["<script", "src=", "href=", "url("].iter().all(|it| !page.contains(it)));
 }
+
+#[test]
+fn a_job_behind_a_lasting_and_a_passing_reservation_runs_when_that_ends() {
+    let cfg = "SRCFG[a] PERIOD=INFINITY HOSTLIST=n0 USERLIST=bob
+        SRCFG[b] PERIOD=WEEK WSTARTTIME=1:13:00:00 WENDTIME=3:00:00:00 HOSTLIST=n1 USERLIST=bob";
+    let history = run("n0 np=1\nn1 np=1", cfg, &swf(&[[0, 60, 1, 7200, 1]]));
+    assert_eq!(waits(&history), [36 * 3600]);
+}
+
+#[test]
+fn a_replay_ends_although_two_jobs_preempt_each_other_in_turn() {
+    let cfg = "QOSCFG[DEFAULT] QFLAGS=PREEMPTOR,PREEMPTEE\nUSERCFG[DEFAULT] FSTARGET=50
+        FSPOLICY DEDICATEDPS\nFSUSERWEIGHT 1000000\nQUEUETIMEWEIGHT 0\nCREDWEIGHT 1\nUSERWEIGHT 1
+        USERCFG[DEFAULT] PRIORITY=100000000";
+    let jobs = [1, 2].map(|user| [0, 36_000, 1, 36_000, user]);
+    let history = run("n1 np=1", cfg, &swf(&jobs));
+    assert!(told(&history.not_run).contains("preempted 1000 times"), "{}", history.preemptions);
+    assert_eq!(history.jobs.len(), 1);
+}
