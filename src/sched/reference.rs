@@ -115,7 +115,7 @@ fn compare(seed: u64) {
         format!("n{n} np={cores} gpus={gpus} r{}", n % 2)
     };
     let nodes = (0..2 + seed % 5).map(node).join("\n");
-    let rules = RULES.iter().filter_map(|row| random.bool().then(|| one_of(random, row)));
+    let rules = RULES.iter().filter_map(|row| row.get(random.usize(..2 * row.len())).copied());
     let policy = rules.chain(["NODECFG[GLOBAL] GRES=lic:3"]).join("\n");
     let _story = Story(format!("seed {seed}:\n{nodes}\n{policy}"));
     let mut bench = Bench::new(&nodes, &policy);

@@ -233,7 +233,9 @@ impl<'w> Replay<'w> {
             let effects = self.stage.batch.take_effects(now);
             wants_pass |= effects.wants_pass;
             effects.events.into_iter().for_each(|event| self.observe(event));
-            if effects.orders.into_iter().fold(false, |news, order| self.obey(order) || news) {
+            let mut has_news = false;
+            effects.orders.into_iter().for_each(|order| has_news |= self.obey(order));
+            if has_news {
                 continue;
             }
             match (self.history.meter.has_waiting_jobs(), std::mem::take(&mut wants_pass)) {
