@@ -136,9 +136,12 @@ impl Batch {
         let mut deleted = Job { comment, modified: now, ..job.clone() };
         match &mut deleted.state {
             JobState::Complete(_) => return Err(already_complete()),
-            JobState::Arriving | JobState::Queued { .. } => {
+            JobState::Arriving => {
+                // qrerun must not find half of it.
+                self.effects.changes.push(super::Change::DropScript(job.id));
                 self.complete(deleted, ExitStatus::DELETED, now)
             }
+            JobState::Queued { .. } => self.complete(deleted, ExitStatus::DELETED, now),
             JobState::Running(run) if run.cancelled.is_some() => {}
             JobState::Running(run) => {
                 run.cancelled = Some(now);

@@ -63,6 +63,9 @@ pub fn attributes_for_mom(
     attributes.extend(stock_moms::cgroup_attributes(view, job, allocation));
 
     let described = job.description.attributes.iter().filter(|(name, _)| FOR_MOM.contains(name));
+    let is_interactive = job.description.get(JobAttribute::Interactive).is_some();
+    let described =
+        described.filter(|(name, _)| is_interactive || *name != JobAttribute::ForwardX11);
     attributes.extend(described.map(|(name, value)| Attribute::new(name.into(), value)));
     let limits =
         job.description.resources.iter().filter(|it| resources::reader(&it.0) == Reader::Both);

@@ -23,7 +23,7 @@ impl Caller {
     ) -> Result<Self, Rejection> {
         attributes.retain(|it| it.name != OWNER);
         let text = |name| Attribute::find(attributes, name).map(checked_text).transpose();
-        if text(CHOSEN_ID)?.is_some() {
+        if attributes.iter().any(|it| it.name == CHOSEN_ID) {
             self.require(Role::Manager, view)?;
         }
         let proxy = text(JobAttribute::ProxyUser.into())?.and_then(|it| it.split(':').next());
@@ -52,10 +52,13 @@ impl Caller {
         let (Self { user, host, .. }, wanted) = (self, &other.user);
         let settings = &view.cluster.settings;
         // From whichever host the lists give them their rights.
-        let is_listed =
-            |key| settings.list(key).iter().any(|it| it.split('@').next() == Some(wanted.as_str()));
+        let is_listed = |key| {
+            let mut users = settings.list(key).iter().filter_map(|it| it.split('@').next());
+            users.any(|it| it.trim_start_matches('+') == wanted.as_str())
+        };
         let has_rights = wanted.as_str() == "root"
             || [Key::Managers, Key::Operators].into_iter().any(is_listed)
+            || other.role(view) > Role::User
             || other.admin_level(view).is_some();
         let why = if !settings.flag(Key::AllowProxyUser) {
             "the server's allow_proxy_user is off".into()

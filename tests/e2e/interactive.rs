@@ -115,7 +115,8 @@ fn a_connection_to_the_jobs_display_reaches_the_users() {
     let cluster = cluster();
     cluster.run("qsub -I -X -x true").refused(2, &["DISPLAY not set"]);
     let list = "[ $1 != list ] || exec echo $2 MIT-MAGIC-COOKIE-1 c0ffee";
-    cluster.install("xauth", &format!("{list}; cat >$PBS_O_WORKDIR/added"));
+    cluster.install("xauth", &format!("{list}; {{ cat; echo $PATH; }} >$0.added"));
+    cluster.configure("n1", &format!("$xauthpath {}/mom_priv/xauth", cluster.home.display()));
     let display = TcpListener::bind("127.0.0.1:0").unwrap();
     let name = format!("127.0.0.1:{}.1", display.local_addr().unwrap().port() - 6000);
     let server = thread::spawn(move || {
@@ -129,6 +130,8 @@ fn a_connection_to_the_jobs_display_reaches_the_users() {
         .with("CLIENT", client)
         .with_commands(&cluster.home.join("mom_priv"));
     assert_contains(&user.ok(r#"qsub -I -X -V -S /bin/bash -x "$CLIENT""#), &["HELLO\r\n"]);
-    assert_contains(&cluster.read("added"), &["add unix:", ".1 MIT-MAGIC-COOKIE-1 c0ffee\n"]);
+    let added = cluster.ok("cat $LANAI_HOME/mom_priv/xauth.added");
+    assert_contains(&added, &["add unix:", ".1 MIT-MAGIC-COOKIE-1 c0ffee\n"]);
+    assert!(!added.contains("mom_priv"), "the job's PATH has reached xauth: {added}");
     server.join().unwrap();
 }

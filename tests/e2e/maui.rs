@@ -27,7 +27,6 @@ fn the_queries_agree_on_who_holds_the_gpus() {
     cluster.run("checkjob 9").refused(1, &[refusal]);
     let usage = ["Usage: showq [FLAGS]\n", "\n  -b", "\nERROR:  unexpected argument '-Z' found\n"];
     cluster.run("showq -Z").refused(1, &usage);
-    cluster.run("showq --help").refused(1, &usage[..2]);
-    assert_contains(&cluster.ok("lanai showq --help"), &["\n  -b"]);
+    assert_contains(&cluster.ok("showq --help"), &["\n  -b"]);
     assert_eq!(cluster.ok("showq --version 2>&1 >/dev/null").trim(), "maui client version 3.3.1");
 }

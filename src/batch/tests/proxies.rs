@@ -54,3 +54,17 @@ fn a_manager_may_choose_a_number_that_no_job_has_had() {
     assert_eq!(numbered("bob", "8"), Err(Code::NOT_PERMITTED));
     assert_eq!(bench.submit(""), JobId(71));
 }
+
+#[test]
+fn no_spelling_lets_a_user_choose_a_number_or_become_a_manager() {
+    let mut bench = Bench::new("n1", "");
+    let mut chosen = vec![Attribute::resource("job_id", "x", "70")];
+    let refusal = caller("bob").acting_for(&mut chosen, bench.view()).map(drop).unwrap_err();
+    assert_eq!(refusal.code, Code::NOT_PERMITTED);
+    bench.qmgr("set server allow_proxy_user = true, submit_hosts = head").unwrap();
+    for managers in ["+carol@login", "*@head"] {
+        bench.qmgr(&format!("set server managers = \"{managers}\"")).unwrap();
+        let refusal = qsub(&mut bench, "bob", &[("User_List", "carol")]).unwrap_err();
+        assert!(refusal.text.contains("is an administrator"), "{managers}");
+    }
+}

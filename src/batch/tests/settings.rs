@@ -128,6 +128,11 @@ fn only_the_mom_is_told_a_jobs_x_authority() {
         |attributes: Vec<Attribute>| attributes.iter().any(|it| it.text().contains("5ec4e7"));
     assert!(has_it(attributes_for_mom(view, "head", job, job.running().unwrap(), b"")));
     assert!(!has_it(status::job(view, job, &[], bench.now, || None).attributes));
+
+    let mut bench = Bench::new("n1", "");
+    let batch_job = bench.submit("-W forward_x11=MIT:5ec4e7:0");
+    let (view, job) = (bench.view(), bench.job(batch_job));
+    assert!(!has_it(attributes_for_mom(view, "head", job, job.running().unwrap(), b"")));
 }
 
 #[test]

@@ -9,8 +9,7 @@ use crate::cli::output;
 /// Tools tell Maui from Moab by this line.
 const VERSION: &str = "maui client version 3.3.1";
 
-/// Ends a command whose arguments clap has not taken. `lanai showq --help` is Lanai's own, and
-/// succeeds; `showq --help`, called by a link, does not.
+/// Ends a command whose arguments clap has not taken. Unlike Maui's, `--help` succeeds.
 pub fn misuse(error: &clap::Error, command: Option<&clap::Command>, is_link: bool) -> ExitCode {
     let is_mauis = |command: &&clap::Command| {
         command.get_arguments().any(|option| option.get_long() == Some("configfile"))
@@ -20,7 +19,7 @@ pub fn misuse(error: &clap::Error, command: Option<&clap::Command>, is_link: boo
             output::complain(VERSION);
             error.exit()
         }
-        (Some(command), _) if is_link || error.use_stderr() => {
+        (Some(command), _) if error.use_stderr() => {
             output::complain(usage(command, error));
             ExitCode::FAILURE
         }

@@ -5,18 +5,21 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use nix::sys::stat::Mode;
 
-use super::Job;
+use super::{Job, environment};
 use crate::net;
 use crate::sys::process;
 use crate::wire::terminal::X_PORT;
 
 /// Torque's, which leave the lower ones to sshd.
 const DISPLAYS: Range<u16> = 50..500;
+/// Longer than xauth itself waits for its lock.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Gives the job's `DISPLAY`.
 pub fn forward(job: &Job, authority: &str, qsub: SocketAddr) -> anyhow::Result<String> {
@@ -48,10 +51,23 @@ fn xauth(job: &Job, commands: &str) -> anyhow::Result<()> {
     writer.write_all(commands.as_bytes())?;
     drop(writer);
     let mut command = Command::new(program);
-    command.args(["-q", "-"]).env_clear().envs(&job.environment).current_dir("/");
-    command.stdin(reader).stdout(Stdio::null());
+    command.args(["-q", "-"]).env_clear().envs(environment::base(&job.launch.place));
+    // It runs unconfined, so the job's PATH and LD_PRELOAD must not choose its code.
+    command.envs(job.environment.iter().filter(|(name, _)| *name == "XAUTHORITY"));
+    command.env("HOME", &job.account.home).current_dir("/");
+    command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::piped());
     process::isolate(&mut command, job.account.identity.clone(), Mode::from_bits_truncate(0o077));
-    let ran = command.output().with_context(|| format!("cannot run {program} ($xauthpath)"))?;
+    let mut child =
+        command.spawn().with_context(|| format!("cannot run {program} ($xauthpath)"))?;
+    let begun = Instant::now();
+    while child.try_wait()?.is_none() {
+        if begun.elapsed() > PATIENCE {
+            child.kill()?;
+            bail!("{program} has not ended within {PATIENCE:?}; look at your .Xauthority");
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    let ran = child.wait_with_output()?;
     ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr).trim());
     Ok(())
 }
