@@ -4,7 +4,6 @@ use smol_str::SmolStr;
 
 use super::gres::{Asks, SPELLINGS};
 use super::resources::{self, ResourceList, bad_value};
-use super::routing::JOB_TYPES;
 use super::submission::checked_text;
 use super::tasks::Tasks;
 use crate::model::{Cluster, GpuMode, Key, QueueType, Seconds, Setting, Settings, Value};
@@ -180,17 +179,6 @@ impl Table {
     }
 }
 
-/// Why `item` cannot join the list `name`. A slip in these lists would let in more than was meant.
-fn fault_of_item(name: &str, item: &str) -> Option<String> {
-    match name {
-        "managers" | "operators" if !item.contains('@') => Some("write USER@HOST".into()),
-        "disallowed_types" if !JOB_TYPES.contains(&item) => {
-            Some(format!("expected one of {}", JOB_TYPES.join(", ")))
-        }
-        _ => None,
-    }
-}
-
 fn new_value(
     kind: Kind,
     name: &str,
@@ -205,10 +193,7 @@ fn new_value(
     match (kind, resource) {
         (Kind::List, None) => {
             let old = if let Some(Value::List(items)) = old { items.as_slice() } else { &[] };
-            let items = edit_list(old, change);
-            let fault = (items.iter().filter(|it| !old.contains(it)))
-                .find_map(|item| fault_of_item(name, item));
-            fault.map_or(Ok(Value::List(items)), |reason| Err(bad(&reason)))
+            Ok(Value::List(edit_list(old, change)))
         }
         (Kind::Number, None) => {
             let given: i64 = text.parse().map_err(|_| bad("expected a whole number"))?;

@@ -18,17 +18,6 @@ use crate::model::{
 use crate::sched::View;
 use crate::wire::{Code, Rejection};
 
-/// The words of `disallowed_types`, in the order in which a job is checked against them.
-pub(super) const JOB_TYPES: [&str; 7] = [
-    "interactive",
-    "batch",
-    "rerunable",
-    "nonrerunable",
-    "fault_tolerant",
-    "fault_intolerant",
-    "job_array",
-];
-
 /// A job on its way to an execution queue.
 pub(super) struct Routing<'a, 'j> {
     pub view: &'a View,
@@ -182,18 +171,17 @@ impl<'a> Routing<'a, '_> {
         let is_rerunnable = get(JobAttribute::Rerunable) != Some("False");
         let is_tolerant = get(JobAttribute::FaultTolerant) == Some("True");
         let types = [
-            (is_interactive, Code::NO_INTERACTIVE),
-            (!is_interactive, Code::NO_BATCH),
-            (is_rerunnable, Code::NO_RERUNNABLE),
-            (!is_rerunnable, Code::NO_UNRERUNNABLE),
-            (is_tolerant, Code::NO_FAULT_TOLERANT),
-            (!is_tolerant, Code::NO_FAULT_INTOLERANT),
-            (get(JobAttribute::JobArrayRequest).is_some(), Code::NO_ARRAYS),
+            ("interactive", is_interactive, Code::NO_INTERACTIVE),
+            ("batch", !is_interactive, Code::NO_BATCH),
+            ("rerunable", is_rerunnable, Code::NO_RERUNNABLE),
+            ("nonrerunable", !is_rerunnable, Code::NO_UNRERUNNABLE),
+            ("fault_tolerant", is_tolerant, Code::NO_FAULT_TOLERANT),
+            ("fault_intolerant", !is_tolerant, Code::NO_FAULT_INTOLERANT),
+            ("job_array", get(JobAttribute::JobArrayRequest).is_some(), Code::NO_ARRAYS),
         ];
         let barred = queue.settings.list(Key::DisallowedTypes);
-        let mut types = JOB_TYPES.into_iter().zip(types);
-        match types.find(|(word, (is, _))| *is && barred.iter().any(|it| it == word)) {
-            Some((word, (_, code))) => {
+        match types.into_iter().find(|(word, is, _)| *is && barred.iter().any(|it| it == word)) {
+            Some((word, _, code)) => {
                 Err(code
                     .because(format!("{word} is in the disallowed_types of queue {}", queue.name)))
             }

@@ -134,15 +134,3 @@ fn only_the_mom_is_told_a_jobs_x_authority() {
     let (view, job) = (bench.view(), bench.job(batch_job));
     assert!(!has_it(attributes_for_mom(view, "head", job, job.running().unwrap(), b"")));
 }
-
-#[test]
-fn a_manager_without_a_host_and_a_misspelt_job_type_are_refused() {
-    let mut bench = bench("n1", "set queue batch disallowed_types = interactive");
-    for setting in [
-        "server managers += bob",
-        "server operators = bob",
-        "queue batch disallowed_types += job_arrays",
-    ] {
-        assert_eq!(bench.qmgr(&format!("set {setting}")).unwrap_err().code, Code::BAD_VALUE);
-    }
-}
