@@ -122,6 +122,14 @@ fn any_line_end_ends_a_row() {
 }
 
 #[test]
+fn the_machine_of_one_file_holds_for_the_next() {
+    let mut rows = Rows::default();
+    rows.read("first", "; MaxProcs: 40".as_bytes()).unwrap();
+    rows.read("second", "1 0 0 7 2 1 1 1 9 1 1 1 1 1 1 1 1 1".as_bytes()).unwrap();
+    assert_eq!(rows.into_workload(Walltimes::AsAsked).unwrap().nodes[0].cores, 40);
+}
+
+#[test]
 fn the_header_describes_the_nodes() {
     let cores = |header: &str| {
         let text = format!("{header}\n1 0 0 70 6 -1 -1 -1 99 -1 1 1 1 -1 -1 -1 -1 -1");

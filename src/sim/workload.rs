@@ -85,7 +85,7 @@ pub(super) struct Rows {
 
 impl Rows {
     pub fn read(&mut self, name: &str, mut text: impl BufRead) -> io::Result<()> {
-        self.reader.header = Header::default();
+        self.reader.header.begin_file();
         let (file, mut bytes) = (SmolStr::new(name), Vec::new());
         for line in 1..u32::MAX {
             bytes.clear();

@@ -16,12 +16,14 @@ use crate::model::{
 impl Sheet<'_> {
     pub(super) fn request(&mut self) {
         // To Maui, the nodes that a job names are one request.
-        let parts = self.job.parts.iter().cloned().coalesce(|first, next| {
-            if first.node.is_none() || next.node.is_none() || first.features != next.features {
-                return Err((first, next));
-            }
-            let nodes = first.nodes.map(|nodes| nodes + 1);
-            Ok(PartReport { tasks: first.tasks.saturating_add(next.tasks), nodes, ..first })
+        let are_one = |a: &PartReport, b: &PartReport| {
+            a.node.is_some() && b.node.is_some() && a.features == b.features
+        };
+        let parts = self.job.parts.chunk_by(are_one).filter_map(|named| {
+            named.iter().cloned().reduce(|first, next| {
+                let nodes = first.nodes.map(|nodes| nodes + 1);
+                PartReport { tasks: first.tasks.saturating_add(next.tasks), nodes, ..first }
+            })
         });
         for (index, part) in parts.enumerate() {
             self.part(index, &part);

@@ -21,6 +21,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// What describes the machine holds on, since the next file may not repeat it.
+    pub fn begin_file(&mut self) {
+        (self.start, self.queues) = <_>::default();
+    }
+
     /// Headers are free text, so one that cannot be read is a comment.
     pub(super) fn read(&mut self, comment: &str) {
         let Some((label, rest)) = comment.split_once(':') else { return };
