@@ -81,6 +81,7 @@ impl Batch {
         let shown = status.pairs().filter(|(key, _)| !hidden.contains(key));
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
+        self.catch_up_with(name, &jobs, now);
         let mut abandoned = self.clear_abandoned(&mut node, &jobs);
         abandoned.extend(self.hold_unstarted(jobs.keys(), now));
         let cluster = &self.view.cluster;

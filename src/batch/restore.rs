@@ -3,14 +3,15 @@
 //! A job that waits in the backup may have run since, so nothing starts until an operator says so,
 //! and those that are known to have moved on are held.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use super::holds::held;
 use super::members::Members;
 use super::{Batch, Change, Setup};
-use crate::model::{Cluster, Hold, Job, JobId, Timestamp, Zone};
+use crate::model::{Cluster, Hold, HostName, Job, JobId, Timestamp, Zone};
+use crate::wire::JobReport;
 
 /// What the accounting log tells of the jobs of a backup.
 pub struct Sequel {
@@ -82,6 +83,24 @@ impl Batch {
         let job = self.view.cluster.jobs.get(&id);
         if let Some(job) = job.filter(|it| it.is_queued() && !it.holds.contains(&Hold::Operator)) {
             self.save(overtaken(job, now));
+        }
+    }
+
+    /// Takes in the runs on `node` that were started after the backup.
+    pub(super) fn catch_up_with(
+        &mut self,
+        node: &HostName,
+        listed: &BTreeMap<String, JobReport>,
+        now: Timestamp,
+    ) {
+        for (name, start_count) in listed.iter().filter_map(|it| Some((it.0, it.1.lanai_start?))) {
+            let job = self.view.cluster.find_job(name).filter(|it| it.start_count < start_count);
+            let Some(job) = job.cloned() else { continue };
+            if job.running().is_some_and(|run| run.allocation.first_host() == Some(node)) {
+                self.save(Job { start_count, ..(*job).clone() });
+            } else {
+                self.hold_overtaken(job.id, now);
+            }
         }
     }
 

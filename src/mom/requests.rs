@@ -300,7 +300,8 @@ impl Conversation {
     ) -> Result<T, Rejection> {
         let unknown = || Code::UNKNOWN_JOB.because(format!("this node has no job {job:?}"));
         let name = JobName::new(job).ok_or_else(unknown)?;
-        lock(&self.mom.door.arrivals).remove(&name);
+        lock(&self.mom.door.arrivals)
+            .retain(|id, it| *id != name || !Stamp::agree(self.stamp, it.job.stamp));
         let jobs = self.mom.jobs.borrow();
         let meant = jobs.get(&name).filter(|entry| Stamp::agree(self.stamp, entry.stamp));
         meant.map(|entry| work(&name, entry)).ok_or_else(unknown)

@@ -49,6 +49,14 @@ fn only_a_run_that_is_over_is_killed_for_being_listed() {
 }
 
 #[test]
+fn a_run_from_after_the_backup_ends_as_usual() {
+    let (mut bench, job) = bench("n1", "");
+    assert_eq!(kills_after_listing(&mut bench, job, 2), []);
+    bench.batch.run_ended(job, stamp(2), &"n1".into(), Obituary::read(0, &[]), bench.now);
+    assert_eq!(bench.state(job), 'C');
+}
+
+#[test]
 fn a_purged_job_is_killed_until_its_mom_no_longer_lists_it() {
     let (mut bench, job) = bench("n1", "");
     bench.batch.delete(&caller("root"), &job.to_string(), Some("delpurge=1"), bench.now).unwrap();
