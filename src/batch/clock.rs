@@ -1,9 +1,7 @@
 //! Following a step of the server's clock.
 
-use itertools::Itertools;
-
 use super::{Batch, Timer};
-use crate::model::{Job, JobState, Node, Timestamp};
+use crate::model::{Array, Job, JobState, Node, Timestamp};
 
 impl Batch {
     /// The clock has been set on by `seconds`, and no time has passed. So what measures a span moves
@@ -30,28 +28,29 @@ impl Batch {
             node.contact.iter_mut().for_each(|contact| shift(&mut contact.heard));
             self.put_node(node);
         }
-        let has_spans = |job: &&Job| {
-            matches!(job.state, JobState::Running(_) | JobState::Queued { retry_at: Some(_) })
-        };
-        for mut job in self
-            .view
-            .cluster
-            .jobs
-            .values()
-            .map(AsRef::as_ref)
-            .filter(has_spans)
-            .cloned()
-            .collect_vec()
-        {
+        let shifted = |job: &Job| {
+            let mut job = job.clone();
             match &mut job.state {
                 JobState::Running(run) => {
                     shift(&mut run.started);
                     run.cancelled.iter_mut().chain(&mut run.suspended).for_each(shift);
                 }
+                JobState::Complete(outcome) => {
+                    shift(&mut outcome.ended);
+                    outcome.run.iter_mut().for_each(|run| shift(&mut run.started));
+                }
                 JobState::Queued { retry_at } => retry_at.iter_mut().for_each(shift),
-                _ => {}
+                JobState::Arriving => {}
             }
-            self.save(job);
+            job
+        };
+        let has_spans = |job: &Job| {
+            !matches!(job.state, JobState::Queued { retry_at: None } | JobState::Arriving)
+        };
+        let cluster = self.view.cluster.clone();
+        cluster.jobs.values().filter(|job| has_spans(job)).for_each(|job| self.save(shifted(job)));
+        for array in cluster.arrays.values().filter(|array| has_spans(&array.job)) {
+            self.save_array(Array { job: shifted(&array.job).into(), ..(**array).clone() });
         }
     }
 }

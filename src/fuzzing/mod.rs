@@ -1,4 +1,4 @@
-//! What the targets in `fuzz/` do with their input. Not part of the product.
+//! What the targets in `.fuzz/` do with their input. Not part of the product.
 //!
 //! They build this folder beside the pure ones. It lies here so that `cargo test` keeps it in step.
 

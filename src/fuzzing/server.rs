@@ -39,7 +39,7 @@ pub fn site(bytes: &[u8]) {
     }
 }
 
-/// One command in each line; `fuzz/examples/server` has them all.
+/// One command in each line; `.fuzz/examples/server` has them all.
 pub fn server(bytes: &[u8]) {
     let limit = format!(
         "create queue batch queue_type = e, enabled = true, started = true

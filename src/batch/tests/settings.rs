@@ -75,7 +75,7 @@ fn a_wide_job_is_reserved_on_a_node_that_is_busy_for_now() {
     let long = bench.submit("-l walltime=900");
     let ahead =
         crate::sched::Wait::Behind { job: wide, start: bench.now + crate::model::Seconds(600) };
-    assert_eq!(bench.wait(long), Some(ahead));
+    assert_eq!(bench.wait(long), Some(ahead), "{}", bench.why(wide));
 }
 
 #[test]
