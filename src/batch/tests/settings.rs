@@ -70,7 +70,7 @@ fn a_mom_may_say_that_its_node_is_busy_or_larger_or_sick() {
 fn a_wide_job_is_reserved_on_a_node_that_is_busy_for_now() {
     let mut bench = Bench::new("n1 np=2\nn2 np=2", "");
     bench.submit("-l nodes=n1:ppn=2,walltime=600");
-    bench.report("n1", &["state=busy"]);
+    bench.report("n1", &["state=busy", "lanai=1"]);
     let wide = bench.submit("-l nodes=2:ppn=2,walltime=600");
     let long = bench.submit("-l walltime=900");
     let ahead =
