@@ -129,7 +129,10 @@ fn a_connection_to_the_jobs_display_reaches_the_users() {
         .with("DISPLAY", name)
         .with("CLIENT", client)
         .with_commands(&cluster.home.join("mom_priv"));
-    assert_contains(&user.ok(r#"qsub -I -X -V -S /bin/bash -x "$CLIENT""#), &["HELLO\r\n"]);
+    assert_contains(
+        &user.ok(r#"qsub -I -X -V -l nodes=n1 -S /bin/bash -x "$CLIENT""#),
+        &["HELLO\r\n"],
+    );
     let added = cluster.ok("cat $LANAI_HOME/mom_priv/xauth.added");
     assert_contains(&added, &["add unix:", ".1 MIT-MAGIC-COOKIE-1 c0ffee\n"]);
     assert!(!added.contains("mom_priv"), "the job's PATH has reached xauth: {added}");

@@ -55,7 +55,7 @@ fn a_node_sleeps_by_the_sites_program_and_wakes() {
 #[test]
 fn a_completed_job_runs_again_and_tracejob_tells_of_both_runs() {
     let cluster = Sandbox::start("", "n1");
-    let id = cluster.submit("", "echo >>runs; wc -l <runs");
+    let id = cluster.submit("-d .", "echo >>runs; wc -l <runs");
     assert_eq!(cluster.output(&id), "1\n");
     cluster.ok("qrerun -m 'once more' 0");
     assert_eq!(cluster.output(&id), "2\n");

@@ -178,7 +178,7 @@ fn a_tcp_connection_that_root_has_not_vouched_for_can_do_nothing() {
 #[test]
 fn a_mom_ignores_what_is_meant_for_an_earlier_run_or_has_been_overtaken() {
     let cluster = Sandbox::start("", "n1");
-    let id = cluster.submit("", &format!("echo >ready; {}", crate::support::AWAIT_GO));
+    let id = cluster.submit("-d .", &format!("echo >ready; {}", crate::support::AWAIT_GO));
     cluster.wait_for_line("ready");
     let signal = |stamp: &str, signal: &str| {
         let user = string(&format!("PBS_Server/{stamp}"));

@@ -32,7 +32,7 @@ fn usage(command: &clap::Command, error: &clap::Error) -> String {
     let template = "Usage: {usage}\n{about-with-newline}\n{all-args}\n\n\
                     Without effect: --configfile, --format, --keyfile, --loglevel, --port";
     let help = command.clone().help_template(template).render_help().to_string();
-    let help = help.replacen("[OPTIONS]", "[FLAGS]", 1);
+    let help = help.replacen("Usage: lanai ", "Usage: ", 1).replacen("[OPTIONS]", "[FLAGS]", 1);
     let message = error.to_string();
     let cause = message.split("\n\n").next().and_then(|first| first.strip_prefix("error: "));
     match cause {
