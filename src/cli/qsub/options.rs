@@ -125,8 +125,8 @@ const FLAGS: &[Flag] = {
         switch("-z", Quiet, "Do not print the job's id"),
         // Those without a help text are left out of `--help`.
         switch("-E", Enable(Kept::NodeExclusive), ""),
-        switch("-f", Enable(Kept::FaultTolerant), ""),
-        valued("-u", "USER", Send("User_List"), ""),
+        switch("-f", Enable(Kept::FaultTolerant), "Go on if a node other than the first fails"),
+        valued("-u", "USER", Send("User_List"), "Run as this user, under allow_proxy_user"),
         valued("-P", "USER", Send("proxy_user"), "Submit for another user, as a manager"),
         valued("-i", "COUNT", Send("idle_slot_limit"), ""),
         valued("-J", "NUMBER", ChosenId, "With -P: the job's number"),

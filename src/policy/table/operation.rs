@@ -63,9 +63,9 @@ pub const SCHEDCFG: &[Row] = &[
     Row::new("MODE", MODE, |draft, entry| {
         set_mode(&mut draft.policy.operation.scheduler_mode, entry)
     }),
-    Row::new("FBSERVER", ["host", "none", "Warns: there is no fallback server."], |_, entry| {
+    Row::new("FBSERVER", ["host", "none", "Warns: a standby is set up otherwise."], |_, entry| {
         let warning = entry.name.span.warning("a fallback server is NOT SUPPORTED");
-        Err(warning.help("running jobs outlive the server; have systemd start it again"))
+        Err(warning.help("for a standby, start two servers with one `--store postgres://...`"))
     }),
 ];
 
