@@ -24,6 +24,8 @@ const LOAD_WINDOW: Seconds = Seconds(30);
 pub(super) struct Vigil {
     down_since: HashMap<HostName, Timestamp>,
     meters: BTreeMap<Attempt, Meter>,
+    /// Since when the statuses of a node have lacked each run that was given up.
+    pub unlisted_since: HashMap<(HostName, JobId), Timestamp>,
 }
 
 impl Vigil {
@@ -34,7 +36,7 @@ impl Vigil {
 
     pub fn moments(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         let exceeding = self.meters.values_mut().flat_map(|it| it.exceeding_since.values_mut());
-        self.down_since.values_mut().chain(exceeding)
+        self.down_since.values_mut().chain(self.unlisted_since.values_mut()).chain(exceeding)
     }
 }
 

@@ -220,14 +220,16 @@ impl Batch {
     }
 
     fn delete_node(&mut self, name: &HostName) -> Result<Vec<Idle>, Rejection> {
-        let name = self.known_node(name)?.name().clone();
+        let node = self.known_node(name)?.clone();
+        let name = node.name().clone();
         if let Some(job) = self.job_on(&name) {
             let detail =
                 format!("job {job} runs on {name}; take it offline and wait, or qdel -p {job}");
             return Err(Code::INVALID_REQUEST.because(detail));
         }
         self.view.cluster.nodes.retain(|node| *node.name() != name);
-        self.effects.changes.push(Change::DropNode(name));
+        let change = self.dismiss(&node);
+        self.effects.changes.push(change);
         self.nodes_changed();
         Ok(Vec::new())
     }

@@ -153,6 +153,7 @@ pub enum Change {
     Queues(Vector<Arc<Queue>>),
     Node(Arc<Node>),
     DropNode(HostName),
+    Remains(Arc<crate::model::Remains>),
     Reservations(Arc<Reservations>),
     Applied(AppliedFiles),
 }

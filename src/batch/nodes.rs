@@ -82,7 +82,7 @@ impl Batch {
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
         self.catch_up_with(name, &jobs, now);
-        let mut abandoned = self.clear_abandoned(&mut node, &jobs);
+        let mut abandoned = self.clear_abandoned(&mut node, &jobs, now);
         abandoned.extend(self.hold_unstarted(jobs.keys(), now));
         let cluster = &self.view.cluster;
         let known = |id| cluster.jobs.contains_key(&id) || self.departed.contains(&id);

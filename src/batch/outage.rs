@@ -1,8 +1,9 @@
 //! Jobs on nodes that stay down, and what is left of them when such a node comes back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Batch, Errand, Force};
+use super::{Batch, Change, Errand, Force};
 use crate::model::{
     ExitStatus, HostName, Intervention, Job, JobAttribute, JobId, Key, Node, Run, Seconds,
     Timestamp,
@@ -14,6 +15,9 @@ use crate::wire::{JobReport, Stamp};
 const PATIENCE: u64 = 4;
 /// A job that has seen so many of its nodes fail may be the cause.
 const MOST_LOSSES: u32 = 3;
+/// A run that statuses lack may yet turn up, for as long as a mom waits for a start's last message
+/// and a status is on its way.
+const LAST_CALL: Seconds = Seconds(360);
 
 impl Batch {
     /// Acts if a node of the job has been down for too long, and says whether it has.
@@ -85,8 +89,27 @@ impl Batch {
         for share in &run.allocation.hosts {
             if let Some(mut node) = self.view.node(&share.node).map(|node| (**node).clone()) {
                 node.abandoned.insert(id);
+                self.vigil.unlisted_since.remove(&(share.node.clone(), id));
                 self.put_node(node);
             }
+        }
+    }
+
+    /// The change that drops `node`. What was given up there is remembered, in case it comes back.
+    pub(super) fn dismiss(&mut self, node: &Node) -> Change {
+        if !node.abandoned.is_empty() {
+            let remains = &mut self.view.cluster.remains;
+            Arc::make_mut(remains).entry(node.name().clone()).or_default().extend(&node.abandoned);
+            self.effects.changes.push(Change::Remains(remains.clone()));
+        }
+        Change::DropNode(node.name().clone())
+    }
+
+    fn recall_remains(&mut self, node: &mut Node) {
+        let remains = &mut self.view.cluster.remains;
+        if remains.contains_key(node.name()) {
+            node.abandoned.extend(Arc::make_mut(remains).remove(node.name()).into_iter().flatten());
+            self.effects.changes.push(Change::Remains(remains.clone()));
         }
     }
 
@@ -95,16 +118,23 @@ impl Batch {
         &mut self,
         node: &mut Node,
         listed: &BTreeMap<String, JobReport>,
+        now: Timestamp,
     ) -> Vec<String> {
+        self.recall_remains(node);
         let (cluster, name) = (self.view.cluster.clone(), node.name().clone());
         node.abandoned.retain(|id| {
             let run = cluster.jobs.get(id).and_then(|job| job.running());
             let is_back = run.is_some_and(|run| run.allocation.share_on(&name).is_some());
-            !is_back && listed.contains_key(&cluster.full_id(*id))
+            let key = (name.clone(), *id);
+            let since = self.vigil.unlisted_since.remove(&key).unwrap_or(now);
+            let is_listed = listed.contains_key(&cluster.full_id(*id));
+            let is_awaited = !is_back && !is_listed && now.since(since) < LAST_CALL;
+            self.vigil.unlisted_since.extend(is_awaited.then_some((key, since)));
+            is_awaited || is_listed && !is_back
         });
         let left: Vec<_> = node.abandoned.iter().map(|id| cluster.full_id(*id)).collect();
         for (id, report) in listed {
-            // A start that was given up may have arrived after the node's first status since.
+            // Its stamp gives a run away even if the job has been on this node again since.
             let is_over = |start| {
                 let job = cluster.find_job(id);
                 job.is_some_and(|job| {

@@ -209,10 +209,12 @@ impl Batch {
             nodes.push(node);
         }
         let mut leaving = Vec::new();
-        for node in self.view.cluster.nodes.iter().filter(|node| stored.contains_key(node.name())) {
+        for node in
+            self.view.cluster.nodes.clone().iter().filter(|node| stored.contains_key(node.name()))
+        {
             match (before.contains_key(node.name()), self.job_on(node.name())) {
                 (false, _) => nodes.push(node.clone()),
-                (true, None) => leaving.push(Change::DropNode(node.name().clone())),
+                (true, None) => leaving.push(self.dismiss(node)),
                 // Its jobs must still be able to end.
                 (true, Some(_)) => {
                     let note =

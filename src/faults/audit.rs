@@ -271,9 +271,7 @@ impl World {
 
     pub fn is_leftover(&self, process: usize) -> bool {
         let it = &self.processes[process];
-        it.is_alive()
-            && self.audit.given_up.contains(&it.attempt)
-            && self.disk.job(it.attempt.job).is_some()
+        it.is_alive() && self.audit.given_up.contains(&it.attempt)
     }
 
     /// In calm weather one status is enough to have a run killed that was given up.
@@ -306,6 +304,7 @@ impl World {
                 "reservations",
                 !view.cluster.reservations.administrative.is_empty() && self.audit.steps.is_empty(),
             ),
+            ("remains on deleted nodes", !view.cluster.remains.is_empty()),
             ("runs on moms", self.processes.iter().any(|it| it.is_spooled)),
             (
                 "nodes in trouble",

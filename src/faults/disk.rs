@@ -69,6 +69,7 @@ impl Disk {
                 }
             }
             Change::DropNode(name) => cluster.nodes.retain(|node| *node.name() != name),
+            Change::Remains(all) => cluster.remains = all,
             Change::Reservations(all) => cluster.reservations = all,
             Change::Applied(files) => self.applied = Some(files),
             // Statistics and fairshare decide nothing in these sites.
@@ -93,6 +94,7 @@ impl Disk {
             .map(|(id, it)| reread(it).map(|it| (*id, it)))
             .collect::<Result<_, _>>()?;
         cluster.nodes = nodes.iter().map(reread).collect::<Result<_, _>>()?;
+        cluster.remains = reread(&cluster.remains)?;
         cluster.reservations = reread(&cluster.reservations)?;
         Ok(Stored { cluster, applied: reread(&self.applied)? })
     }

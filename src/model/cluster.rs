@@ -1,10 +1,14 @@
 //! The whole state of a server.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
 use super::{HostName, Job, JobId, Node, Queue, QueueName, Reservations, Run, Settings};
+
+/// What [`Node::abandoned`] was of the nodes that have been deleted.
+pub type Remains = BTreeMap<HostName, BTreeSet<JobId>>;
 
 /// Cheap to clone: a copy shares its structure with the original.
 #[derive(Clone, Debug)]
@@ -14,6 +18,7 @@ pub struct Cluster {
     pub queues: Vector<Arc<Queue>>,
     /// In the order of the nodes file.
     pub nodes: Vector<Arc<Node>>,
+    pub remains: Arc<Remains>,
     pub jobs: super::Jobs,
     pub arrays: OrdMap<JobId, Arc<super::Array>>,
     pub endings: super::Endings,
@@ -30,6 +35,7 @@ impl Cluster {
             settings: Arc::default(),
             queues: Vector::new(),
             nodes: Vector::new(),
+            remains: Arc::default(),
             jobs: <_>::default(),
             arrays: OrdMap::new(),
             endings: <_>::default(),

@@ -99,6 +99,7 @@ enum Entry {
     AppliedFiles,
     Charged,
     Reservations,
+    Remains,
     Array,
     Endings,
     Usage,
@@ -158,6 +159,7 @@ pub fn write(change: &Change, edit: EachEdit) -> anyhow::Result<()> {
         Change::NextJob(job) => set(edit, Entry::NextJob, job),
         Change::Settings(settings) => set(edit, Entry::Settings, settings),
         Change::Queues(queues) => set(edit, Entry::Queues, &Vec::from_iter(queues)),
+        Change::Remains(all) => set(edit, Entry::Remains, all),
         Change::Reservations(all) => set(edit, Entry::Reservations, all),
         Change::Applied(files) => set(edit, Entry::AppliedFiles, files),
     }
@@ -225,6 +227,7 @@ impl Loader {
             Entry::Queues => cluster.queues = read::<Vec<Arc<Queue>>>(json)?.into(),
             Entry::AppliedFiles => *applied = read(json)?,
             Entry::Charged => cluster.fairshare.charged = read(json)?,
+            Entry::Remains => cluster.remains = read(json)?,
             Entry::Reservations => cluster.reservations = read(json)?,
             Entry::Array => {
                 let array: Arc<Array> = read(json)?;

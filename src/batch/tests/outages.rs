@@ -103,9 +103,51 @@ fn a_job_on_a_dead_node_runs_again_and_its_remains_are_killed() {
     );
     assert!(!is_usable(&bench));
     bench = bench.restart(declared(NODES, ""));
-    assert!(
-        is_usable(&bench) && bench.view().cluster.nodes.iter().all(|it| it.abandoned.is_empty())
-    );
+    assert!(is_usable(&bench));
+    (0..40).for_each(|_| bench.advance(10));
+    assert!(bench.view().cluster.nodes.iter().all(|it| it.abandoned.is_empty()));
+}
+
+/// A server that has given up job 0 on n1, and forgotten it.
+fn after_a_purge() -> Bench {
+    let mut bench = Bench::new(NODES, "");
+    bench.submit("-l nodes=n1");
+    bench.batch.delete(&caller("root"), "0", Some("delpurge=1"), bench.now).unwrap();
+    bench.settle();
+    bench
+}
+
+/// Those that the mom of n1 is told to kill when it lists job 0, and a job of another server's.
+fn killed_on_sight(bench: &mut Bench) -> Vec<String> {
+    bench.orders.clear();
+    bench.report("n1", &["jobs=0.head 7.head"]);
+    bench.settle();
+    let kill = |order: &Order| match &order.errand {
+        Errand::Stop { job, force: Force::Rerun } => Some(job.clone()),
+        _ => None,
+    };
+    bench.orders.iter().filter_map(kill).collect()
+}
+
+#[test]
+fn a_run_that_was_given_up_is_killed_though_its_node_was_deleted_meanwhile() {
+    let mut by_qmgr = after_a_purge();
+    by_qmgr.qmgr("delete node n1\ncreate node n1 np = 2").unwrap();
+    let mut by_file = after_a_purge();
+    for nodes in ["n2 np=2", NODES] {
+        by_file.batch.reload(declared(nodes, ""), by_file.now).unwrap();
+    }
+    for mut bench in [by_qmgr, by_file] {
+        assert_eq!(killed_on_sight(&mut bench), ["0.head"]);
+        assert!(bench.view().cluster.remains.is_empty());
+    }
+}
+
+#[test]
+fn a_run_that_was_given_up_is_killed_though_earlier_statuses_lacked_it() {
+    let mut bench = after_a_purge();
+    (0..20).for_each(|_| bench.advance(10));
+    assert_eq!(killed_on_sight(&mut bench), ["0.head"]);
 }
 
 #[test]

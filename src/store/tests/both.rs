@@ -104,6 +104,9 @@ fn the_changes_of_a_commit_count_in_their_order(place: &Place) {
         .commit(&[put(0), put(1), put(2), part("old"), Change::Variables(job, "A".into())])
         .unwrap();
     store.commit(&[remove(0), put(3), put(0), put(1), put(3), put(2), remove(2)]).unwrap();
+    let remains = Arc::new(crate::model::Remains::from([("a".into(), [job].into())]));
+    store.commit(&[Change::Remains(Arc::default()), Change::Remains(remains.clone())]).unwrap();
+    assert_eq!(place.load().unwrap().cluster.remains, remains);
     store.commit(&[part("gone"), Change::DropScript(job), part("new")]).unwrap();
     let loaded = place.load().unwrap().cluster.nodes;
     itertools::assert_equal(loaded.iter().map(|node| node.name().as_str()), ["b", "d", "c"]);
