@@ -37,6 +37,20 @@ fn open_to_all(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
+/// As `mkdir -p`. Gives the folders that were not there.
+fn make_folders(path: &Path) -> io::Result<Vec<&Path>> {
+    let parts: Vec<&Path> = path.ancestors().filter(|it| it.file_name().is_some()).collect();
+    let mut made = Vec::new();
+    for part in parts.into_iter().rev() {
+        match fs::create_dir(part) {
+            Ok(()) => made.push(part),
+            Err(_) if part.is_dir() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(made)
+}
+
 impl Folder {
     pub fn prepare(given: Option<PathBuf>, site: Option<&Path>) -> anyhow::Result<Self> {
         let serves_all = Uid::effective().is_root();
@@ -55,13 +69,15 @@ impl Folder {
             "a sandbox never writes to its site folder; give --home another"
         );
         let bin = home.path().join("bin");
-        fs::create_dir_all(&bin).with_context(|| format!("cannot make {shown}"))?;
+        let mut made = make_folders(&bin).with_context(|| format!("cannot make {shown}"))?;
+        made.extend(temporary.iter().map(TempDir::path));
         let pid_file = claim_pid_file(&home.sandbox_pid(), "sandbox")?;
         if serves_all {
-            [home.path(), &bin].into_iter().try_for_each(open_to_all)?;
-            if !is_open_to_all(home.path()) {
+            made.into_iter().try_for_each(open_to_all)?;
+            if !is_open_to_all(&bin) {
                 complain(format_args!(
-                    "lanai sandbox: only root can submit, as others cannot reach {shown}"
+                    "lanai sandbox: only root can submit, as others cannot reach {shown}; \
+                     chmod o+x it and the folders above it"
                 ));
             }
         }

@@ -22,9 +22,11 @@ use endings::Endings;
 use folder::Folder;
 use nix::sys::signal::Signal;
 pub use nodes::{declared_nodes, supply_nodes};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::batch;
+use crate::batch::maui::schedctl::Schedctl;
+use crate::batch::maui::{Message, to_json};
 use crate::cli::output::complain;
 use crate::model::{Bytes, HostName};
 use crate::net::{Connection, Endpoint};
@@ -36,7 +38,7 @@ use crate::wire::{Answer, Attribute, Body, Object, ObjectKind, Request};
 /// The memory of a node for which the site declares none.
 const AMPLE_MEMORY: Bytes = Bytes::from_mb(16 << 20);
 const START_TIME: Duration = Duration::from_secs(120);
-/// How long the command has to end after it was passed a signal.
+/// How long the command has to end after it was passed a signal, and the server to pause.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Options {
@@ -81,6 +83,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         Ok(Some(signal)) => Ok(killed_by(signal as i32)),
         Err(error) => Err(error),
     };
+    let _ = timeout(GRACE, pause_scheduling(&folder.home)).await;
     crew.dismiss().await;
     ended
 }
@@ -141,12 +144,23 @@ async fn bring_up(
     }
 }
 
-async fn list_nodes(home: &Home) -> Option<Vec<Object>> {
+async fn ask_server(home: &Home, body: Body) -> Option<Answer> {
     let mut server = Connection::open(&Endpoint::Unix(home.server_socket())).await.ok()?;
+    server.call(&Request::new(accounts::own_name().as_str(), body)).await.ok()
+}
+
+async fn list_nodes(home: &Home) -> Option<Vec<Object>> {
     let body = Body::Status { kind: ObjectKind::Node, name: String::new(), wanted: Vec::new() };
-    match server.call(&Request::new(accounts::own_name().as_str(), body)).await {
-        Ok(Answer::Status(nodes)) => Some(nodes),
+    match ask_server(home, body).await? {
+        Answer::Status(nodes) => Some(nodes),
         _ => None,
+    }
+}
+
+/// Or waiting jobs would take the places of those that the moms end. The pause is not stored.
+async fn pause_scheduling(home: &Home) {
+    if let Ok(json) = to_json(Message::from(Schedctl::Pause)) {
+        ask_server(home, Body::Scheduler { json }).await;
     }
 }
 

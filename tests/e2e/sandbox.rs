@@ -192,3 +192,23 @@ fn a_users_sandbox_runs_only_that_users_jobs() {
     other.qsub("", "true").refused(177, &["only a sandbox of root's"]);
     assert!(sandbox.wait().unwrap().success());
 }
+
+#[test]
+fn a_sandbox_that_closes_starts_no_more_jobs() {
+    let (_folder, shell) = beside(&SITE);
+    let session = "for job in $(seq 12); do echo 'echo >up$PBS_JOBID; sleep 600' | qsub -d .; done
+                   until [ $(ls | grep -c ^up) = 4 ]; do sleep 0.02; done";
+    shell.with("LINE", session).ok(r#"lanai sandbox site --home kept -- sh -ec "$LINE""#);
+    assert_eq!(shell.ok("cat kept/server_priv/accounting/* | grep -c ';S;'"), "4\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_opens_only_the_folders_that_the_sandbox_makes() {
+    let (_folder, shell) = beside(&SITE);
+    let said = shell.run("mkdir -m 700 own own/bin; lanai sandbox site --home own -- true");
+    assert_contains(&said.stderr, &["only root can submit", "chmod"]);
+    shell.ok("umask 077; lanai sandbox site --home own/new/home -- true");
+    let modes = shell.ok("stat -c %a own own/bin own/new own/new/home own/new/home/bin");
+    assert_eq!(modes, "700\n700\n755\n755\n755\n");
+}
