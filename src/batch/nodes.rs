@@ -81,20 +81,17 @@ impl Batch {
         let shown = status.pairs().filter(|(key, _)| !hidden.contains(key));
         let added = [("rectime".into(), now.0.to_string()), ("jobs".into(), jobs.keys().join(" "))];
         let pairs = shown.map(|(key, value)| (key.into(), value.into())).chain(added).collect();
-        self.catch_up_with(name, &jobs, now);
-        let mut abandoned = self.clear_abandoned(&mut node, &jobs, now);
-        abandoned.extend(self.hold_unstarted(jobs.keys(), now));
+        let is_attached = self.view.duty.is_attached();
+        let mut abandoned =
+            if is_attached { Vec::new() } else { self.catch_up_with(name, &jobs, now) };
+        abandoned.extend(self.clear_abandoned(&mut node, &jobs, now));
         let cluster = &self.view.cluster;
         let known = |id| cluster.jobs.contains_key(&id) || self.departed.contains(&id);
         let is_stray =
             |id: &&String| abandoned.contains(id) || !cluster.job_id(id).is_some_and(known);
         let strays = jobs.keys().filter(is_stray).cloned().collect();
         let was_usable = node.is_usable();
-        let (mut gauges, earlier) = (gauges(status), node.contact.take());
-        if self.view.duty.is_attached() {
-            // There the other server says so.
-            gauges.is_busy = earlier.as_ref().is_some_and(|it| it.gauges.is_busy);
-        }
+        let (gauges, earlier) = (gauges(status), node.contact.take());
         let (mut uptime, mut busy_time) = <(Seconds, Seconds)>::default();
         if let (Some(earlier), Some(host)) = (&earlier, self.view.inventory.find(name)) {
             self.effects.wants_pass |= self.view.gauges_open(host, earlier, &gauges);
@@ -115,7 +112,7 @@ impl Batch {
             busy_time,
         });
         self.take_gres_report(&mut node, status, &jobs);
-        if !self.view.duty.is_attached() {
+        if !is_attached {
             heed(&mut node, status, &self.view.cluster.settings);
         }
         node.platform = platform(status, node.platform);
@@ -129,7 +126,7 @@ impl Batch {
         }
         self.put_node(node);
         self.vigil.hear_from(name);
-        if self.view.duty.is_attached() {
+        if is_attached {
             return Ok(());
         }
         self.end_deferrals_on(name, now);

@@ -86,40 +86,28 @@ impl Batch {
         }
     }
 
-    /// Takes in the runs on `node` that were started after the backup.
+    /// Takes in the runs on `node` that were started after the backup. Gives those of jobs that
+    /// this server has never started.
     pub(super) fn catch_up_with(
         &mut self,
         node: &HostName,
         listed: &BTreeMap<String, JobReport>,
         now: Timestamp,
-    ) {
-        for (name, start_count) in listed.iter().filter_map(|it| Some((it.0, it.1.lanai_start?))) {
-            let job = self.view.cluster.find_job(name).filter(|it| it.start_count < start_count);
-            let Some(job) = job.cloned() else { continue };
-            if job.running().is_some_and(|run| run.allocation.first_host() == Some(node)) {
-                self.save(Job { start_count, ..(*job).clone() });
-            } else {
-                self.hold_overtaken(job.id, now);
-            }
-        }
-    }
-
-    /// Holds the jobs among those that a mom lists which this server has never started.
-    pub(super) fn hold_unstarted<'a>(
-        &mut self,
-        listed: impl Iterator<Item = &'a String>,
-        now: Timestamp,
     ) -> Vec<String> {
-        let mut found = Vec::new();
-        for name in listed {
-            let job = self.view.cluster.find_job(name).filter(|_| !self.view.duty.is_attached());
+        let mut unstarted = Vec::new();
+        for (name, report) in listed {
+            let Some(job) = self.view.cluster.find_job(name).cloned() else { continue };
+            let runs_here =
+                job.running().is_some_and(|it| it.allocation.first_host() == Some(node));
             // An imported job may run without a count of its starts.
-            let job = job.filter(|job| job.start_count == 0 && job.last_run().is_none());
-            if let Some(id) = job.map(|job| job.id) {
-                self.hold_overtaken(id, now);
-                found.push(name.clone());
+            let is_unstarted = job.start_count == 0 && job.last_run().is_none();
+            match report.lanai_start.filter(|start| *start > job.start_count) {
+                Some(start_count) if runs_here => self.save(Job { start_count, ..(*job).clone() }),
+                None if !is_unstarted => {}
+                _ => self.hold_overtaken(job.id, now),
             }
+            unstarted.extend(is_unstarted.then(|| name.clone()));
         }
-        found
+        unstarted
     }
 }

@@ -35,7 +35,7 @@ pub fn node_spec(node: &Object) -> NodeSpec {
     }
 }
 
-/// The pairs of `status`. Brackets hold a job's figures, which have commas of their own.
+/// The pairs of `status` that are the mom's to say. Brackets hold a job's figures, which have commas of their own.
 fn status_items(status: &str) -> impl Iterator<Item = String> {
     let is_open = |item: &str| item.starts_with("jobs=") && item.rfind('(') > item.rfind(')');
     let items =
@@ -43,7 +43,7 @@ fn status_items(status: &str) -> impl Iterator<Item = String> {
             true => Ok(format!("{item},{next}")),
             false => Err((item, next)),
         });
-    items.filter(|item| !item.starts_with("jobs=") && !item.starts_with("rectime="))
+    items.filter(|item| !["jobs=", "rectime=", "state="].iter().any(|key| item.starts_with(key)))
 }
 
 impl Batch {
@@ -84,7 +84,6 @@ impl Batch {
             confining.map(|it| HostName::from(it.name.as_str())).collect();
         for (at, node) in nodes.iter().enumerate() {
             self.mirror_node(at, node, now);
-            self.mirror_load(at, node);
         }
         if self.reconfigured {
             self.take_inventory();
@@ -107,19 +106,6 @@ impl Batch {
         self.outdate_passes();
     }
 
-    /// A busy node takes no job now, but plans count on it.
-    fn mirror_load(&mut self, at: usize, object: &Object) {
-        let state = text(object, "state").unwrap_or_default();
-        let is_busy = state.split(',').any(|word| word.trim() == "busy");
-        let old = &self.view.cluster.nodes[at];
-        if old.contact.as_ref().is_some_and(|it| it.gauges.is_busy != is_busy) {
-            let mut node = (**old).clone();
-            node.contact.iter_mut().for_each(|it| it.gauges.is_busy = is_busy);
-            self.effects.wants_pass |= !is_busy;
-            self.put_node(node);
-        }
-    }
-
     fn mirror_node(&mut self, at: usize, object: &Object, now: Timestamp) {
         let old = self.view.cluster.nodes[at].clone();
         let state = text(object, "state").unwrap_or_default();
@@ -138,7 +124,10 @@ impl Batch {
             self.effects.wants_pass |= node.is_usable() != old.is_usable();
             self.put_node(node);
         }
-        let items = status_items(&text(object, "status").unwrap_or_default()).collect_vec();
+        // The server says whether the node is busy, in its mom's place.
+        let load = if has(&["busy"]) { "state=busy" } else { "state=free" };
+        let status = text(object, "status").unwrap_or_default();
+        let items = status_items(&status).chain([load.into()]).collect_vec();
         let is_known = old.contact.as_ref().is_some_and(|contact| {
             let known = |(key, value): (&str, &str)| {
                 contact.status.iter().any(|it| it.0 == key && it.1 == value)
