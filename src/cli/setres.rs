@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use itertools::Itertools;
+
 use super::maui::{Common, Page, put};
 use super::output;
 use crate::batch::maui::setres::{Created, SetReservation};
@@ -103,10 +105,13 @@ fn render(created: &Created) -> String {
     let Created { name, nodes, .. } = created;
     // Of whole nodes, Maui counts each core as a task here.
     let tasks = if created.whole_nodes { created.cores } else { created.tasks };
-    let plural = if nodes.len() == 1 { "" } else { "s" };
+    let mut places = nodes.iter().map(|node| (node.name.as_str(), node.tasks)).collect_vec();
+    // To Maui the floating resources lie on a node of that name.
+    places.extend(places.is_empty().then_some(("GLOBAL", tasks)));
+    let plural = if places.len() == 1 { "" } else { "s" };
     let mut page = Page::default();
-    put!(page, "reservation '{name}' created on {} node{plural} ({tasks} tasks)", nodes.len());
-    nodes.iter().for_each(|node| put!(page, "{}:{}", node.name, node.tasks));
+    put!(page, "reservation '{name}' created on {} node{plural} ({tasks} tasks)", places.len());
+    places.iter().for_each(|(node, tasks)| put!(page, "{node}:{tasks}"));
     created.floating.iter().for_each(|(name, count)| put!(page, "floating {name}:{count}"));
     format!("reservation created\n\n\n{}\n\n", page.finish())
 }

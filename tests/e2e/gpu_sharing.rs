@@ -29,6 +29,8 @@ fn reserved_gpus_and_licences_wait_for_the_debug_queue() {
         let lines = ["    GRES: gpu:2\n", "    GRES: abaqus:2\n", "    GRES: abaqus:3 gpu:3\n"];
         assert_contains(&cluster.ok(command), &lines);
     }
+    let created = cluster.ok("setres -n solver -s +9:00:00 -r GRES=abaqus:4 GLOBAL");
+    assert_contains(&created, &["created on 1 node (1 tasks)\nGLOBAL:1\nfloating abaqus:4\n"]);
 }
 
 #[test]
