@@ -170,6 +170,8 @@ impl Table {
                 Some("acl_host_enable = False")
             }
             (Ok(Key::DownOnError), _, Value::Flag(false)) => Some("down_on_error = False"),
+            (Ok(Key::Priority | Key::ExitCodeCanceledJob), ..) => None,
+            (Ok(_), _, Value::Number(..0)) => Some("a number below 0"),
             (Ok(_), ..) => None,
             _ if name == "comment" => None,
             _ if NEEDLESS.split(' ').any(|it| it == name) => return Some(Idle::Needless(name)),
@@ -199,7 +201,12 @@ fn new_value(
             let given: i64 = text.parse().map_err(|_| bad("expected a whole number"))?;
             let old = if let Some(Value::Number(number)) = old { *number } else { 0 };
             let sum = if adds { old.saturating_add(given) } else { old.saturating_sub(given) };
-            Ok(Value::Number(if relative { sum } else { given }))
+            match if relative { sum } else { given } {
+                ..0 if name.parse() == Ok(Key::KeepCompleted) => {
+                    Err(bad("expected 0 or more seconds"))
+                }
+                number => Ok(Value::Number(number)),
+            }
         }
         _ if relative => Err(bad("+= and -= work on lists and numbers; use =")),
         (Kind::Resources, Some(resource)) => resource_value(name, resource, text).map(Value::Text),

@@ -158,6 +158,7 @@ fn a_setting_that_is_not_in_force_says_so() {
     let cases = [
         ("resources_max.walltime = 10", None),
         ("checkpoint_dir = /tmp", Some("checkpoint_dir")),
+        ("max_running = -1", Some("a number below 0")),
         ("resources_max.gres = gpu:2", None),
         ("resources_max.nodes = 2:ppn=8", Some("a limit that is not a number")),
     ];
@@ -210,4 +211,16 @@ fn job_numbers_never_go_back() {
     bench.qmgr("set server next_job_number = 5").unwrap();
     assert_eq!(bench.submit("").0, 101);
     assert_eq!(bench.view().cluster.settings.count(Key::NextJobNumber), None);
+}
+
+#[test]
+fn keep_completed_is_never_negative() {
+    let mut bench = Bench::new("n1", "");
+    for change in ["server keep_completed = -1", "queue batch keep_completed -= 1"] {
+        let refusal = bench.qmgr(&format!("set {change}")).unwrap_err();
+        assert!(refusal.text.contains("0 or more"), "{refusal}");
+    }
+    let job = bench.submit("");
+    bench.finish(job);
+    assert_eq!(bench.state(job), 'C');
 }
