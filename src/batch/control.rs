@@ -1,4 +1,4 @@
-//! What users do to their jobs: qdel and qsig.
+//! What users do to their jobs: qdel, qsig and qchkpt.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use super::access::{Caller, Role, refused};
 use super::members::Members;
 use super::{Attempt, Batch, Errand, Force};
 use crate::model::{
-    ExitStatus, Job, JobId, JobState, Key, Node, Resumption, RunStage, Seconds, Timestamp,
+    ExitStatus, Job, JobAttribute, JobId, JobState, Key, MomKind, Node, Resumption, RunStage,
+    Seconds, Timestamp,
 };
 use crate::sched::View;
-use crate::wire::{ARRAY_RANGE, Code, Rejection};
+use crate::wire::{ARRAY_RANGE, Code, Rejection, Stamp};
 
 const PURGE: &str = "delpurge";
 
@@ -17,28 +18,62 @@ pub(super) fn names_all(id: &str) -> bool {
     id.split('.').next().is_some_and(|id| id.eq_ignore_ascii_case("all"))
 }
 
+/// The one job that a request names, if the caller may control it.
 pub(super) fn controlled<'a>(
     view: &'a View,
     caller: &Caller,
     id: &str,
 ) -> Result<&'a Job, Rejection> {
-    let job = view.cluster.find_job(id).ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
-    if caller.controls(job, view) { Ok(job) } else { Err(refused("operation not permitted")) }
+    let cluster = &view.cluster;
+    let named = cluster.job_id(id).and_then(|id| Some((id, cluster.job_or_pattern(id)?)));
+    let (id, job) = named.ok_or_else(|| Code::UNKNOWN_JOB.plain())?;
+    match cluster.jobs.contains_key(&id) {
+        _ if !caller.controls(job, view) => Err(refused("operation not permitted")),
+        true => Ok(job),
+        false if id.is_array() => Err(Code::WRONG_STATE
+            .because(format!("this takes the members of an array, which qstat -t '{id}' lists"))),
+        false => Err(Code::WRONG_STATE.because("it has not started")),
+    }
 }
 
 pub(super) fn already_complete() -> Rejection {
     Code::WRONG_STATE.because("invalid state for job - COMPLETE")
 }
 
-/// The node to pass a user's signal on to, and the job's full id.
-pub fn signal_target(
-    view: &View,
-    caller: &Caller,
-    id: &str,
-) -> Result<(Arc<Node>, String), Rejection> {
+/// The run to which a user's signal or message is passed on.
+pub struct Recipient {
+    pub node: Arc<Node>,
+    /// The job's full id.
+    pub job: String,
+    pub stamp: Option<Stamp>,
+}
+
+pub fn recipient(view: &View, caller: &Caller, id: &str) -> Result<Recipient, Rejection> {
     let job = controlled(view, caller, id)?;
+    if matches!(job.state, JobState::Complete(_)) {
+        return Err(already_complete());
+    }
     let node = job.running().and_then(|run| view.node(run.allocation.first_host()?));
-    Ok((node.ok_or_else(|| Code::WRONG_STATE.plain())?.clone(), view.cluster.full_id(job.id)))
+    let node = node.ok_or_else(|| Code::WRONG_STATE.plain())?.clone();
+    let stamp = super::stamp(job).filter(|_| node.mom == MomKind::Lanai);
+    Ok(Recipient { node, job: view.cluster.full_id(job.id), stamp })
+}
+
+/// qchkpt. Torque without BLCR takes it for a job that runs with such a `-c`, and does nothing.
+/// The answer is a warning of that.
+pub fn checkpoint(view: &View, caller: &Caller, id: &str) -> Result<String, Rejection> {
+    let job = controlled(view, caller, id)?;
+    let options = job.description.get(JobAttribute::Checkpoint).unwrap_or_default();
+    let allows = |option: &str| {
+        ["s", "c", "enabled"].contains(&option.split('=').next().unwrap_or_default().trim())
+    };
+    match job.state {
+        JobState::Complete(_) => Err(already_complete()),
+        JobState::Running(_) if options.split(',').any(allows) => {
+            Ok("no checkpoint is taken, and the job runs on".into())
+        }
+        _ => Err(Code::INVALID_REQUEST.because("job is not checkpointable")),
+    }
 }
 
 impl Batch {

@@ -71,7 +71,7 @@ pub use access::{Caller, Role, Standing, host_matches};
 pub use admission::{Admitted, Submitter};
 pub use alter::Alteration;
 use bstr::BString;
-pub use control::signal_target;
+pub use control::{Recipient, checkpoint, recipient};
 pub use events::{Event, Step};
 use imbl::Vector;
 pub use launch::attributes_for_mom;

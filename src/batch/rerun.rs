@@ -13,6 +13,10 @@ const FORCE: &str = "force";
 /// How often `automatic_requeue_exit_code` puts one job back.
 const MOST_REQUEUES: u32 = 1000;
 
+fn not_rerunnable() -> Rejection {
+    Code::NOT_RERUNNABLE.because("it was submitted with -r n")
+}
+
 impl Batch {
     /// qrerun. Any extension but `force` says why.
     pub fn rerun_for(
@@ -23,12 +27,26 @@ impl Batch {
         now: Timestamp,
     ) -> Result<(), Rejection> {
         let view = self.view.clone();
-        if names_all(id) {
-            caller.require(Role::Manager, &view)?;
-            let fit = |(job, run): &(&Arc<Job>, &Run)| job.is_rerunnable() && !run.is_doomed();
-            return (view.cluster.running().filter(fit)).try_for_each(|(job, _)| {
-                self.rerun_for(caller, &job.id.to_string(), extension, now)
-            });
+        let several = match self.members_named(caller, id, None)? {
+            Some(members) => {
+                let jobs = self.live_members(&members);
+                if !jobs.iter().any(|job| job.is_rerunnable()) {
+                    return Err(not_rerunnable());
+                }
+                Some(jobs)
+            }
+            None if names_all(id) => {
+                caller.require(Role::Manager, &view)?;
+                Some(view.cluster.running().map(|(job, _)| job.clone()).collect())
+            }
+            None => None,
+        };
+        if let Some(jobs) = several {
+            let fit = |job: &&Arc<Job>| {
+                job.is_rerunnable() && job.running().is_some_and(|run| !run.is_doomed())
+            };
+            return (jobs.iter().filter(fit))
+                .try_for_each(|job| self.rerun_for(caller, &job.id.to_string(), extension, now));
         }
         let job = controlled(&view, caller, id)?;
         if status::state_letter(job) == 'Q' {
@@ -55,7 +73,7 @@ impl Batch {
     /// Puts a completed job at the end of its queue.
     fn revive(&mut self, job: &Job, why: String, now: Timestamp) -> Result<(), Rejection> {
         if !job.is_rerunnable() {
-            return Err(Code::NOT_RERUNNABLE.because("it was submitted with -r n"));
+            return Err(not_rerunnable());
         }
         queue_of(job, &self.view)?;
         let page = self.view.cluster.endings.clear(job.id);

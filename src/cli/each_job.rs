@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::client::{Client, ClientError};
 use super::output;
 use crate::wire::{
-    ARRAY_RANGE, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
+    ARRAY_RANGE, Answer, Attribute, Body, Code, Manage, ManageAction, ObjectKind, Rejection, Verb,
 };
 
 /// What a command asks of the server.
@@ -75,7 +75,12 @@ pub fn send<R: JobRequest>(request: &R, jobs: &[String]) -> ExitCode {
         let result = complete(&mut job, client)
             .and_then(|()| client.call(request.body(&job), request.extension().as_deref()));
         match result {
-            Ok(_) => continue,
+            Ok(answer) => {
+                if let Answer::Text(warning) = answer {
+                    output::complain(format_args!("{}: warning: {job}: {warning}", R::COMMAND));
+                }
+                continue;
+            }
             Err(ClientError::Rejected(rejection)) => {
                 fail(request.refusal(&job, &rejection), R::exit_code(rejection.code));
             }

@@ -21,6 +21,7 @@ mod pbs_tmrsh;
 mod pbsdsh;
 mod pbsnodes;
 mod qalter;
+mod qchkpt;
 mod qdel;
 mod qhold;
 mod qmgr;
@@ -126,6 +127,7 @@ enum StockCommand {
     Qorder(qorder::Args),
     Qselect(qselect::Args),
     Qmsg(qmsg::Args),
+    Qchkpt(qchkpt::Args),
     Qrun(qrun::Args),
     Qrerun(qrerun::Args),
     /// Let the jobs of queues start (for operators)
@@ -224,7 +226,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 /// Whether a wrong option makes Torque's command of this name exit with 1, not with 2.
 fn fails_with_one(command: &OsString) -> bool {
-    let names = "qrun qterm qstart qstop qenable qdisable pbsnodes qnodes tracejob momctl";
+    let names = "qchkpt qrun qterm qstart qstop qenable qdisable pbsnodes qnodes tracejob momctl";
     names.split(' ').any(|name| command == name)
 }
 
@@ -273,6 +275,7 @@ impl Command {
             Self::Stock(Stock::Qmove(args)) => qmove::run(args),
             Self::Stock(Stock::Qorder(args)) => qorder::run(args),
             Self::Stock(Stock::Qselect(args)) => qselect::run(args),
+            Self::Stock(Stock::Qchkpt(args)) => qchkpt::run(args),
             Self::Stock(Stock::Qmsg(args)) => qmsg::run(args),
             Self::Stock(Stock::Qrun(args)) => qrun::run(args),
             Self::Stock(Stock::Qrerun(args)) => qrerun::run(args),

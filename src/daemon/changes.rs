@@ -8,11 +8,11 @@ use tokio::time::timeout;
 use super::courier::USER;
 use super::submission::submitter;
 use super::{Server, lock};
-use crate::batch::{self, Alteration, Attempt, Batch, Caller, Standing, Submitter};
+use crate::batch::{self, Alteration, Attempt, Batch, Caller, Recipient, Standing, Submitter};
 use crate::model::{Job, JobState, RunStage};
 use crate::net::CallError;
 use crate::sched::View;
-use crate::wire::{Attribute, Body, Code, Operator, Rejection, Request};
+use crate::wire::{Attribute, Body, Code, Operator, Rejection, Request, Stamp};
 
 /// How long the reply to RunJob waits for the mom. After that the start is still under way.
 const START_TIME: Duration = Duration::from_secs(120);
@@ -136,8 +136,8 @@ impl Server {
         id: &str,
         body: impl FnOnce(String) -> Body,
     ) -> Result<(), Rejection> {
-        let (node, job) = batch::signal_target(&self.engine.view(), caller, id)?;
-        match self.ask(&node, Request::new(USER, body(job))).await {
+        let Recipient { node, job, stamp } = batch::recipient(&self.engine.view(), caller, id)?;
+        match self.ask(&node, Request::new(&Stamp::sign(stamp, USER), body(job))).await {
             Ok(_) => Ok(()),
             Err(CallError::Rejected(refusal)) => Err(refusal),
             Err(error) => {

@@ -228,6 +228,7 @@ impl Session {
             Body::Manage(_, Manage { name, .. }) => vec![name],
             Body::RunJob { job, .. }
             | Body::AsyncRunJob { job, .. }
+            | Body::Job(JobAction::Rerun, job)
             | Body::MoveJob { job, .. } => vec![job],
             Body::OrderJob { first, second } => vec![first, second],
             _ => return,
@@ -269,6 +270,9 @@ impl Session {
                 .alter(caller, change.name, change.attributes, extension)
                 .await
                 .map(|()| Answer::Done),
+            Body::Manage(ManageAction::CheckpointJob, job) => {
+                batch::checkpoint(&engine.view(), &caller, &job.name).map(Answer::Text)
+            }
             Body::Manage(action, request) => {
                 if let Some(state) = power::wanted(&request) {
                     return server

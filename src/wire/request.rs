@@ -140,6 +140,7 @@ pub enum ManageAction {
     Manager = 9,
     ModifyJob = 11,
     ReleaseJob = 13,
+    CheckpointJob = 27,
     AsyncModifyJob = 28,
     /// `pbsnodes -m`.
     ModifyNode = 66,

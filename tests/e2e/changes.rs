@@ -109,3 +109,19 @@ fn trqauthd_vouches_for_the_users_of_a_login_node() {
     login.ok("trqauthd -d");
     wait_until("it has gone", || ann.run("qstat").code == 1);
 }
+
+#[test]
+fn checkpoints_are_asked_for_as_of_a_torque_without_blcr() {
+    let site = Sandbox::start("", NODES);
+    site.qsub("-c enabled,hourly", "true").refused(2, &["illegal -c value", "periodic"]);
+    let options = ["-d . -c enabled,interval=5,dir=/a", "-d .", "-c s -h"];
+    let [able, plain, held] = options.map(|options| site.submit(options, AWAIT_GO));
+    [&able, &plain].into_iter().for_each(|id| drop(site.wait_for(id, "R")));
+    let said = site.run(&format!("qchkpt {able} && qhold {able}"));
+    assert_contains(&said.stderr, &["no checkpoint is taken"]);
+    assert_eq!((said.code, site.job(&able)["job_state"].as_str()), (0, Some("R")));
+    for id in [plain, held] {
+        site.run(&format!("qchkpt {id}")).refused(156, &["job is not checkpointable"]);
+    }
+    site.run("qchkpt").refused(1, &["Usage"]);
+}

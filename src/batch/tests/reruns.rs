@@ -1,7 +1,7 @@
 //! Jobs that run again after they have ended.
 
-use crate::batch::Change;
 use crate::batch::testing::{Bench, caller};
+use crate::batch::{Change, recipient};
 use crate::model::{ExitStatus, JobId};
 use crate::wire::{Code, Rejection};
 
@@ -77,4 +77,39 @@ fn the_server_may_forbid_a_second_try_of_a_failed_start() {
     let job = bench.submit("");
     bench.end(job, ExitStatus::RETRY_PROLOGUE);
     assert_eq!(bench.state(job), 'C');
+}
+
+#[test]
+fn of_an_array_the_running_members_run_again() {
+    let mut bench = Bench::new("n1 np=2", "");
+    let array = bench.submit("-t 0-3");
+    bench.finish(array.member(0));
+    assert_eq!(qrerun(&mut bench, "alice", array).unwrap_err().code, Code::NOT_PERMITTED);
+    qrerun(&mut bench, "root", array).unwrap();
+    bench.bury();
+    let starts = [0, 1, 2, 3].map(|index| bench.job(array.member(index)).start_count);
+    assert_eq!((bench.state(array.member(0)), starts.iter().sum::<u32>()), ('C', 5));
+
+    let [waiting, once] = ["-t 0-1", "-t 0-1 -W Rerunable=n"].map(|it| bench.submit(it));
+    qrerun(&mut bench, "alice", waiting).unwrap();
+    assert_eq!(qrerun(&mut bench, "root", once).unwrap_err().code, Code::NOT_RERUNNABLE);
+}
+
+#[test]
+fn a_signal_is_for_one_run_of_one_job() {
+    let mut bench = Bench::new("n1", "");
+    bench.report("n1", &["lanai=1"]);
+    let array = bench.submit("-t 0-999");
+    let start = |bench: &Bench, id: JobId| {
+        let found = recipient(bench.view(), &caller("alice"), &id.to_string());
+        found.map(|it| it.stamp.map(|stamp| stamp.start)).map_err(|it| it.code)
+    };
+    assert_eq!(start(&bench, array.member(0)), Ok(Some(1)));
+    for id in [array, array.member(1), array.member(999)] {
+        assert_eq!(start(&bench, id), Err(Code::WRONG_STATE));
+    }
+    assert_eq!(start(&bench, array.member(1000)), Err(Code::UNKNOWN_JOB));
+    // A stock mom would take the stamp for a part of the user's name.
+    bench.report("n1", &[]);
+    assert_eq!(start(&bench, array.member(0)), Ok(None));
 }

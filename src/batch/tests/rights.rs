@@ -125,7 +125,7 @@ fn root_and_other_hosts_submit_only_once_they_are_listed() {
 fn only_the_owner_and_the_staff_signal_a_job() {
     let signal = |bench: &mut Bench, who: &Caller| {
         let running = bench.submit("");
-        crate::batch::signal_target(bench.view(), who, &running.to_string()).map(drop)
+        crate::batch::recipient(bench.view(), who, &running.to_string()).map(drop)
     };
     assert_eq!(allowed(signal), ["alice", "op", "boss", "root"]);
 }

@@ -52,8 +52,17 @@ pub enum Form {
     Word,
     OneOf(&'static [&'static str]),
     MailPoints,
+    Checkpoints,
     Priority,
     Count,
+}
+
+const CHECKPOINT_OPTIONS: &str =
+    "n, s, c, u, none, shutdown, periodic, enabled, interval=MINUTES, depth=COUNT, dir=FOLDER";
+
+fn is_checkpoint_option(option: &str) -> bool {
+    let name = |text: &str| text.split('=').next().unwrap_or_default().trim().to_owned();
+    CHECKPOINT_OPTIONS.split(',').any(|known| name(known) == name(option))
 }
 
 impl Form {
@@ -69,6 +78,9 @@ impl Form {
             }
             Self::MailPoints if !(only("abef") || ["n", "p"].contains(&value)) => {
                 Err("write n, p, or any of a, b, e and f".into())
+            }
+            Self::Checkpoints if !value.split(',').all(is_checkpoint_option) => {
+                Err(format!("write some of {CHECKPOINT_OPTIONS}"))
             }
             Self::Priority if !matches!(value.parse(), Ok(-1024..=1023)) => {
                 Err("write a number from -1024 to 1023".into())
@@ -112,7 +124,7 @@ const FLAGS: &[Flag] = {
         valued("-r", "y|n", Set(Kept::Rerunable, OneOf(&["y", "n"])), "Whether the job may be run again"),
         valued("-m", "EVENTS", Set(Kept::MailPoints, MailPoints), "When to send mail"),
         valued("-M", "ADDRESS,...", Set(Kept::MailUsers, Any), "Whom to send mail"),
-        valued("-c", "OPTIONS", Set(Kept::Checkpoint, Any), "When to checkpoint"),
+        valued("-c", "OPTIONS", Set(Kept::Checkpoint, Checkpoints), "Accepted for Torque's sake; no checkpoint is taken"),
         valued("-a", "TIME", StartTime, "Do not start before [[[[CC]YY]MM]DD]hhmm[.SS]"),
         valued("-t", "INDEXES[%SLOTS]", Send("job_array_request"), "An array of jobs: 0-99%10"),
         valued("-K", "SECONDS", Set(Kept::UserKillDelay, Count), "The time between SIGTERM and SIGKILL"),
