@@ -97,7 +97,11 @@ fn particulars(view: &View, job: &Job, allocation: &Allocation) -> Particulars {
         gpu_files: view.policy.gres_conf.of(&it.node).files.clone(),
     });
     let per_task = job.request.gres.iter().find(|it| it.name.is_gpu() && it.scope == Scope::Task);
-    Particulars { shares: shares.collect(), gpus_per_task: per_task.map(|need| need.count) }
+    Particulars {
+        shares: shares.collect(),
+        gpus_per_task: per_task.map(|need| need.count),
+        submitted: (job.setbacks.requeues > 0).then_some(job.submitted),
+    }
 }
 
 /// Replaces the user's choice of GPUs by those that the job holds on every one of its hosts.

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::outage::Fate;
 use super::{Admitted, Attempt, Batch, Change, Errand, Force, Timer};
 use crate::model::{
     Bytes, Duty, ExitStatus, Hold, HostName, Intervention, Job, JobAttribute, JobId, JobState, Key,
@@ -255,8 +256,13 @@ impl Batch {
         }
         (run.usage, run.session) = (Some(usage), session.or(run.session));
         let own_wish = self.asks_for_rerun(&job, exit_status);
-        let runs_again = self.was_killed_for_rerun(&run, exit_status) || own_wish.is_some();
-        let reason = own_wish.or(reason);
+        let mut runs_again = self.was_killed_for_rerun(&run, exit_status) || own_wish.is_some();
+        let mut reason = own_wish.or(reason);
+        if exit_status == ExitStatus::LOST && !run.is_doomed() {
+            let what = reason.unwrap_or_else(|| format!("{from} has lost it"));
+            let (fate, why) = self.judge_loss(&mut job, &run, what);
+            (runs_again, reason) = (fate == Fate::RunsAgain, Some(why));
+        }
         // What was asked for came too late.
         job.comment.take_if(|_| run.pending.is_some() && run.cancelled.is_none() && !runs_again);
         (job.state, job.comment) = (JobState::Running(Box::new(run)), reason.or(job.comment));

@@ -19,6 +19,12 @@ const MOST_LOSSES: u32 = 3;
 /// and a status is on its way.
 const LAST_CALL: Seconds = Seconds(360);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    RunsAgain,
+    Ends,
+}
+
 impl Batch {
     /// Acts if a node of the job has been down for too long, and says whether it has.
     pub(super) fn rescue(&mut self, job: &Job, run: &Run, now: Timestamp) -> bool {
@@ -42,28 +48,11 @@ impl Batch {
             return false;
         }
         let mut job = job.clone();
-        job.setbacks.lost_nodes += 1;
-        let fate = match policy.action {
-            _ if run.cancelled.is_some() => Err("it was deleted".into()),
-            _ if run.pending == Some(Intervention::Requeue) => Ok(()),
-            OnNodeFailure::Cancel => Err("JOBACTIONONNODEFAILURE is CANCEL".into()),
-            _ if !job.is_rerunnable() => Err("it may not be run again (-r n)".into()),
-            _ if job.setbacks.lost_nodes >= MOST_LOSSES => {
-                Err(format!("{MOST_LOSSES} of its runs have ended so"))
-            }
-            _ => Ok(()),
-        };
-        let (id, user) = (job.id, &job.credentials.user);
-        let (done, why) = match &fate {
-            Ok(()) => ("requeued", format!("its node {node} went down")),
-            Err::<_, String>(cause) => {
-                ("cancelled", format!("its node {node} went down, and {cause}"))
-            }
-        };
-        self.alert(format!("JOBCORRUPTION:  job '{id}' (user {user}) is {done}: {why}"));
+        let (id, what) = (job.id, format!("its node {node} went down"));
+        let (fate, why) = self.judge_loss(&mut job, run, what);
         if !is_first(node) {
             self.save(job);
-            if fate.is_err() || self.rerun(id, why.clone(), now).is_err() {
+            if fate == Fate::Ends || self.rerun(id, why.clone(), now).is_err() {
                 self.cancel_for(id, why, now);
             }
             return true;
@@ -71,11 +60,33 @@ impl Batch {
         self.abandon(id, run);
         job.comment = Some(why);
         match fate {
-            Ok(()) => self.queue_again(job, now),
-            Err(_) if run.cancelled.is_some() => self.complete(job, ExitStatus::DELETED, now),
-            Err(_) => self.complete(job, ExitStatus::LOST, now),
+            Fate::RunsAgain => self.queue_again(job, now),
+            Fate::Ends if run.cancelled.is_some() => self.complete(job, ExitStatus::DELETED, now),
+            Fate::Ends => self.complete(job, ExitStatus::LOST, now),
         }
         true
+    }
+
+    /// Counts a run that a node's failure has ended. Gives the job's fate, and its comment.
+    pub(super) fn judge_loss(&mut self, job: &mut Job, run: &Run, what: String) -> (Fate, String) {
+        job.setbacks.lost_nodes += 1;
+        let obstacle = match self.view.policy.control.node_failure.action {
+            _ if run.cancelled.is_some() => Some("it was deleted".into()),
+            _ if run.pending == Some(Intervention::Requeue) => None,
+            OnNodeFailure::Cancel => Some("JOBACTIONONNODEFAILURE is CANCEL".into()),
+            _ if !job.is_rerunnable() => Some("it may not be run again (-r n)".into()),
+            _ if job.setbacks.lost_nodes >= MOST_LOSSES => {
+                Some(format!("{MOST_LOSSES} of its runs have ended so"))
+            }
+            _ => None,
+        };
+        let (fate, done, why) = match obstacle {
+            None => (Fate::RunsAgain, "requeued", what),
+            Some(cause) => (Fate::Ends, "cancelled", format!("{what}, and {cause}")),
+        };
+        let (id, user) = (job.id, &job.credentials.user);
+        self.alert(format!("JOBCORRUPTION:  job '{id}' (user {user}) is {done}: {why}"));
+        (fate, why)
     }
 
     /// Whether its first host is silent.

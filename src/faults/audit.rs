@@ -211,6 +211,9 @@ impl World {
             (None | Some(Phase::Ended(ExitStatus::RETRY)), _) => {
                 end.is_none() || run.cancelled.is_some()
             }
+            (Some(Phase::Ended(ExitStatus::LOST)), None) => {
+                self.audit.promises[&attempt.job].is_rerunnable
+            }
             (Some(Phase::Ended(ExitStatus(..0 | 256..))), _) => {
                 is_requeued && (end.is_none() || run.cancelled.is_some())
             }

@@ -16,6 +16,8 @@ pub enum Control {
     StartTasks,
     /// A process of the job calls for TM.
     StartAgent,
+    /// The server will send SIGKILL when the job's time after SIGTERM is up.
+    AwaitKill,
     /// End the job as at its walltime, for the reason in its folder if there is one.
     Condemn,
     /// Kill the job's processes, and wait for no other host.
@@ -30,9 +32,11 @@ const START_TASKS: u8 = 0x7e;
 const CONDEMN: u8 = 0x7d;
 const FINISH: u8 = 0x7c;
 const START_AGENT: u8 = 0x7b;
+const AWAIT_KILL: u8 = 0x7a;
 
 impl Control {
     pub const KILL: Self = Self::Signal(libc::SIGKILL as u8);
+    pub const TERMINATE: Self = Self::Signal(libc::SIGTERM as u8);
 
     /// From a SignalJob request. The extension `suspend` marks a site's `SUSPENDSIG`.
     pub fn read(signal: &str, extension: Option<&str>) -> Result<Self, Rejection> {
@@ -52,6 +56,7 @@ impl Control {
             Self::Amend => AMEND,
             Self::StartTasks => START_TASKS,
             Self::StartAgent => START_AGENT,
+            Self::AwaitKill => AWAIT_KILL,
             Self::Condemn => CONDEMN,
             Self::Finish => FINISH,
         }
@@ -63,6 +68,7 @@ impl Control {
             AMEND => Self::Amend,
             START_TASKS => Self::StartTasks,
             START_AGENT => Self::StartAgent,
+            AWAIT_KILL => Self::AwaitKill,
             CONDEMN => Self::Condemn,
             FINISH => Self::Finish,
             PAUSE.. => Self::Suspend(byte & !PAUSE),

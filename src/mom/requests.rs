@@ -191,7 +191,11 @@ impl Conversation {
             // Torque's server asks for this before a start. The job's attribute has the same files.
             Body::CopyFiles(copy) if copy.direction == Direction::In => Ok(Answer::Done),
             Body::SignalJob { job, signal } => {
-                self.signal(&job, Control::read(&signal, extension)?)
+                let control = Control::read(&signal, extension)?;
+                if (control, extension) == (Control::TERMINATE, Some("delete")) {
+                    self.signal(&job, Control::AwaitKill)?;
+                }
+                self.signal(&job, control)
             }
             Body::Manage(ManageAction::DeleteJob, what) => self.signal(&what.name, Control::KILL),
             Body::Manage(ManageAction::ModifyJob, change) => {

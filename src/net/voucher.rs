@@ -146,7 +146,7 @@ fn naming(server: &Endpoint) -> Result<String, Rejection> {
 }
 
 /// Where the connection leads that `uid` has from `port` to a `server_port`.
-fn far_end(uid: Uid, port: u16, server_port: u16) -> Option<SocketAddr> {
+pub fn far_end(uid: Uid, port: u16, server_port: u16) -> Option<SocketAddr> {
     let tables = [procfs::net::tcp, procfs::net::tcp6].into_iter().cycle().take(2 * LOOKS);
     let found = tables.flat_map(|table| table().unwrap_or_default()).find(|socket| {
         socket.state == procfs::net::TcpState::Established

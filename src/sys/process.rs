@@ -220,6 +220,15 @@ pub fn signal_child_group(child: i32, number: i32) {
     }
 }
 
+/// Kills the session that `child` leads, and what descends from it.
+pub fn kill_session(child: i32) {
+    let members = trees(&all(), |process| process.session == child);
+    signal_child_group(child, libc::SIGKILL);
+    for member in members {
+        signal(member.pid, libc::SIGKILL);
+    }
+}
+
 /// Kills and reaps every descendant of this subreaper, until none is left that it may kill.
 pub fn kill_descendants() {
     let mut pause = Duration::from_micros(500);

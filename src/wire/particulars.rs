@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Bytes;
+use crate::model::{Bytes, Timestamp};
 
 /// It travels as JSON in one attribute of QueueJob.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ pub struct Particulars {
     /// In the order of `exec_host`.
     pub shares: Vec<ShareOfHost>,
     pub gpus_per_task: Option<u64>,
+    /// Of a job that was requeued. Output that is not older than this is its earlier runs'.
+    pub submitted: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -61,3 +61,21 @@ fn a_requeued_job_obeys_its_hold_and_runs_again() {
     cluster.ok("releasehold ALL");
     assert_eq!(cluster.output(&id), "again\n");
 }
+
+#[test]
+fn the_children_of_a_deleted_job_have_its_whole_delay() {
+    let cluster = Sandbox::start("", "n1 np=2");
+    let child = |on_term: &str| {
+        format!("sh -c 'trap \"{on_term}\" TERM; echo >$PBS_JOBNAME; sleep 600'; true")
+    };
+    let tidy = cluster.submit("-d . -N tidy -K 600", &child("sleep 3; echo saved"));
+    let stubborn = cluster.submit("-d . -N stubborn -K 1", &child(""));
+    for (id, name) in [(&tidy, "tidy"), (&stubborn, "stubborn")] {
+        cluster.wait_for_line(name);
+        cluster.ok(&format!("qdel {id}"));
+    }
+    for id in [&tidy, &stubborn] {
+        assert_eq!(cluster.wait_for(id, "C")["exit_status"], "271");
+    }
+    assert_eq!(cluster.read("tidy.o0"), "saved\n");
+}

@@ -106,12 +106,22 @@ fn a_job_outlives_its_mom() {
 fn a_job_whose_shepherd_is_killed_ends_with_its_output() {
     let cluster = Sandbox::start("", "n1");
     let id = cluster
-        .submit("-d .", "echo so far; echo $$ >script; echo $PPID >shepherd; exec sleep 600");
+        .submit("-d . -r n", "echo so far; echo $$ >script; echo $PPID >shepherd; exec sleep 600");
     cluster.ok(&format!("kill -9 {}", cluster.wait_for_line("shepherd")));
     assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "-4");
     assert_eq!(cluster.read("STDIN.o0"), "so far\n");
     let script = format!("/proc/{}", cluster.wait_for_line("script"));
     wait_until("the script is gone", || !cluster.has(&script));
+}
+
+#[test]
+fn a_job_that_its_node_loses_runs_again_and_adds_to_its_output() {
+    let cluster = Sandbox::start("", "n1");
+    cluster.ok("echo of another job >STDIN.o0; touch -d yesterday STDIN.o0");
+    // A node that shuts down sends SIGTERM.
+    let script = "echo >>runs; run=$(wc -l <runs); echo $run
+        case $run in 1) kill -KILL $PPID;; 2) kill -TERM $PPID;; *) exit;; esac; sleep 600";
+    assert_eq!(cluster.run_job("-d .", script), "1\n2\n3\n");
 }
 
 #[test]

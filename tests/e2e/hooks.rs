@@ -126,3 +126,16 @@ fn the_settings_shape_a_job() {
     assert_eq!(cluster.ok("ls scratch"), "");
     wait_until("the size is reported", || cluster.ok("pbsnodes n1").contains(",size="));
 }
+
+#[test]
+fn a_job_type_cannot_name_a_hook_of_another_kind() {
+    let cluster = Sandbox::start("", "n1");
+    let others = ["prologue.user.gpu", "prologue.parallel", "prologue.user.parallel"];
+    for name in ["prologue", "prologue.user", "epilogue.precancel"].into_iter().chain(others) {
+        cluster.install(name, "echo ${0##*/}");
+    }
+    for kind in ["user", "user.gpu", "parallel", "precancel"] {
+        let output = cluster.run_job(&format!("-T {kind}"), "true");
+        assert_eq!(output, "prologue\nprologue.user\n", "{kind}");
+    }
+}

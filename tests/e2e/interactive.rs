@@ -1,7 +1,7 @@
 //! `qsub -I`.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::thread;
 
 use crate::support::{Sandbox, Shell, Terminal, assert_contains};
@@ -137,4 +137,25 @@ fn a_connection_to_the_jobs_display_reaches_the_users() {
     assert_contains(&added, &["add unix:", ".1 MIT-MAGIC-COOKIE-1 c0ffee\n"]);
     assert!(!added.contains("mom_priv"), "the job's PATH has reached xauth: {added}");
     server.join().unwrap();
+}
+
+#[test]
+fn a_caller_that_knows_only_the_jobs_id_gets_nothing() {
+    let cluster = cluster();
+    let mut terminal = Terminal::run(&cluster, "qsub -I -h -l nodes=n1 -x echo genuine");
+    terminal.shows("waiting for job 0.");
+    let port = terminal.port();
+    let call = |words: &str| {
+        let mut line = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        line.write_all(format!("{words:\0<1047}").as_bytes()).unwrap();
+        assert_eq!(line.read(&mut [0]).unwrap(), 0, "{words}");
+    };
+    call("0.localhost");
+    cluster.ok("kill -STOP $(cat $LANAI_HOME/moms/n1/mom.pid); qrls 0");
+    cluster.wait_for("0", "R");
+    let calls = std::panic::catch_unwind(|| ["0.localhost", "PBS: it has failed"].map(call));
+    cluster.ok("kill -CONT $(cat $LANAI_HOME/moms/n1/mom.pid)");
+    calls.unwrap();
+    terminal.shows("genuine");
+    assert_eq!(terminal.end(), 0);
 }

@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod arrays;
+mod arrivals;
 mod attach;
 mod backup;
 mod changes;

@@ -191,7 +191,7 @@ fn files_of_another_host_travel_by_scp_as_their_user() {
     const SCP: &str = r#"#!/bin/sh
         echo "$(id -un) $1" >>~/calls; shift 5
         far() { echo "$1" | sed "s|^head:|$HOME/far|"; }
-        exec cp -R "$(far "$1")" "$(far "$2")""#;
+        exec cp -Rp "$(far "$1")" "$(far "$2")""#;
     let lab = cluster();
     let ann = lab.on("head").as_user("ann");
     lab.on("node1")
@@ -202,6 +202,12 @@ fn files_of_another_host_travel_by_scp_as_their_user() {
     ann.wait_for(&ann.submit(options, "tr a-z A-Z <in | tee out"), "C");
     assert_eq!([ann.read("far/log"), ann.read("far/out")], ["DATA\n"; 2]);
     assert_eq!((ann.read("calls"), ann.has("in")), ("ann -Bpr\n".repeat(3), false));
+
+    ann.ok("touch -d yesterday far/log");
+    let script = "echo >>runs; wc -l <runs; [ $(wc -l <runs) = 2 ] || exit 7";
+    lab.on("head").ok("qmgr -c 'set server automatic_requeue_exit_code = 7'");
+    ann.wait_for(&ann.submit("-l nodes=node1 -j oe -o head:/log", script), "C");
+    assert_eq!(ann.read("far/log"), "1\n2\n");
 }
 
 #[test]
@@ -248,4 +254,42 @@ fn open_mpi_runs_on_two_hosts() {
         ann.run_job("-l nodes=node1:ppn=2+node2:ppn=2", script),
         "0 of 4 on node1 has 6\n1 of 4 on node1 has 6\n2 of 4 on node2 has 6\n3 of 4 on node2 has 6\n"
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn staging_removes_neither_the_home_nor_what_an_empty_variable_stands_for() {
+    let lab = cluster();
+    let ann = lab.on("head").as_user("ann");
+    lab.on("node1").as_user("ann").ok("mkdir /tmp/far");
+    ann.ok("mkdir runs; echo data >runs/old; echo data >x");
+    for files in
+        ["out=$RUN@node1:/tmp/far", "out=runs/${RUN}*@node1:/tmp/far", "in=$RUN@node1:/tmp/far"]
+    {
+        let id = ann.submit(&format!("-v RUN= -W 'stage{files}' -l nodes=node1"), "true");
+        assert_contains(ann.wait_for(&id, "C")["comment"].as_str().unwrap(), &["is empty"]);
+    }
+    let files = "x$RUN@node1:/tmp/far,runs/..@node1:/tmp/far";
+    ann.wait_for(
+        &ann.submit(&format!("-v RUN= -W 'stageout={files}' -l nodes=node1"), "true"),
+        "C",
+    );
+    assert_eq!(lab.on("node1").ok("cat /tmp/far/x /tmp/far/runs/old"), "data\ndata\n");
+    assert_eq!((ann.read("runs/old"), ann.has("x")), ("data\n".into(), false));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_copy_is_given_up_when_it_hangs_and_not_while_it_gets_on() {
+    const COPY: &str = r#"#!/bin/sh
+        [ $2 = head:/slow ] || exec sleep 600
+        for _ in $(seq 25); do head -c 100000 /dev/zero >/dev/null; sleep 0.1; done; cp $1 ~/slow"#;
+    let lab = Lab::new(&["node1"], "node1");
+    lab.start_server();
+    lab.on("node1").with("COPY", COPY).ok("printenv COPY >/tmp/copy; chmod 755 /tmp/copy");
+    lab.start_mom("node1", "$pbsserver head\n$rcpcmd /tmp/copy\n$prologalarm 2");
+    let ann = lab.on("head").as_user("ann");
+    let job = ann.wait_for(&ann.submit("-o head:/slow -e head:/hangs", "echo out"), "C");
+    assert_contains(job["comment"].as_str().unwrap(), &["without progress; stderr is kept in"]);
+    assert_eq!(ann.read("slow"), "out\n");
 }

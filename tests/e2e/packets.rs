@@ -193,3 +193,13 @@ fn a_mom_ignores_what_is_meant_for_an_earlier_run_or_has_been_overtaken() {
     cluster.ok("touch go");
     assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "0");
 }
+
+#[test]
+fn no_part_of_a_script_runs_whose_job_was_deleted_while_it_arrived() {
+    let client = Client::new();
+    let chunks = client.chunks("+2+22+31", "0.localhost", &script(2 * CHUNK));
+    let wire = client.stream("0.localhost", &script(CHUNK));
+    client.cluster.ok("qdel 0");
+    assert_contains(&wire.finish(&chunks[1]), &["deleted while it arrived"]);
+    client.cluster.run("qrerun 0").refused(192, &["its script was not kept"]);
+}

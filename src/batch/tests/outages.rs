@@ -217,3 +217,21 @@ fn what_an_operator_gives_up_on_a_dead_node_is_killed_when_it_is_back() {
         assert!(bench.orders.iter().any(is_kill), "{word}");
     }
 }
+
+#[test]
+fn a_job_that_a_quick_reboot_has_ended_is_treated_as_on_a_dead_node() {
+    let mut bench = Bench::new(NODES, "");
+    let (job, once) = (bench.submit(""), bench.submit("-r n"));
+    bench.end(once, ExitStatus::LOST);
+    assert_eq!(bench.last_words(once).0, -4);
+    for state in ['R', 'R', 'C'] {
+        bench.end(job, ExitStatus::LOST);
+        assert_eq!(bench.state(job), state);
+    }
+    assert!(bench.last_words(job).1.ends_with("has lost it, and 3 of its runs have ended so"));
+
+    let mut bench = Bench::new(NODES, "JOBACTIONONNODEFAILURE CANCEL");
+    let job = bench.submit("");
+    bench.end(job, ExitStatus::LOST);
+    assert_eq!(bench.last_words(job).0, -4);
+}

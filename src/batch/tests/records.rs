@@ -57,7 +57,7 @@ fn a_record_has_mauis_44_fields_whatever_the_user_wrote() {
 #[test]
 fn jobs_that_did_not_end_by_themselves_are_not_completed() {
     let mut bench = Bench::new("n1 np=4", "");
-    let [cancelled, overrun, lost, failed] = [(); 4].map(|()| bench.submit(""));
+    let [cancelled, overrun, lost, failed] = [(); 4].map(|()| bench.submit("-r n"));
     delete(&mut bench, cancelled, None);
     bench.end(overrun, ExitStatus::OVER_WALLTIME);
     bench.end(lost, ExitStatus::LOST);
@@ -66,7 +66,9 @@ fn jobs_that_did_not_end_by_themselves_are_not_completed() {
     assert_eq!(states, ["Removed", "Removed", "Vacated", "Completed"]);
     let done = ask(&bench, SchedulerStatistics).completed;
     assert_eq!((done.successful, done.jobs), (1, 4));
-    assert!(alerts(&bench).iter().exactly_one().unwrap().starts_with("JOBWCVIOLATION:  job '"));
+    let kinds =
+        alerts(&bench).into_iter().map(|it| it.split(":  job '").next().unwrap().to_owned());
+    assert_eq!(kinds.sorted().collect_vec(), ["JOBCORRUPTION", "JOBWCVIOLATION"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, bail, ensure};
@@ -16,6 +16,7 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
+use super::caller::{self, Caller};
 use super::display::Display;
 use crate::cli::client::{Client, ClientError};
 use crate::cli::output;
@@ -96,13 +97,22 @@ impl Session {
         server: Option<&str>,
     ) -> anyhow::Result<Option<(TcpStream, MomKind)>> {
         let mut pause = Duration::from_millis(250);
+        // It is answered unless a surer one comes soon.
+        let mut doubtful: Option<(TcpStream, Instant)> = None;
         loop {
-            match self.next(self.listener.as_fd(), pause.try_into()?) {
+            if let Some((line, _)) = doubtful.take_if(|(_, since)| since.elapsed() >= CALL_TIME) {
+                return self.greet(line, MomKind::Stock).map(Some);
+            }
+            let patience = if doubtful.is_some() { pause.min(CALL_TIME) } else { pause };
+            match self.next(self.listener.as_fd(), patience.try_into()?) {
                 (_, Some(signal)) if signal == Signal::SIGINT as u32 && !confirms_end() => {}
                 (_, Some(_)) => return delete(job, server).map(|()| None),
                 (true, None) => {
-                    if let Some(line) = self.answer(job)? {
-                        return Ok(Some(line));
+                    let (line, _) = self.listener.accept()?;
+                    match self.hear(&line, job, server)? {
+                        Caller::Mom(kind) => return self.greet(line, kind).map(Some),
+                        Caller::Doubtful => _ = doubtful.get_or_insert((line, Instant::now())),
+                        Caller::Stranger => {}
                     }
                 }
                 (false, None) => {
@@ -113,41 +123,51 @@ impl Session {
         }
     }
 
-    /// `None` for a caller that is not the job's mom.
-    fn answer(&self, job: &str) -> anyhow::Result<Option<(TcpStream, MomKind)>> {
-        let (mut line, _) = self.listener.accept()?;
-        let mut call = [0; Call::SIZE];
-        line.set_read_timeout(Some(CALL_TIME))?;
+    /// Fails if the job's mom says that it cannot start it.
+    fn hear(&self, line: &TcpStream, job: &str, server: Option<&str>) -> anyhow::Result<Caller> {
+        let bytes = read_call(line);
+        let call = Call::decode(&bytes);
         // Torque's mom sends its complaints without padding.
-        let is_whole = line.read_exact(&mut call).is_ok();
-        let call = Call::decode(&call);
-        ensure!(!call.job.starts_with(b"PBS:"), "{}", call.job.as_bstr());
-        if !is_whole || call.job != job.as_bytes() {
-            return Ok(None);
+        let is_complaint = call.job.starts_with(b"PBS:");
+        if !is_complaint && (bytes.len() < Call::SIZE || call.job != job.as_bytes()) {
+            return Ok(Caller::Stranger);
         }
-        let (moms, own) = halves(self.secret.as_bytes());
+        let caller = match call.secret == halves(self.secret.as_bytes()).0 {
+            true => Caller::Mom(MomKind::Lanai),
+            false => caller::without_secret(line, job, server),
+        };
+        match caller {
+            Caller::Mom(_) if is_complaint => bail!("{}", call.job.as_bstr()),
+            _ if is_complaint => Ok(Caller::Stranger),
+            caller => Ok(caller),
+        }
+    }
+
+    fn greet(&self, mut line: TcpStream, mom: MomKind) -> anyhow::Result<(TcpStream, MomKind)> {
         let kind = env::var_os("TERM").unwrap_or("unknown".into());
         let terminal = Terminal {
             kind: kind.as_bytes(),
             keys: keys(tcgetattr(io::stdin()).ok().as_ref()),
             size: tty::size().unwrap_or([20, 80, 0, 0]),
-            secret: if call.secret == moms { own } else { b"" },
+            secret: if mom == MomKind::Lanai { halves(self.secret.as_bytes()).1 } else { b"" },
         };
         line.write_all(&terminal.encode())?;
         line.set_read_timeout(None).and(line.set_nodelay(true))?;
-        Ok(Some((line, if call.secret == moms { MomKind::Lanai } else { MomKind::Stock })))
+        Ok((line, mom))
     }
 
     /// Those from the job's host, for the window's size and for X.
     fn take_further_calls(&self, host: IpAddr, kind: MomKind) -> io::Result<()> {
         let (listener, display) = (self.listener.try_clone()?, self.display.clone());
+        let secret = halves(self.secret.as_bytes()).0.to_vec();
+        let has_secret = move |line: &TcpStream| Call::decode(&read_call(line)).secret == secret;
         thread::spawn(move || {
             let calls = listener.incoming().map_while(Result::ok);
             let mut calls = calls.filter(|it| it.peer_addr().is_ok_and(|peer| peer.ip() == host));
-            if let Some(line) = (kind == MomKind::Lanai).then(|| calls.next()).flatten() {
+            if let Some(line) = (kind == MomKind::Lanai).then(|| calls.find(has_secret)).flatten() {
                 thread::spawn(move || tell_sizes(line));
             }
-            for line in calls {
+            for line in calls.filter(|line| !caller::is_another_user_here(line)) {
                 if let Some(Ok(display)) = display.as_ref().map(Display::connect) {
                     let _ = line.set_nodelay(true);
                     net::splice(line.into(), display);
@@ -173,8 +193,20 @@ impl Session {
     }
 }
 
+/// As much of it as comes in time.
+fn read_call(mut line: &TcpStream) -> Vec<u8> {
+    let (deadline, mut call, mut length) = (Instant::now() + CALL_TIME, vec![0; Call::SIZE], 0);
+    while length < Call::SIZE {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let read = line.set_read_timeout(Some(left)).and_then(|()| line.read(&mut call[length..]));
+        let Ok(count @ 1..) = read else { break };
+        length += count;
+    }
+    call.truncate(length);
+    call
+}
+
 fn tell_sizes(mut line: TcpStream) -> io::Result<()> {
-    line.read_exact(&mut [0; Call::SIZE])?;
     while SigSet::from(Signal::SIGWINCH).wait().is_ok() {
         tty::size().into_iter().try_for_each(|size| line.write_all(&encode_size(size)))?;
     }

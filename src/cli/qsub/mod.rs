@@ -1,6 +1,7 @@
 //! `qsub`: the options of a script and of the command line make a [`Draft`], which goes to the
 //! server together with the script.
 
+mod caller;
 mod display;
 mod draft;
 mod filter;

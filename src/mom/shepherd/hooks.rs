@@ -160,9 +160,14 @@ fn hooks(job: &Job, name: &str) -> Vec<Hook> {
 /// A job of `qsub -T TYPE` takes `NAME.TYPE` where there is one.
 fn site_hook(job: &Job, name: &str, kind: Kind) -> Hook {
     let folder = Path::new(&job.launch.place.settings().hook_folder);
-    let job_type = job.launch.job.kind.as_deref().filter(|it| is_file_name(it));
+    let job_type = job.launch.job.kind.as_deref().filter(|it| is_job_type(it));
     let typed = job_type.map(|it| folder.join(format!("{name}.{it}"))).filter(|it| it.exists());
     Hook { path: typed.unwrap_or_else(|| folder.join(name)), kind }
+}
+
+/// With `-T user`, root would run the script that is meant to run as the user.
+fn is_job_type(text: &str) -> bool {
+    is_file_name(text) && !text.split('.').any(|it| ["user", "parallel", "precancel"].contains(&it))
 }
 
 impl Hook {
@@ -245,10 +250,6 @@ fn wait(mut child: Child, seconds: u64) -> Result<(), Fault> {
             Some((None, signal)) => return Err(Fault::Signal(signal.unwrap_or(0))),
         }
     }
-    let members = process::trees(&process::all(), |process| process.session == session);
-    process::signal_child_group(session, libc::SIGKILL);
-    for member in members {
-        process::signal(member.pid, libc::SIGKILL);
-    }
+    process::kill_session(session);
     Err(Fault::Timeout(seconds))
 }

@@ -6,6 +6,7 @@
 
 mod account;
 mod command;
+mod copier;
 mod delivery;
 mod environment;
 mod gpus;
@@ -27,8 +28,8 @@ use std::cell::OnceCell;
 use std::convert::identity;
 use std::fs::{DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fmt, fs, io};
@@ -130,7 +131,7 @@ impl<'a> Job<'a> {
             let node = &self.launch.node;
             end.reasons.push(format!("the spool of {node} is full, so output may be cut short"));
         }
-        end.reasons.extend(output.deliver());
+        end.reasons.extend(output.deliver(end.status));
         process::kill_descendants();
         root::clear(self);
         end.reasons.extend(self.remove_scratch().err().map(|error| format!("{error:#}")));
@@ -294,6 +295,14 @@ impl<'a> Job<'a> {
         let unconfined = |reason| failure(ExitStatus::RETRY_CGROUP, self.launch, reason);
         let _ = self.gaps.set(self.confinement.build().map_err(unconfined)?);
         self.make_scratch().map_err(unfit)
+    }
+
+    /// Makes an empty file of the user's in the job's folder, to add to.
+    fn spool_file(&self, path: &Path) -> io::Result<File> {
+        let _ = fs::remove_file(path);
+        let mode = 0o600 | (0o666 & !self.umask);
+        let file = File::options().append(true).create_new(true).mode(mode).open(path)?;
+        self.account.give(path).map(|()| file)
     }
 
     fn make_scratch(&self) -> anyhow::Result<()> {

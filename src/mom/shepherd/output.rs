@@ -1,7 +1,7 @@
 //! A job's stdout and stderr: where they go, and the files that take them while it runs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,8 @@ use bstr::ByteSlice;
 
 use super::environment::Environment;
 use super::{Job, delivery};
-use crate::model::HostName;
+use crate::model::{ExitStatus, HostName, Timestamp};
 use crate::mom::launch::{Place, Stream};
-use crate::mom::spool::create_file;
 use crate::net;
 use crate::syntax::mom_config::SharedFolder;
 
@@ -60,35 +59,47 @@ impl<'a> Output<'a> {
     }
 
     fn open_one(&self, stream: Stream, destination: &Destination) -> anyhow::Result<File> {
-        let Job { folder, account, umask, .. } = self.job;
-        let spooled = folder.output(stream);
+        let (job, spooled) = (self.job, self.job.folder.output(stream));
         let path = if let Destination::Direct(path) = destination { path } else { &spooled };
-        let open = || {
-            if *path == spooled {
-                create_file(path, 0o600 | (0o666 & !umask))?;
-                account.give(path)?;
+        let open = || match *path == spooled {
+            true => job.spool_file(path),
+            false => {
+                job.account.identity.act(|| delivery::open(path, job.umask, self.rerun_since()))
             }
-            account.identity.act(|| delivery::open(path, *umask))
         };
         open().with_context(|| format!("cannot open {} for its {stream}", path.display()))
     }
 
-    /// Says what went wrong, and where the output is then.
-    pub fn deliver(&self) -> Vec<String> {
-        let stderr = self.stderr.as_ref().map(|destination| (Stream::Stderr, destination));
-        let streams = [(self.first.0, &self.first.1)].into_iter().chain(stderr);
-        streams.filter_map(|(stream, to)| self.deliver_one(stream, to)).collect()
+    fn rerun_since(&self) -> Option<Timestamp> {
+        self.job.launch.job.particulars.as_ref()?.submitted
     }
 
-    fn deliver_one(&self, stream: Stream, destination: &Destination) -> Option<String> {
+    /// Says what went wrong, and where the output is then.
+    pub fn deliver(&self, status: ExitStatus) -> Vec<String> {
+        // The server may have given this run up long ago, and the next may have delivered its own.
+        let may_be_late =
+            [ExitStatus::LOST, ExitStatus::signalled(libc::SIGKILL)].contains(&status);
+        let started = Timestamp(self.job.launch.job.started);
+        let adds_since = self.rerun_since().or((may_be_late && started.0 > 0).then_some(started));
+        let stderr = self.stderr.as_ref().map(|destination| (Stream::Stderr, destination));
+        let streams = [(self.first.0, &self.first.1)].into_iter().chain(stderr);
+        streams.filter_map(|(stream, to)| self.deliver_one(stream, to, adds_since)).collect()
+    }
+
+    fn deliver_one(
+        &self,
+        stream: Stream,
+        destination: &Destination,
+        adds_since: Option<Timestamp>,
+    ) -> Option<String> {
         let (job, spooled) = (self.job, self.job.folder.output(stream));
-        fs::metadata(&spooled).ok()?;
         let error = match destination {
             Destination::Direct(_) => return None,
+            _ if !spooled.exists() => return None,
             Destination::Local(path) => {
-                delivery::copy(job, &spooled, path, &file_name(job, stream))
+                delivery::copy(job, &spooled, path, &file_name(job, stream), adds_since)
             }
-            Destination::Remote(host, path) => delivery::scp(job, &spooled, host, path),
+            Destination::Remote(host, path) => delivery::scp(job, &spooled, host, path, adds_since),
         };
         let error = error.err()?;
         Some(match job.folder.keep_undelivered(stream) {

@@ -27,19 +27,25 @@ impl<'a> Staged<'a> {
     pub fn copy_in(&mut self) -> anyhow::Result<()> {
         let job = self.job;
         for file in job.launch.job.stage_in.iter().filter(|_| job.launch.job.rank == 0) {
-            let (mut to, from) = (path(job, &file.local), path(job, &file.remote));
-            if as_user(job, || to.is_dir()) {
-                to.extend(from.file_name());
-            }
-            self.made.extend(as_user(job, || !to.exists()).then(|| to.clone()));
-            let copied = match output::on_this_host(job, &file.host, &from) {
-                Some(from) => copy(job, &from, &to).map(drop),
-                None => delivery::scp_target(&file.host, &remote(job, file))
-                    .and_then(|from| delivery::transfer(job, &from, to.as_os_str())),
-            };
+            let copied = self.fetch(file);
             copied.with_context(|| format!("cannot stage in {}:{}", file.host, file.remote))?;
         }
         Ok(())
+    }
+
+    fn fetch(&mut self, file: &StagedFile) -> anyhow::Result<()> {
+        let job = self.job;
+        require_names(job, file)?;
+        let (mut to, from) = (path(job, &file.local), path(job, &file.remote));
+        if as_user(job, || to.is_dir()) {
+            to.extend(from.file_name());
+        }
+        self.made.extend(as_user(job, || !to.exists()).then(|| to.clone()));
+        match output::on_this_host(job, &file.host, &from) {
+            Some(from) => copy(job, &from, &to).map(drop),
+            None => delivery::scp_target(&file.host, &remote(job, file))
+                .and_then(|from| delivery::transfer(job, &from, to.as_os_str())),
+        }
     }
 
     /// Says what went wrong. As in Torque, what has arrived is removed here.
@@ -69,6 +75,7 @@ impl Drop for Staged<'_> {
 }
 
 fn copy_out(job: &Job, file: &StagedFile) -> anyhow::Result<()> {
+    require_names(job, file)?;
     let sources = as_user(job, || matching(&path(job, &file.local)));
     let here = output::on_this_host(job, &file.host, &path(job, &file.remote));
     ensure!(!sources.is_empty(), "there is no such file");
@@ -84,6 +91,18 @@ fn copy_out(job: &Job, file: &StagedFile) -> anyhow::Result<()> {
                 delivery::transfer(job, from.as_os_str(), &to)?;
             }
         }
+    }
+    Ok(())
+}
+
+/// With an empty `$RUN`, `results/$RUN` and `$RUN*` would stand for far more than was meant.
+fn require_names(job: &Job, file: &StagedFile) -> anyhow::Result<()> {
+    let mut empty = job.environment.clone();
+    empty.retain(|_, value| value.is_empty());
+    for part in file.local.split('/').chain(file.remote.split('/')) {
+        let rest = output::expand(part.as_bytes(), &empty);
+        let has_name = rest == part || rest.as_bytes().iter().any(|byte| !b"*?.".contains(byte));
+        ensure!(has_name, "a variable in {part} is empty; give it a value with qsub -v");
     }
     Ok(())
 }
@@ -130,8 +149,15 @@ fn copy(job: &Job, from: &Path, to: &Path) -> anyhow::Result<bool> {
     delivery::run(job, cp.args(["-Rp", "--"]).arg(from).arg(to)).map(|()| true)
 }
 
-/// What cannot be removed stays.
+/// What cannot be removed stays, and so do the home folder and those above it.
 fn remove(job: &Job, path: &Path) {
-    let _ =
-        job.account.identity.act(|| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
+    let _ = job.account.identity.act(|| {
+        if fs::symlink_metadata(path)?.is_dir() {
+            let home = job.account.home.canonicalize().unwrap_or_default();
+            if home.starts_with(path.canonicalize()?) {
+                return Ok(());
+            }
+        }
+        fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
+    });
 }

@@ -20,7 +20,7 @@ use crate::mom::spool::{End, JobFolder, Verdict, Walltime};
 use crate::syntax::mom_config::Limit;
 use crate::sys::process;
 
-/// The time between SIGTERM and SIGKILL, as Torque's default `kill_delay`.
+/// The time between SIGTERM and SIGKILL where the server does not keep it.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Watch {
@@ -77,25 +77,28 @@ impl Watch {
         // After SIGTERM the script's children get their time, even if it dies at once.
         let mut spared_until: Option<Instant> = None;
         let mut kill_at: Option<Instant> = None;
+        let (mut awaits_kill, mut is_shut_down) = (false, false);
         loop {
             let has_children = reap(script, &mut status);
             let now = Instant::now();
             spared_until.take_if(|moment| *moment <= now);
-            if !has_children || (status.is_some() && spared_until.is_none()) {
+            if !has_children || (status.is_some() && spared_until.is_none() && !awaits_kill) {
                 break;
             }
             if kill_at.take_if(|moment| *moment <= now).is_some() {
                 send(libc::SIGKILL);
+                awaits_kill = false;
+                continue;
             }
-            let limit = walltime.filter(|_| keeps_time && status.is_none() && overrun.is_none());
+            let is_running = status.is_none() || awaits_kill;
+            let limit = walltime.filter(|_| keeps_time && is_running && overrun.is_none());
             let limit = limit.and_then(|limit| stopwatch.reaches(settings.wall_factor.undo(limit)));
             let event = if limit.is_some_and(|moment| moment <= now) {
                 overrun =
                     Some(settings.wall_factor.times(Seconds(stopwatch.elapsed().as_secs() + 1)).0);
-                Event::Stop
-            } else if kill_at.is_none() && status.is_none() && job.confinement.overdraft().is_some()
-            {
-                Event::Stop
+                Event::Relay(Control::Condemn)
+            } else if kill_at.is_none() && is_running && job.confinement.overdraft().is_some() {
+                Event::Relay(Control::Condemn)
             } else {
                 self.next(
                     [limit, spared_until, kill_at, next_look(job)].into_iter().flatten().min(),
@@ -126,11 +129,16 @@ impl Watch {
                     let _ = tasks::start_agent(job);
                     continue;
                 }
+                Event::Relay(Control::AwaitKill) => {
+                    awaits_kill = true;
+                    continue;
+                }
                 Event::Relay(Control::Finish) => {
                     self.is_hurried.set(true);
                     libc::SIGKILL
                 }
                 Event::Stop | Event::Relay(Control::Condemn) => {
+                    is_shut_down |= matches!(event, Event::Stop) && status.is_none();
                     kill_at.get_or_insert(Instant::now() + GRACE);
                     libc::SIGTERM
                 }
@@ -140,7 +148,10 @@ impl Watch {
             match number {
                 libc::SIGSTOP => process::stop_stragglers(),
                 // The script may see a child die first, and exit as if it had ended by itself.
-                libc::SIGKILL => status = status.or(Some(ExitStatus::signalled(number))),
+                libc::SIGKILL => {
+                    status = status.or(Some(ExitStatus::signalled(number)));
+                    awaits_kill = false;
+                }
                 libc::SIGTERM => {
                     spared_until = Some(Instant::now() + GRACE);
                     // A suspended job must run to take it.
@@ -162,6 +173,7 @@ impl Watch {
                 format!("job killed: walltime {used} exceeded limit {limit}"),
             ),
             None => (job.confinement.overdraft().or(folder.read().map(|Verdict(end)| end).ok()))
+                .or(is_shut_down.then(shut_down))
                 .unwrap_or(End::plain(status.unwrap_or(ExitStatus::LOST))),
         };
         end.usage = usage(job, stopwatch.elapsed());
@@ -188,7 +200,7 @@ impl Watch {
                 Event::Relay(Control::Finish) => {
                     break job.confinement.overdraft().unwrap_or(End::plain(ExitStatus(0)));
                 }
-                Event::Stop => break End::failure(ExitStatus::LOST, "the node is shutting down"),
+                Event::Stop => break shut_down(),
                 Event::Relay(_) | Event::Other => {}
             }
         };
@@ -215,6 +227,10 @@ impl Watch {
             _ => Event::Other,
         }
     }
+}
+
+fn shut_down() -> End {
+    End::failure(ExitStatus::LOST, "the node is shutting down")
 }
 
 /// Nothing tells the shepherd when the kernel kills a process of the job for want of memory.

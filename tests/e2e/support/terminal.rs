@@ -8,6 +8,8 @@ use std::thread;
 
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, tcgetattr};
+use procfs::net::TcpState;
+use procfs::process::FDTarget;
 
 use super::{Shell, eventually};
 
@@ -46,6 +48,19 @@ impl Terminal {
         let mut stty = Command::new("stty");
         stty.args(["rows", &rows.to_string(), "columns", &columns.to_string()]);
         assert!(stty.stdin(self.keyboard.try_clone().unwrap()).status().unwrap().success());
+    }
+
+    /// The one that the command listens on.
+    pub fn port(&self) -> u16 {
+        let process = procfs::process::Process::new(self.command.id().cast_signed()).unwrap();
+        let files: Vec<_> = process.fd().unwrap().flatten().map(|file| file.target).collect();
+        eventually(|| {
+            let mut sockets = procfs::net::tcp().unwrap().into_iter();
+            let own = sockets.find(|it| {
+                it.state == TcpState::Listen && files.contains(&FDTarget::Socket(it.inode))
+            });
+            own.map(|it| it.local_address.port()).ok_or("for its port".into())
+        })
     }
 
     #[track_caller]
