@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::process::Command;
 
 use itertools::Itertools;
 use nix::sys::stat::{major, minor};
@@ -15,7 +14,6 @@ use super::spool::End;
 use crate::model::{Bytes, ExitStatus, Usage};
 use crate::syntax::mom_config::Limit;
 use crate::sys::bpf::Device;
-use crate::sys::process;
 
 const NVIDIA_MAJOR: u32 = 195;
 
@@ -71,9 +69,8 @@ impl<'a> Confinement<'a> {
         Ok(gaps)
     }
 
-    /// The command's process enters the cgroups before it changes its user.
-    pub fn take_in(&self, command: &mut Command) -> io::Result<()> {
-        self.cgroups().try_for_each(|it| it.entrance().map(|it| process::enter_cgroup(command, it)))
+    pub fn entrances(&self) -> io::Result<Vec<fs::File>> {
+        self.cgroups().map(|cgroup| cgroup.entrance()).collect()
     }
 
     /// Kills whatever is left in them, and says what went wrong.

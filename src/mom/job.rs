@@ -6,10 +6,11 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::sys::stat::Mode;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
-use tokio::io::{AsyncReadExt, Interest};
+use tokio::io::Interest;
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
@@ -17,7 +18,7 @@ use tokio::time::timeout;
 
 use super::control::Control;
 use super::launch::{Launch, Stream};
-use super::shepherd::Duty;
+use super::line::{Duty, ToShepherd};
 use super::spool::{End, JobFolder, JobName, Start};
 use super::{Backoff, Mom, SERVER_TIME};
 use crate::model::{ExitStatus, Usage};
@@ -112,10 +113,10 @@ pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
     mom.change(&job.name, |entry| entry.last_asked = Some(Instant::now()));
     tokio::spawn(async move {
         tracing::info!("job {} starts as {:?}", job.name, launch.job.user.as_str());
-        let folder = job.folder.clone();
         let start = async {
             job.mom.check_before_job(&job.name).await?;
-            spawn_blocking(move || folder.create(&launch, &script)).await??;
+            job.mom.spool.add(&launch, &script).await?;
+            drop(script);
             anyhow::Ok(Shepherd::spawn(&job.mom, &job.folder, Duty::Run)?)
         };
         let end = match start.await {
@@ -140,40 +141,35 @@ pub fn resume(mom: &Arc<Mom>, name: JobName) {
     });
 }
 
-/// A shepherd alone reads its job's pipe, so it lives exactly as long as that has a reader. This
+/// A shepherd alone reads its job's pipe, so it is at work exactly as long as that has a reader. This
 /// needs no process id, and works as well for one that an earlier mom started.
 struct Shepherd {
     control: pipe::Sender,
-    /// Its stdout, unless an earlier mom started it.
-    news: Option<pipe::Receiver>,
+    /// Unless an earlier mom started it.
+    line: Option<ToShepherd>,
 }
 
 impl Shepherd {
     fn find(folder: &JobFolder) -> io::Result<Self> {
-        Ok(Self { control: pipe::OpenOptions::new().open_sender(folder.control())?, news: None })
+        Ok(Self { control: pipe::OpenOptions::new().open_sender(folder.control())?, line: None })
     }
 
     fn spawn(mom: &Mom, folder: &JobFolder, duty: Duty) -> io::Result<Self> {
-        if !folder.control().exists() {
-            nix::unistd::mkfifo(&folder.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
-        }
+        let made = nix::unistd::mkfifo(&folder.control(), Mode::S_IRUSR | Mode::S_IWUSR);
+        made.or_else(|error| if error == Errno::EEXIST { Ok(()) } else { Err(error) })?;
         // Open for writing too, so that the shepherd sees no end of file when the mom is away.
         let pipe = File::options().read(true).write(true).open(folder.control())?;
         let shepherd = Self::find(folder)?;
-        let (news, stdout) = io::pipe()?;
-        let news = Some(pipe::Receiver::from_owned_fd(news.into())?);
-        mom.nursery.order(duty, folder, [pipe.as_fd(), stdout.as_fd()])?;
-        Ok(Self { news, ..shepherd })
+        Ok(Self { line: Some(mom.nursery.order(duty, folder, pipe.as_fd())?), ..shepherd })
     }
 
-    /// It closes its stdout once the script runs.
     async fn started(&mut self) {
-        if let Some(stdout) = &mut self.news {
-            let _ = stdout.read_u8().await;
+        if let Some(line) = &mut self.line {
+            line.started().await;
         }
     }
 
-    async fn relay_until_gone(self, signals: &mut UnboundedReceiver<u8>) {
+    async fn relay_until_gone(&self, signals: &mut UnboundedReceiver<u8>) {
         loop {
             tokio::select! {
                 _ = self.control.ready(Interest::ERROR) => break,
@@ -191,6 +187,8 @@ struct Job {
     name: JobName,
     folder: JobFolder,
     signals: UnboundedReceiver<u8>,
+    /// That of the shepherd which has seen it through.
+    line: Option<ToShepherd>,
 }
 
 impl Job {
@@ -208,7 +206,7 @@ impl Job {
             signals,
         };
         mom.jobs.send_modify(|jobs| drop(jobs.insert(name.clone(), entry)));
-        Self { mom: mom.clone(), folder: mom.spool.job(&name), name, signals: receiver }
+        Self { mom: mom.clone(), folder: mom.spool.job(&name), name, signals: receiver, line: None }
     }
 
     fn enter(&self, stage: Stage, seen: Usage) {
@@ -219,24 +217,26 @@ impl Job {
         });
     }
 
-    async fn follow(&mut self, shepherd: Option<Shepherd>) -> End {
-        if let Some(mut shepherd) = shepherd {
+    async fn follow(&mut self, mut shepherd: Option<Shepherd>) -> End {
+        if let Some(shepherd) = &mut shepherd {
             if timeout(START_TIME, shepherd.started()).await.is_err() {
                 self.enter(Stage::Running, Usage::default());
                 shepherd.started().await;
             }
             self.enter(Stage::Running, Usage::default());
-            for gap in self.folder.read::<Start>().iter().flat_map(|start| &start.gaps) {
+            let start = self.mom.jobs.borrow().get(&self.name).and_then(|it| it.start.clone());
+            for gap in start.iter().flat_map(|start| &start.gaps) {
                 tracing::warn!("job {} is not confined to its {gap}", self.name);
             }
-            let is_adopted = shepherd.news.is_none();
             shepherd.relay_until_gone(&mut self.signals).await;
             // Earlier releases started it as a child, which it still is after SIGHUP.
-            if let Some(start) = self.folder.read::<Start>().ok().filter(|_| is_adopted) {
+            if let Some(start) = start.filter(|_| shepherd.line.is_none()) {
                 spawn_blocking(move || waitpid(Pid::from_raw(start.shepherd), None));
             }
         }
+        let line = shepherd.and_then(|shepherd| shepherd.line);
         if let Ok(end) = self.folder.read() {
+            self.line = line;
             return end;
         }
         if self.folder.is_unclaimed() {
@@ -260,6 +260,8 @@ impl Job {
         self.signals.close();
         self.mom.check_after_job(&self.name, &end).await;
         self.enter(Stage::Ended, end.usage);
+        // Until now, what runs under it counted for this job.
+        self.line.take().into_iter().for_each(|line| self.mom.nursery.take_back(line));
         let reason = Some(end.reasons.join("; ")).filter(|reason| !reason.is_empty());
         let detail = reason.as_ref().map(|reason| format!(": {reason:?}")).unwrap_or_default();
         tracing::info!("job {} ended with status {}{detail}", self.name, end.status.0);

@@ -19,6 +19,7 @@ mod job;
 mod launch;
 mod layout;
 mod limits;
+mod line;
 mod monitor;
 pub mod nursery;
 mod power;

@@ -19,7 +19,7 @@ use super::errand::{
 use super::job::{self, Entry, Stage};
 use super::launch::{JobSpec, Launch};
 use super::requests::{addresses_of, job_name};
-use super::spool::{JobName, Order, StreamFiles, TaskCount};
+use super::spool::{JobName, Order, Start, StreamFiles, TaskCount};
 use super::{Mom, SERVER_TIME};
 use crate::model::HostName;
 use crate::net::{CallError, Peer};
@@ -77,7 +77,7 @@ impl Mom {
             Ask::Describe => {
                 let launch = known()?;
                 self.check_user(peer, &name).await?;
-                answer(self.layout(&launch))
+                answer(self.layout(&launch).await)
             }
             Ask::Spread { callback, seats } => {
                 let launch = known()?;
@@ -161,12 +161,17 @@ impl Mom {
         answer(standing)
     }
 
-    fn layout(&self, launch: &Launch) -> Layout {
+    async fn layout(&self, launch: &Launch) -> Layout {
+        // After a long prologue, the script may ask before its start is recorded.
+        let (folder, mut jobs) = (self.spool.job(&launch.id), self.jobs.subscribe());
+        let recorded = jobs.wait_for(|_| folder.read::<Start>().is_ok());
+        drop(timeout(HOLD_TIME, recorded).await);
         let hosts =
             launch.job.cores.iter().map(|(host, cores)| (host.clone(), cores.iter().count()));
         let listen = if launch.is_sandbox() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
-        let streams = self.spool.job(&launch.id).read::<StreamFiles>().ok();
-        Layout { hosts: hosts.collect(), streams: streams.map(|it| it.0), listen: listen.into() }
+        let streams = folder.read::<Start>().ok().and_then(|start| start.streams);
+        let streams = streams.or_else(|| folder.read().ok().map(|StreamFiles(paths)| paths));
+        Layout { hosts: hosts.collect(), streams, listen: listen.into() }
     }
 
     async fn spread(

@@ -6,6 +6,9 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,11 +24,20 @@ const LEAST_ROOM: u64 = 64 << 10;
 
 /// Beside `jobs`: where the folder of a job is begun.
 const DRAFTS: &str = "drafts";
-/// The file that holds the kernel's boot id until a shepherd takes the job on.
+/// Until a shepherd takes the job on, its reserve has this name, and holds the kernel's boot id.
 const UNCLAIMED: &str = "unclaimed";
+const CLAIMED: &str = "reserve";
 
-fn boot_id() -> io::Result<String> {
-    procfs::sys::kernel::random::boot_id().map_err(io::Error::other)
+pub fn boot_id() -> Option<&'static str> {
+    static ID: OnceLock<String> = OnceLock::new();
+    let read = || procfs::sys::kernel::random::boot_id().ok().map(|id| ID.get_or_init(|| id));
+    ID.get().or_else(read).map(String::as_str)
+}
+
+/// JSON may end in blanks.
+fn padded(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.resize(bytes.len().max(RESERVE), b' ');
+    bytes
 }
 
 /// Whether `text` is safe as part of a file's name, and in a line of a log.
@@ -78,6 +90,12 @@ pub struct Start {
     /// What this job is not confined to, although the node could confine another.
     #[serde(default)]
     pub gaps: Vec<String>,
+    /// That of the jobs that its shepherd had before.
+    #[serde(default)]
+    pub earlier_cpu_time: Duration,
+    /// The files that take its stdout and stderr, on its first host.
+    #[serde(default)]
+    pub streams: Option<[PathBuf; 2]>,
 }
 
 impl Record for Start {
@@ -120,7 +138,7 @@ impl Record for Verdict {
     const FILE: &str = "verdict.json";
 }
 
-/// The files that take its stdout and stderr while it runs.
+/// Where the shepherds of earlier releases keep [`Start::streams`].
 #[derive(Serialize, Deserialize)]
 pub struct StreamFiles(pub [PathBuf; 2]);
 
@@ -176,6 +194,9 @@ impl End {
 
 pub struct Spool {
     jobs: PathBuf,
+    /// How many folders have been made, and how many of them are durable.
+    made: AtomicU64,
+    durable: tokio::sync::Mutex<u64>,
 }
 
 impl Spool {
@@ -186,7 +207,21 @@ impl Spool {
             // The mom's folder, the moms' and the home may all be new.
             folder.ancestors().take(3).try_for_each(sync)?;
         }
-        Ok(Self { jobs })
+        Ok(Self { jobs, made: AtomicU64::new(0), durable: 0.into() })
+    }
+
+    /// Only the folder is made durable. After a power cut the job is lost whatever it holds, and
+    /// the folder alone says so. Jobs that arrive together share a sync.
+    pub async fn add(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
+        self.job(&launch.id).create(launch, script)?;
+        let number = self.made.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut durable = self.durable.lock().await;
+        if *durable < number {
+            let (made, jobs) = (self.made.load(Ordering::Relaxed), self.jobs.clone());
+            tokio::task::spawn_blocking(move || sync(&jobs)).await??;
+            *durable = made;
+        }
+        Ok(())
     }
 
     pub fn jobs(&self) -> io::Result<Vec<JobName>> {
@@ -227,30 +262,35 @@ fn sync(path: &Path) -> io::Result<()> {
 pub struct JobFolder(pub PathBuf);
 
 impl JobFolder {
-    /// Only the folder is made durable. After a power cut the job is lost whatever it holds, and
-    /// the folder alone says so.
-    pub fn create(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
+    fn create(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
         // It never lies in the spool without its mark.
         let draft = self.0.parent().unwrap_or(&self.0).with_file_name(DRAFTS);
         let draft = draft.join(launch.id.to_string());
         DirBuilder::new().mode(0o711).recursive(true).create(&draft)?;
-        create_file(&draft.join(UNCLAIMED), 0o600)?.write_all(boot_id()?.as_bytes())?;
-        fs::rename(draft, &self.0)?;
-        self.write(launch)?;
-        create_file(&self.0.join("reserve"), 0o600)?.write_all(&[b' '; RESERVE])?;
-        create_file(&self.script(), 0o700)?.write_all(script)?;
-        sync(self.0.parent().unwrap_or(&self.0))
+        let mark = padded(boot_id().unwrap_or_default().into());
+        let marked =
+            create_file(&draft.join(UNCLAIMED), 0o600).and_then(|mut it| it.write_all(&mark));
+        marked
+            .and_then(|()| fs::rename(&draft, &self.0))
+            .inspect_err(|_| _ = fs::remove_dir_all(&draft))?;
+        self.write_once(launch)?;
+        create_file(&self.script(), 0o700)?.write_all(script)
     }
 
     /// A shepherd's first step.
     pub fn claim(&self) -> io::Result<()> {
-        fs::remove_file(self.0.join(UNCLAIMED))
+        fs::rename(self.0.join(UNCLAIMED), self.0.join(CLAIMED))
     }
 
     /// Whether it is certain that no shepherd has begun. A power cut may bring the mark back.
     pub fn is_unclaimed(&self) -> bool {
         let mark = fs::read_to_string(self.0.join(UNCLAIMED));
-        mark.is_ok_and(|mark| boot_id().is_ok_and(|boot| boot == mark))
+        mark.is_ok_and(|mark| boot_id() == Some(mark.trim_end()))
+    }
+
+    /// For a record that never changes. A part of it is no JSON, and so reads as none.
+    pub fn write_once<R: Record>(&self, record: &R) -> io::Result<()> {
+        create_file(&self.0.join(R::FILE), 0o600)?.write_all(&serde_json::to_vec(record)?)
     }
 
     pub fn write<R: Record>(&self, record: &R) -> io::Result<()> {
@@ -259,13 +299,14 @@ impl JobFolder {
         fs::rename(draft, self.0.join(R::FILE))
     }
 
-    /// Falls back on the room that was set aside. JSON may end in blanks.
+    /// Into the room that was set aside, if it fits there.
     pub fn write_end(&self, end: &End) -> io::Result<()> {
-        self.write(end).or_else(|_| {
-            let reserve = self.0.join("reserve");
-            File::options().write(true).open(&reserve)?.write_all(&serde_json::to_vec(end)?)?;
-            fs::rename(reserve, self.0.join(End::FILE))
-        })
+        let (json, reserve) = (padded(serde_json::to_vec(end)?), self.0.join(CLAIMED));
+        let fill = || {
+            File::options().write(true).open(&reserve)?.write_all(&json)?;
+            fs::rename(&reserve, self.0.join(End::FILE))
+        };
+        if json.len() == RESERVE && fill().is_ok() { Ok(()) } else { self.write(end) }
     }
 
     pub fn post(&self, order: &Order) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! The node's status, and the usage of its jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -73,12 +73,19 @@ pub async fn report(mom: Arc<Mom>) {
 impl Mom {
     /// One look at the process table serves all jobs.
     pub(super) async fn measure_jobs(&self) {
-        if self.jobs.borrow().is_empty() {
+        // Only these have their shepherds to themselves throughout the look.
+        let runs = |job: &Entry| job.stage == Stage::Running;
+        let earlier: BTreeSet<_> = (self.jobs.borrow().iter().filter(|(_, job)| runs(job)))
+            .map(|(name, _)| name.clone())
+            .collect();
+        if earlier.is_empty() {
             return;
         }
         let processes = spawn_blocking(process::all).await.unwrap_or_default();
         self.jobs.send_modify(|jobs| {
-            for (name, job) in jobs.iter_mut().filter(|(_, job)| job.stage == Stage::Running) {
+            for (name, job) in
+                jobs.iter_mut().filter(|(name, job)| runs(job) && earlier.contains(name))
+            {
                 job.start = job.start.take().or_else(|| self.spool.job(name).read().ok());
                 if let Some(start) = &job.start {
                     let pauses = self.spool.job(name).read().unwrap_or_default();
@@ -196,8 +203,9 @@ fn usage(start: &Start, pauses: Pauses, processes: &[Stat]) -> Usage {
     let members = || tree.iter().skip(1);
     let reaped: i64 = tree.iter().map(|process| process.cutime + process.cstime).sum();
     let ticks = members().map(|it| it.utime + it.stime).sum::<u64>() + reaped.unsigned_abs();
+    let cpu_time = Duration::from_millis(ticks * 1000 / procfs::ticks_per_second());
     Usage {
-        cpu_time: Seconds(ticks / procfs::ticks_per_second()),
+        cpu_time: Seconds(cpu_time.saturating_sub(start.earlier_cpu_time).as_secs()),
         walltime: pauses.current.unwrap_or_else(clock::now).since(start.time + pauses.past),
         memory: Bytes(members().map(|process| process.rss).sum::<u64>() * procfs::page_size()),
         virtual_memory: Bytes(members().map(|it| it.vsize).fold(0, u64::saturating_add)),

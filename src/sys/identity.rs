@@ -1,8 +1,19 @@
 //! Acting as another user.
 
+#![allow(unsafe_code)]
+
+use std::ffi::c_ulong;
 use std::io;
 
-use nix::unistd::{Gid, Uid, getgroups, setegid, seteuid, setgid, setgroups, setuid};
+#[cfg(not(any(target_arch = "x86", target_arch = "arm")))]
+use libc::{SYS_setgroups, SYS_setresgid, SYS_setresuid};
+#[cfg(any(target_arch = "x86", target_arch = "arm"))]
+use libc::{
+    SYS_setgroups32 as SYS_setgroups, SYS_setresgid32 as SYS_setresgid,
+    SYS_setresuid32 as SYS_setresuid,
+};
+use nix::errno::Errno;
+use nix::unistd::{Gid, Uid, getgroups, setegid, seteuid, setgroups};
 
 #[derive(Clone, Debug)]
 pub enum Identity {
@@ -28,11 +39,20 @@ impl Identity {
         result
     }
 
-    /// Takes this identity for good, by system calls alone.
-    pub(super) fn assume(&self) -> nix::Result<()> {
+    /// Takes this identity, for good once a program is run. Until then the saved user stays root,
+    /// so that the user cannot trace a child that borrows root's memory.
+    pub(super) fn assume_at_exec(&self) -> nix::Result<()> {
         let Self::Other { uid, gid, groups } = self else { return Ok(()) };
-        setgroups(groups)?;
-        setgid(*gid)?;
-        setuid(*uid)
+        let [uid, gid] = [uid.as_raw(), gid.as_raw()].map(c_ulong::from);
+        let (clear, none): (c_ulong, c_ulong) = (libc::PR_CAP_AMBIENT_CLEAR_ALL as _, 0);
+        // SAFETY: the one pointer is to so many live ids. The C library's own functions would also
+        // change the parent's threads.
+        unsafe {
+            // The kernel clears these only once no user id is root's. An old one has none.
+            libc::prctl(libc::PR_CAP_AMBIENT, clear, none, none, none);
+            Errno::result(libc::syscall(SYS_setgroups, groups.len(), groups.as_ptr()))?;
+            Errno::result(libc::syscall(SYS_setresgid, gid, gid, gid))?;
+            Errno::result(libc::syscall(SYS_setresuid, uid, uid, c_ulong::MAX)).map(drop)
+        }
     }
 }

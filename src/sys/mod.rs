@@ -9,5 +9,6 @@ pub mod log;
 pub mod nvml;
 pub mod parcel;
 pub mod process;
+pub mod spawn;
 pub mod systemd;
 pub mod terminal;

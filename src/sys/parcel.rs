@@ -1,4 +1,4 @@
-//! Handing open files to another process.
+//! Handing an open file to another process.
 
 #![allow(unsafe_code)]
 
@@ -11,17 +11,18 @@ use socket2::{Domain, MaybeUninitSlice, MsgHdr, MsgHdrMut, SockRef, Socket, Type
 /// Room for a path and a few words.
 const LONGEST: usize = 2 * libc::PATH_MAX as usize;
 
-/// One message with two files.
+/// One message with a file.
 pub struct Parcel {
     pub bytes: Vec<u8>,
-    pub files: [OwnedFd; 2],
+    pub file: OwnedFd,
 }
 
-/// A control message as the kernel lays it out. It has no padding.
+/// A control message as the kernel lays it out. It has no hidden padding.
 #[repr(C)]
 struct Rights {
     header: libc::cmsghdr,
-    files: [RawFd; 2],
+    file: RawFd,
+    alignment: RawFd,
 }
 
 impl Rights {
@@ -32,11 +33,11 @@ impl Rights {
         unsafe { std::mem::zeroed() }
     }
 
-    fn of(files: [RawFd; 2]) -> Self {
+    fn of(file: RawFd) -> Self {
         let mut header = Self::blank().header;
-        header.cmsg_len = Self::SIZE as _;
+        header.cmsg_len = std::mem::offset_of!(Self, alignment) as _;
         (header.cmsg_level, header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        Self { header, files }
+        Self { header, file, alignment: 0 }
     }
 }
 
@@ -45,9 +46,9 @@ pub fn line() -> io::Result<(Socket, Socket)> {
     Socket::pair(Domain::UNIX, Type::SEQPACKET, None)
 }
 
-/// It never waits. The files stay open on their way, and are closed if the other end is.
-pub fn send(line: &Socket, bytes: &[u8], files: [BorrowedFd; 2]) -> io::Result<()> {
-    let rights = Rights::of(files.map(|file| file.as_raw_fd()));
+/// It never waits. The file stays open on its way, and is closed if the other end is.
+pub fn send(line: &Socket, bytes: &[u8], file: BorrowedFd) -> io::Result<()> {
+    let rights = Rights::of(file.as_raw_fd());
     // SAFETY: these are the bytes of a live value that has no padding.
     let control = unsafe { std::slice::from_raw_parts((&raw const rights).cast(), Rights::SIZE) };
     let body = [IoSlice::new(bytes)];
@@ -69,19 +70,15 @@ pub fn receive(line: BorrowedFd) -> io::Result<Option<Parcel>> {
         return Ok(None);
     }
     let outline = |it: &Rights| (it.header.cmsg_level, it.header.cmsg_type, it.header.cmsg_len);
-    if outline(&rights) != outline(&Rights::of(rights.files)) {
-        return Err(io::Error::other("a message came without its two files"));
+    if outline(&rights) != outline(&Rights::of(rights.file)) {
+        return Err(io::Error::other("a message came without its file"));
     }
-    // SAFETY: the kernel has written so many bytes, and has opened both files for this call.
-    let files = unsafe {
+    // SAFETY: the kernel has written so many bytes, and has opened the file for this call.
+    let file = unsafe {
         bytes.set_len(length);
-        rights.files.map(|file| OwnedFd::from_raw_fd(file))
+        OwnedFd::from_raw_fd(rights.file)
     };
-    if is_whole {
-        Ok(Some(Parcel { bytes, files }))
-    } else {
-        Err(io::ErrorKind::InvalidData.into())
-    }
+    if is_whole { Ok(Some(Parcel { bytes, file })) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
 #[cfg(test)]
@@ -93,13 +90,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn files_outlive_their_sender() {
+    fn a_file_outlives_its_sender() {
         let ((near, far), (reader, writer)) = (line().unwrap(), io::pipe().unwrap());
-        send(&near, b"words", [reader.as_fd(), writer.as_fd()]).unwrap();
-        drop((near, reader, writer));
-        let Parcel { bytes, files: [reader, writer] } = receive(far.as_fd()).unwrap().unwrap();
+        send(&near, b"words", writer.as_fd()).unwrap();
+        drop((near, writer));
+        let Parcel { bytes, file: writer } = receive(far.as_fd()).unwrap().unwrap();
         File::from(writer).write_all(&bytes).unwrap();
-        assert_eq!(io::read_to_string(File::from(reader)).unwrap(), "words");
+        assert_eq!(io::read_to_string(reader).unwrap(), "words");
         assert!(receive(far.as_fd()).unwrap().is_none());
     }
 }

@@ -2,29 +2,26 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{fs, io};
 
 use itertools::Itertools;
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
 use nix::sys::prctl;
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::stat::{Mode, umask};
-use nix::unistd::{chdir, getpid, getppid, setsid};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, rlim_t, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::time::TimeValLike;
+use nix::unistd::{getpid, getppid, setsid};
 use procfs::process::Stat;
-
-use super::identity::Identity;
 
 /// The soft and hard limit on open files before [`raise_file_limit`].
 static FILE_LIMIT: OnceLock<(rlim_t, rlim_t)> = OnceLock::new();
+/// In kilobytes. The kernel's own figure cannot be reset.
+static LARGEST_REAPED: AtomicU64 = AtomicU64::new(0);
 
 /// Makes this process the parent of every descendant whose own parent dies.
 pub fn become_subreaper() -> io::Result<()> {
@@ -33,7 +30,8 @@ pub fn become_subreaper() -> io::Result<()> {
 
 /// Whether this process has more than one.
 pub fn has_threads() -> io::Result<bool> {
-    Ok(fs::read_dir("/proc/self/task")?.count() > 1)
+    // As in any folder, there are two links and one for each folder in it.
+    Ok(nix::sys::stat::stat("/proc/self/task")?.st_nlink > 3)
 }
 
 pub enum Side {
@@ -90,79 +88,6 @@ pub fn restore_file_limit(command: &mut Command) {
     }
 }
 
-/// The child starts afresh: as `identity`, in a session of its own, with default signal handling.
-pub fn isolate(command: &mut Command, identity: Identity, mask: Mode) {
-    let last_signal = libc::SIGRTMAX();
-    let arrange = move || {
-        setsid()?;
-        umask(mask);
-        for number in 1..=last_signal {
-            // SAFETY: no handler is installed. The signals that cannot be changed just fail.
-            unsafe { libc::signal(number, libc::SIG_DFL) };
-        }
-        SigSet::empty().thread_set_mask()?;
-        Ok(identity.assume()?)
-    };
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(arrange) };
-}
-
-/// The child starts in `folder` if the identity that it has by then can enter it, else in `/`.
-pub fn start_in(command: &mut Command, folder: &Path) {
-    let folder = CString::new(folder.as_os_str().as_bytes()).unwrap_or_default();
-    let enter = move || Ok(chdir(folder.as_c_str()).or_else(|_| chdir(c"/"))?);
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(enter) };
-}
-
-/// The child gets `folder` as its root. No program can raise its rights from then on, since whoever
-/// has made that folder could give a setuid program an `/etc` of their own.
-pub fn change_root(command: &mut Command, folder: fs::File) {
-    let enter = move || {
-        prctl::set_no_new_privs()?;
-        nix::unistd::fchdir(&folder)?;
-        Ok(nix::unistd::chroot(c".")?)
-    };
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(enter) };
-}
-
-/// The child gets these limits, or lower ones that it would have had anyway, and this niceness.
-pub fn limit(command: &mut Command, limits: Vec<(Resource, rlim_t)>, nice: Option<i32>) {
-    let arrange = move || {
-        for &(resource, limit) in &limits {
-            let limit = limit.min(getrlimit(resource)?.1);
-            setrlimit(resource, limit, limit)?;
-        }
-        if let Some(nice) = nice {
-            // SAFETY: this touches no memory. It fails for a niceness below the present one.
-            unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice) };
-        }
-        Ok(())
-    };
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(arrange) };
-}
-
-/// The child moves into the cgroup whose `cgroup.procs` this is.
-pub fn enter_cgroup(command: &mut Command, entrance: fs::File) {
-    let enter = move || Ok(nix::unistd::write(&entrance, b"0").map(drop)?);
-    // SAFETY: the closure makes one system call, which is safe between fork and exec.
-    unsafe { command.pre_exec(enter) };
-}
-
-/// Sets how readily the kernel kills the child when memory runs out, if that is allowed.
-pub fn adjust_oom_score(command: &mut Command, score: i16) {
-    let text = score.to_string();
-    let adjust = move || {
-        let file = nix::fcntl::open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY, Mode::empty());
-        let _ = file.and_then(|file| nix::unistd::write(file, text.as_bytes()));
-        Ok(())
-    };
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(adjust) };
-}
-
 /// Keeps the descriptors that this process inherited, but for the standard three, from its children.
 pub fn seal_descriptors() -> io::Result<()> {
     for entry in fs::read_dir("/proc/self/fd")? {
@@ -176,10 +101,37 @@ pub fn seal_descriptors() -> io::Result<()> {
 
 /// A child that has ended, if there is one. Unlike nix's, this knows the real-time signals.
 pub fn reap() -> nix::Result<Option<(i32, ExitStatus)>> {
-    let mut status = 0;
-    // SAFETY: the pointer is to a live integer.
-    let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::__WALL) };
-    Ok((Errno::result(pid)? > 0).then(|| (pid, ExitStatus::from_raw(status))))
+    // SAFETY: all its fields are integers.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    let flags = libc::WNOHANG | libc::__WALL;
+    // SAFETY: the pointers are to live values.
+    let pid = Errno::result(unsafe { libc::wait4(-1, &raw mut status, flags, &raw mut usage) })?;
+    LARGEST_REAPED.fetch_max(usage.ru_maxrss.try_into().unwrap_or(0), Ordering::Relaxed);
+    Ok((pid > 0).then(|| (pid, ExitStatus::from_raw(status))))
+}
+
+/// What the children that are reaped from its beginning on have used. Only the latest one counts.
+pub struct Tally {
+    /// The CPU time of the children before them.
+    pub earlier: Duration,
+}
+
+impl Tally {
+    pub fn begin() -> Self {
+        LARGEST_REAPED.store(0, Ordering::Relaxed);
+        Self { earlier: Self { earlier: Duration::ZERO }.cpu_time() }
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        let all = getrusage(UsageWho::RUSAGE_CHILDREN);
+        let all = all.map_or(0, |it| (it.user_time() + it.system_time()).num_microseconds());
+        Duration::from_micros(all.unsigned_abs()).saturating_sub(self.earlier)
+    }
+
+    /// The resident peak of the largest.
+    pub fn largest_kb(&self) -> u64 {
+        LARGEST_REAPED.load(Ordering::Relaxed)
+    }
 }
 
 /// Every process that this one can see.

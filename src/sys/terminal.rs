@@ -3,8 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use nix::errno::Errno;
 use nix::sys::termios::SpecialCharacterIndices::{self, VEOF, VERASE, VINTR, VKILL, VQUIT, VSUSP};
@@ -30,15 +28,4 @@ pub fn resize(
     let result =
         unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
     Errno::result(result).map(drop)
-}
-
-/// The child, which must lead a session by then, takes its stdin as that session's terminal.
-pub fn take_control(command: &mut Command) {
-    let take = || {
-        // SAFETY: this request takes a number, and touches no memory.
-        Errno::result(unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) })?;
-        Ok(())
-    };
-    // SAFETY: the closure makes one system call, which is safe between fork and exec.
-    unsafe { command.pre_exec(take) };
 }

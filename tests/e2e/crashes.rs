@@ -125,6 +125,16 @@ fn a_job_that_its_node_loses_runs_again_and_adds_to_its_output() {
 }
 
 #[test]
+fn a_shepherd_without_a_job_can_be_ended_and_ends_by_itself() {
+    let cluster = Sandbox::start("", "n1");
+    for signal in ["TERM", "KILL", "0"] {
+        let shepherd = cluster.run_job("", "echo $PPID");
+        cluster.run(&format!("kill -{signal} {shepherd}"));
+        wait_until("it has gone", || !cluster.has(&format!("/proc/{}", shepherd.trim())));
+    }
+}
+
+#[test]
 fn jobs_go_on_and_start_after_the_parent_of_their_shepherds_is_killed() {
     let cluster = Sandbox::start("", "n1 np=2");
     let script = "cut -d ' ' -f 4 /proc/$PPID/stat >nursery; until [ -e go ]; do sleep 0.02; done";

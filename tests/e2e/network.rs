@@ -293,3 +293,30 @@ fn a_copy_is_given_up_when_it_hangs_and_not_while_it_gets_on() {
     assert_contains(job["comment"].as_str().unwrap(), &["without progress; stderr is kept in"]);
     assert_eq!(ann.read("slow"), "out\n");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_inherits_nothing_from_the_last_one_of_its_shepherd() {
+    let lab = cluster();
+    let [ann, ben] = ["ann", "ben"].map(|user| lab.on("head").as_user(user));
+    let large = "echo $PPID; dd if=/dev/zero of=/dev/null bs=100M count=1; ulimit -t 2; yes >/dev/null; true";
+    let plain =
+        "echo $PPID; id -G; grep -E '^(Uid|Cap[PEA]|SigBlk)' /proc/self/status; ls /dev/fd/";
+    let first = ben.submit("-l nodes=node1:ppn=2", large);
+    let second = ann.submit("-l nodes=node1:ppn=2", plain);
+    let (output, none) = (ann.output(&second), "0".repeat(16));
+    assert_eq!(
+        output.split_whitespace().collect::<Vec<_>>().join(" "),
+        format!(
+            "{} 2001 Uid: 2001 2001 2001 2001 SigBlk: {none} CapPrm: {none} CapEff: {none} \
+             CapAmb: {none} 0 1 2 3",
+            ben.output(&first).trim()
+        )
+    );
+    let used = |id: &str| {
+        let used = lab.on("head").job(id)["resources_used"].take();
+        let kb: u64 = used["mem"].as_str().unwrap().trim_end_matches("kb").parse().unwrap();
+        (used["cput"] != "00:00:00", kb > 100_000)
+    };
+    assert_eq!([used(&first), used(&second)], [(true, true), (false, false)]);
+}

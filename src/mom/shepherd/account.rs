@@ -3,11 +3,12 @@
 use std::ffi::CString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 
-use crate::model::HostName;
+use crate::model::{GroupName, HostName, UserName};
 use crate::mom::launch::Launch;
 use crate::sys::identity::Identity;
 
@@ -21,8 +22,32 @@ pub struct Account {
     pub shell: PathBuf,
 }
 
-impl Account {
-    pub fn find(launch: &Launch) -> anyhow::Result<Self> {
+/// How long an answer of the user database serves for the jobs that follow.
+const FRESH_TIME: Duration = Duration::from_secs(2);
+
+/// The user database, which may be on another host.
+#[derive(Default)]
+pub struct Directory(Option<Answer>);
+
+struct Answer {
+    names: (UserName, Option<GroupName>),
+    given: Instant,
+    uid: Uid,
+    identity: Identity,
+    entry: Option<User>,
+}
+
+impl Directory {
+    pub fn account(&mut self, launch: &Launch) -> anyhow::Result<Account> {
+        let names = (launch.job.user.clone(), launch.job.group.clone());
+        let known = self.0.take().filter(|it| it.names == names && it.given.elapsed() < FRESH_TIME);
+        let answer = known.map_or_else(|| Answer::ask(launch), Ok)?;
+        Ok(Account::new(launch, self.0.insert(answer)))
+    }
+}
+
+impl Answer {
+    fn ask(launch: &Launch) -> anyhow::Result<Self> {
         let name = launch.job.user.as_str();
         let entry = User::from_name(name).with_context(|| format!("cannot look up {name:?}"))?;
         let uid = match (&entry, name.parse()) {
@@ -35,6 +60,14 @@ impl Account {
             own if own == uid => Identity::Own,
             _ => bail!("only a mom that root started can run the jobs of {name:?}"),
         };
+        let names = (launch.job.user.clone(), launch.job.group.clone());
+        Ok(Self { names, given: Instant::now(), uid, identity, entry })
+    }
+}
+
+impl Account {
+    fn new(launch: &Launch, answer: &Answer) -> Self {
+        let entry = answer.entry.clone();
         let (mut home, mut shell) = entry.map(|entry| (entry.dir, entry.shell)).unwrap_or_default();
         // Containers and test runners use accounts that nobody could log in to.
         if launch.is_sandbox() {
@@ -50,7 +83,7 @@ impl Account {
             None if shell.as_os_str().is_empty() => PLAIN_SHELL.into(),
             None => shell,
         };
-        Ok(Self { uid, identity, home, shell })
+        Self { uid: answer.uid, identity: answer.identity.clone(), home, shell }
     }
 
     /// Makes the user the owner of a file in the job's folder.

@@ -3,10 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use itertools::Itertools;
@@ -14,16 +13,18 @@ use itertools::Itertools;
 use super::account::Account;
 use super::environment::Environment;
 use crate::mom::launch::Launch;
+use crate::sys::spawn::Program;
 
 /// Keeps the line for a login shell within what a pipe holds.
 const MAX_ARGUMENTS: usize = 1000;
 
+/// With its stdin.
 pub fn of(
     launch: &Launch,
     account: &Account,
     script: &Path,
-    environment: &Environment,
-) -> anyhow::Result<Command> {
+    environment: Environment,
+) -> anyhow::Result<(Program, OwnedFd)> {
     let mut first_line = Vec::new();
     let file = account.identity.act(|| File::open(script))?;
     BufReader::new(file.take(4096)).read_until(b'\n', &mut first_line)?;
@@ -35,32 +36,26 @@ pub fn of(
     let rest =
         option.into_iter().chain([script.as_os_str()]).chain(arguments.iter().map(OsStr::new));
     let starter = launch.place.settings().starter.as_ref().map(OsStr::new);
-    let (program, rest) =
-        (starter.unwrap_or(program), starter.map(|_| program).into_iter().chain(rest));
-    let shell = launch.has_login_shell().then_some(&account.shell);
-    let mut command = Command::new(shell.map_or(program, |shell| shell.as_os_str()));
-    command.env_clear().envs(environment);
-    match shell {
-        Some(shell) => through_login_shell(&mut command, shell, [program].into_iter().chain(rest))?,
-        None => _ = command.args(rest).stdin(Stdio::null()),
+    let words = starter.into_iter().chain([program]).chain(rest).map(OsString::from).collect();
+    if launch.has_login_shell() {
+        return Ok(through_login_shell(&account.shell, words, environment)?);
     }
-    Ok(command)
+    let path = starter.unwrap_or(program).into();
+    Ok((Program { path, words, environment }, File::open("/dev/null")?.into()))
 }
 
 /// The shell of an interactive job.
-pub fn shell(launch: &Launch, account: &Account, environment: &Environment) -> Command {
-    let starter = launch.place.settings().starter.as_ref();
-    let mut command = Command::new(starter.map_or(account.shell.as_path(), Path::new));
-    if starter.is_some() {
-        command.arg(&account.shell);
-    } else if launch.has_login_shell() {
-        command.arg0(login_name(&account.shell));
-    }
+pub fn shell(launch: &Launch, account: &Account, environment: Environment) -> Program {
+    let shell = OsString::from(&account.shell);
+    let (path, mut words) = match &launch.place.settings().starter {
+        Some(starter) => (starter.into(), vec![starter.into(), shell]),
+        None if launch.has_login_shell() => (shell, vec![login_name(&account.shell)]),
+        None => (shell.clone(), vec![shell]),
+    };
     if let Some(line) = launch.job.interactive.as_ref().and_then(|it| it.command.as_ref()) {
-        command.arg("-c").arg(line);
+        words.extend(["-c".into(), line.into()]);
     }
-    command.env_clear().envs(environment);
-    command
+    Program { path, words, environment }
 }
 
 fn login_name(shell: &Path) -> OsString {
@@ -85,23 +80,24 @@ fn arguments(text: &str) -> anyhow::Result<Vec<String>> {
 
 /// A name that starts with `-` and a command on stdin is the one way to a login shell that sh, csh
 /// and fish share. The words travel in variables, so that the shell never reads them as code.
-fn through_login_shell<'a>(
-    command: &mut Command,
+fn through_login_shell(
     shell: &Path,
-    words: impl Iterator<Item = &'a OsStr>,
-) -> io::Result<()> {
-    let variables: Vec<_> =
-        words.enumerate().map(|(n, word)| (format!("LANAI_{n}"), word)).collect();
-    let unset = variables.iter().map(|(name, _)| format!("-u {name}")).join(" ");
-    let words = variables.iter().map(|(name, _)| format!("\"${name}\"")).join(" ");
+    words: Vec<OsString>,
+    mut environment: Environment,
+) -> io::Result<(Program, OwnedFd)> {
+    let names: Vec<_> = (0..words.len()).map(|n| format!("LANAI_{n}")).collect();
+    let unset = names.iter().map(|name| format!("-u {name}")).join(" ");
+    let line = names.iter().map(|name| format!("\"${name}\"")).join(" ");
     let (reader, mut writer) = io::pipe()?;
-    writeln!(writer, "exec /usr/bin/env {unset} -- {words} </dev/null")?;
-    command.arg0(login_name(shell)).envs(variables).stdin(reader);
-    Ok(())
+    writer.write_all(format!("exec /usr/bin/env {unset} -- {line} </dev/null\n").as_bytes())?;
+    environment.extend(names.into_iter().map(OsString::from).zip(words));
+    Ok((Program { path: shell.into(), words: vec![login_name(shell)], environment }, reader.into()))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::fd::AsFd;
+
     use super::*;
 
     #[test]
@@ -118,11 +114,11 @@ mod tests {
 
     #[test]
     fn a_login_shell_takes_no_word_as_code() {
-        let words = ["printf", "[%s]", "$(echo run); `x` \"'", "", "a\nb *"].map(OsStr::new);
-        let mut command = Command::new("/bin/sh");
-        command.env_clear().env("PATH", "/bin:/usr/bin");
-        through_login_shell(&mut command, Path::new("/bin/sh"), words.into_iter()).unwrap();
-        let printed = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        let words = ["printf", "[%s]", "$(echo run); `x` \"'", "", "a\nb *"].map(OsString::from);
+        let environment = [("PATH".into(), "/bin:/usr/bin".into())].into();
+        let (program, stdin) =
+            through_login_shell(Path::new("/bin/sh"), words.into(), environment).unwrap();
+        let printed = crate::sys::spawn::tests::output(&program, stdin.as_fd()).unwrap();
         assert!(printed.ends_with("[$(echo run); `x` \"'][][a\nb *]"), "{printed}");
     }
 }

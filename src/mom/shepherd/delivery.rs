@@ -15,7 +15,7 @@ use nix::sys::stat::Mode;
 use super::{Job, copier, environment};
 use crate::model::{HostName, Timestamp};
 use crate::mom::is_file_name;
-use crate::sys::process;
+use crate::sys::spawn::Setup;
 
 const SCP_OPTIONS: [&str; 4] =
     ["-Bpr", "-oConnectTimeout=30", "-oServerAliveInterval=30", "-oControlPath=none"];
@@ -101,7 +101,8 @@ pub fn transfer(job: &Job, from: &OsStr, to: &OsStr) -> anyhow::Result<()> {
 pub fn run(job: &Job, command: &mut Command) -> anyhow::Result<()> {
     command.env_clear().envs(environment::base(&job.launch.place)).env("HOME", &job.account.home);
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
-    process::isolate(command, job.account.identity.clone(), Mode::from_bits_truncate(job.umask));
+    Setup::new(job.account.identity.clone(), Mode::from_bits_truncate(job.umask))
+        .impose_on(command);
     let program = command.get_program().to_owned();
     let child = command.stderr(Stdio::piped()).spawn();
     let child = child.with_context(|| format!("cannot run {program:?}"))?;

@@ -18,9 +18,10 @@ use super::streams::Streams;
 use super::{Job, environment, failure};
 use crate::model::ExitStatus;
 use crate::mom::is_file_name;
-use crate::mom::spool::{End, Start};
+use crate::mom::spool::End;
 use crate::sys::identity::Identity;
 use crate::sys::process;
+use crate::sys::spawn::Setup;
 
 /// What a hook gets of the job's variables.
 const INHERITED: [&str; 8] = [
@@ -103,7 +104,7 @@ pub fn prologues(job: &Job, streams: &Streams) -> Result<(), End> {
 /// All run, whatever becomes of each. Says what went wrong.
 pub fn epilogues(job: &Job, streams: &Streams, end: &End) -> Vec<String> {
     let (spec, usage) = (&job.launch.job, end.usage);
-    let session = job.folder.read::<Start>().map_or(0, |start| start.session);
+    let session = job.session.get();
     let used = format!(
         "cput={},vmem={}kb,walltime={},mem={}kb,energy_used=0",
         usage.cpu_time,
@@ -123,7 +124,7 @@ pub fn epilogues(job: &Job, streams: &Streams, end: &End) -> Vec<String> {
 
 /// Before the job gets SIGTERM, with the first of an epilogue's arguments.
 pub fn precancel(job: &Job) {
-    let session = job.folder.read::<Start>().map_or(0, |start| start.session);
+    let session = job.session.get();
     let mut arguments = common_arguments(job);
     arguments.extend([session.to_string(), resource_list(job)].map(Into::into));
     if let Ok(streams) = Streams::log(job.folder) {
@@ -194,10 +195,9 @@ impl Hook {
         command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
         if self.kind == Kind::System {
             command.current_dir(Path::new("/").join(&job.launch.place.settings().hook_folder));
-            process::isolate(&mut command, Identity::Own, Mode::from_bits_truncate(0o22));
+            Setup::new(Identity::Own, Mode::from_bits_truncate(0o22)).impose_on(&mut command);
         } else {
-            job.adopt(&mut command)?;
-            process::start_in(&mut command, &job.account.home);
+            job.setup()?.starting_in(&job.account.home).impose_on(&mut command);
         }
         // What root's hooks leave running is the site's, and no part of the job.
         prctl::set_child_subreaper(self.kind != Kind::System).map_err(io::Error::from)?;

@@ -1,4 +1,4 @@
-//! The process that looks after one job, from opening its files to delivering its output.
+//! The process that looks after one job at a time, from opening its files to delivering its output.
 //!
 //! It keeps the mom's identity, so that the job cannot kill it, and is a subreaper, so that no
 //! process can leave the job. It acts as the job's user for a moment, which holds for all its
@@ -24,22 +24,23 @@ mod terminal;
 mod watch;
 mod x11;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::convert::identity;
 use std::fs::{DirBuilder, File};
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 use std::{env, fmt, fs, io};
 
-use account::Account;
+use account::{Account, Directory};
 use anyhow::{Context, anyhow, bail, ensure};
 use environment::Environment;
 pub use hooks::is_safe_for_root;
 use nix::sys::resource::Resource;
 use nix::sys::stat::Mode;
+use nix::unistd::dup2_stdin;
 use output::Output;
 use sisters::Sisters;
 use staging::Staged;
@@ -49,46 +50,54 @@ use watch::Watch;
 use super::confinement::Confinement;
 use super::errand::RESTART_TIME;
 use super::launch::Launch;
+use super::line::{Duty, ToMom};
 use super::spool::{self, End, JobFolder, Start, create_file};
 use crate::model::{ExitStatus, Numbers};
 use crate::syntax::mom_config::Limit;
-use crate::sys::{self, clock, process};
+use crate::sys::spawn::Setup;
+use crate::sys::{clock, process};
 
 /// Torque's, for a job and its output.
 const DEFAULT_UMASK: u32 = 0o077;
 
-#[derive(Clone, Copy)]
-pub enum Duty {
-    Run,
-    /// Kill and deliver what a shepherd that died has left.
-    Salvage,
+/// Takes jobs until the mom has no more.
+pub(super) fn serve(mom: &ToMom) -> anyhow::Result<()> {
+    process::become_subreaper()?;
+    let mut directory = Directory::default();
+    while let Some((duty, folder, control)) = mom.next_order()? {
+        let watch = Watch::new()?;
+        dup2_stdin(control)?;
+        let launch: Launch = folder.read()?;
+        if duty == Duty::Run {
+            folder.claim()?;
+        }
+        let end = match directory.account(&launch) {
+            Ok(account) => Job::new(&launch, &folder, &account).see_through(duty, &watch, mom),
+            Err(error) if duty == Duty::Run => {
+                failure(ExitStatus::FAILED_BEFORE_FILES, &launch, error)
+            }
+            Err(error) => return Err(error),
+        };
+        mom.say_started();
+        if !is_as_new(&launch) {
+            mom.hang_up();
+        }
+        folder.write_end(&end)?;
+        watch.finish()?;
+    }
+    Ok(())
 }
 
-pub fn run(duty: Duty, folder: PathBuf) -> anyhow::Result<()> {
-    process::become_subreaper()?;
-    let watch = Watch::new()?;
-    let folder = JobFolder(folder);
-    let launch: Launch = folder.read()?;
-    if matches!(duty, Duty::Run) {
-        folder.claim()?;
-    }
-    let end = match Account::find(&launch) {
-        Ok(account) => Job::new(&launch, &folder, &account).see_through(duty, &watch),
-        Err(error) => match duty {
-            Duty::Run => failure(ExitStatus::FAILED_BEFORE_FILES, &launch, error),
-            Duty::Salvage => return Err(error),
-        },
-    };
-    Ok(folder.write_end(&end)?)
+/// Whether nothing of this job can reach the next: no process, thread, folder or GPU library.
+fn is_as_new(launch: &Launch) -> bool {
+    process::reap().is_err()
+        && process::has_threads().is_ok_and(|has| !has)
+        && env::set_current_dir("/").is_ok()
+        && launch.job.gpu_mode.is_none()
 }
 
 fn failure(status: ExitStatus, launch: &Launch, reason: impl fmt::Display) -> End {
     End::failure(status, format!("the job cannot start on {}: {reason:#}", launch.node))
-}
-
-/// Tells the mom, which reads it, that the start is over.
-fn close_stdout() {
-    let _ = File::create("/dev/null").map(nix::unistd::dup2_stdout);
 }
 
 struct Job<'a> {
@@ -101,6 +110,8 @@ struct Job<'a> {
     confinement: Confinement<'a>,
     /// What that has left unconfined, once it is built.
     gaps: OnceCell<Vec<String>>,
+    /// 0 until it has started.
+    session: Cell<i32>,
 }
 
 impl<'a> Job<'a> {
@@ -115,16 +126,17 @@ impl<'a> Job<'a> {
             sisters: Sisters::of(launch, folder),
             confinement: Confinement::of(launch),
             gaps: OnceCell::new(),
+            session: Cell::new(0),
         }
     }
 
-    fn see_through(&self, duty: Duty, watch: &Watch) -> End {
+    fn see_through(&self, duty: Duty, watch: &Watch, mom: &ToMom) -> End {
         let output = Output::plan(self);
         let mut end = match duty {
-            Duty::Run => self.run(&output, watch).unwrap_or_else(identity),
+            Duty::Run => self.run(&output, watch, mom).unwrap_or_else(identity),
             Duty::Salvage => self.salvage(watch),
         };
-        close_stdout();
+        mom.say_started();
         end.reasons.extend(self.confinement.remove());
         end.reasons.extend(modes::restore(self));
         if spool::is_full(&self.folder.0) {
@@ -139,7 +151,7 @@ impl<'a> Job<'a> {
     }
 
     /// An error is the end of a job that did not get as far as its output files.
-    fn run(&self, output: &Output, watch: &Watch) -> Result<End, End> {
+    fn run(&self, output: &Output, watch: &Watch, mom: &ToMom) -> Result<End, End> {
         self.sisters.iter().try_for_each(Sisters::join)?;
         let streams = Streams::open(self, output).map_err(|end| self.dismiss(end, watch))?;
         let unset_mode = modes::set(self);
@@ -149,7 +161,7 @@ impl<'a> Job<'a> {
             .and_then(|()| staged.copy_in().map_err(unstaged))
             .and_then(|()| hooks::prologues(self, &streams));
         let has_begun = begun.is_ok();
-        let end = begun.and_then(|()| self.attend(&streams, watch)).unwrap_or_else(identity);
+        let end = begun.and_then(|()| self.attend(&streams, watch, mom)).unwrap_or_else(identity);
         let mut end = self.dismiss(end, watch);
         end.reasons.extend(unset_mode);
         // Elsewhere the reasons travel to the first host.
@@ -165,7 +177,8 @@ impl<'a> Job<'a> {
     }
 
     fn salvage(&self, watch: &Watch) -> End {
-        let start = self.folder.read().ok();
+        let start: Option<Start> = self.folder.read().ok();
+        self.session.set(start.as_ref().map_or(0, |start| start.session));
         // Built afresh for the user's epilogues, which then fail if that does.
         let _ = (self.confinement.remove(), self.confinement.build());
         strays::kill(&self.launch.cookie, start.as_ref());
@@ -185,17 +198,18 @@ impl<'a> Job<'a> {
     }
 
     /// Returns when no process of the job is left on this host.
-    fn attend(&self, streams: &Streams, watch: &Watch) -> Result<End, End> {
+    fn attend(&self, streams: &Streams, watch: &Watch, mom: &ToMom) -> Result<End, End> {
         let unready = |reason| failure(ExitStatus::FAILED_AFTER_FILES, self.launch, reason);
         let environment = self.environment_with(None).map_err(unready)?;
         let script = match self.launch.job.rank {
             0 => Some(self.start(environment, streams)?),
             _ => None,
         };
-        let record = self.start_record(script.unwrap_or(std::process::id().cast_signed()));
-        // Without this record only the usage while the script runs is missing.
-        let recorded = self.folder.write(&record);
-        close_stdout();
+        self.session.set(script.unwrap_or(std::process::id().cast_signed()));
+        // Without this record the usage while the script runs is missing, and pbsdsh prints to its
+        // own streams.
+        let recorded = self.folder.write_once(&self.start_record(streams, watch));
+        mom.say_started();
         Ok(match (script, &self.sisters) {
             (Some(script), Some(them)) => them.attend(|relay| watch.until_end(script, self, relay)),
             (Some(script), None) => watch.until_end(script, self, &|_| {}),
@@ -213,49 +227,30 @@ impl<'a> Job<'a> {
         if root.is_none() {
             self.enter_start_folder().map_err(unready)?;
         }
-        let has_own_root = root.is_some();
         let spawn = || {
-            let mut command = match &streams.terminal {
+            let (program, stdin) = match &streams.terminal {
                 Some(terminal) => {
                     environment.insert("TERM".into(), terminal.kind.clone());
                     environment
                         .extend(terminal.display.iter().map(|it| ("DISPLAY".into(), it.into())));
-                    command::shell(self.launch, self.account, &environment)
+                    let shell = command::shell(self.launch, self.account, environment);
+                    (shell, streams.stdout.try_clone()?.into())
                 }
-                None => {
-                    command::of(self.launch, self.account, &self.folder.script(), &environment)?
-                }
+                None => command::of(self.launch, self.account, &self.folder.script(), environment)?,
             };
-            command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
-            self.adopt_below(root, &mut command)?;
-            if has_own_root {
-                process::start_in(&mut command, &self.start_folder());
+            let mut setup = Setup { takes_terminal: streams.terminal.is_some(), ..self.setup()? };
+            if root.is_some() {
+                setup = Setup { root, ..setup }.starting_in(&self.start_folder());
             }
-            if streams.terminal.is_some() {
-                sys::terminal::take_control(command.stdin(streams.stdout.try_clone()?));
-            }
-            let program = command.get_program().to_owned();
-            let child = command.spawn().map_err(|e| anyhow!("cannot run {program:?}: {e}"))?;
-            anyhow::Ok(child.id().cast_signed())
+            let files = [stdin.as_fd(), streams.stdout.as_fd(), streams.stderr.as_fd()];
+            setup.spawn(&program, files).map_err(|e| anyhow!("cannot run {:?}: {e}", program.path))
         };
         spawn().map_err(|reason| failure(ExitStatus::CANNOT_RUN_COMMAND, self.launch, reason))
     }
 
-    /// Makes the command's process one of the job's: its user's, and within its limits.
-    fn adopt(&self, command: &mut Command) -> io::Result<()> {
-        self.adopt_below(None, command)
-    }
-
-    fn adopt_below(&self, root: Option<File>, command: &mut Command) -> io::Result<()> {
+    /// What makes a process one of the job's: its user's, and within its limits.
+    fn setup(&self) -> io::Result<Setup> {
         let (job, settings) = (&self.launch.job, self.launch.place.settings());
-        self.confinement.take_in(command)?;
-        if let Some(score) = settings.oom_score {
-            process::adjust_oom_score(command, score);
-        }
-        // From here until it is the user, the process must open no path.
-        root.into_iter().for_each(|root| process::change_root(command, root));
-        let mask = Mode::from_bits_truncate(self.umask);
-        process::isolate(command, self.account.identity.clone(), mask);
         let cpu_time = job.duration("pcput").filter(|_| settings.enforces(Limit::CpuTime));
         let space = job.size("pvmem").filter(|_| settings.enforces(Limit::VirtualMemory));
         let limits = [
@@ -263,13 +258,13 @@ impl<'a> Job<'a> {
             space.map(|size| (Resource::RLIMIT_AS, size.0)),
             job.size("file").map(|size| (Resource::RLIMIT_FSIZE, size.0)),
         ];
-        let limits = limits.into_iter().flatten().filter(|_| !self.launch.is_sandbox());
-        process::limit(
-            command,
-            limits.collect(),
-            job.resource("nice").and_then(|it| it.parse().ok()),
-        );
-        Ok(())
+        Ok(Setup {
+            cgroups: self.confinement.entrances()?,
+            oom_score: settings.oom_score.map(|score| score.to_string()),
+            limits: limits.into_iter().flatten().filter(|_| !self.launch.is_sandbox()).collect(),
+            nice: job.resource("nice").and_then(|it| it.parse().ok()),
+            ..Setup::new(self.account.identity.clone(), Mode::from_bits_truncate(self.umask))
+        })
     }
 
     /// Sets up what a prologue may count on.
@@ -349,7 +344,8 @@ impl<'a> Job<'a> {
         Ok(environment)
     }
 
-    fn start_record(&self, session: i32) -> Start {
+    fn start_record(&self, streams: &Streams, watch: &Watch) -> Start {
+        let session = self.session.get();
         let script = procfs::process::Process::new(session).and_then(|process| process.stat());
         Start {
             time: clock::now(),
@@ -357,7 +353,9 @@ impl<'a> Job<'a> {
             session,
             uid: self.account.uid.as_raw(),
             ticks_since_boot: script.ok().map(|script| script.starttime),
-            boot: procfs::sys::kernel::random::boot_id().ok(),
+            boot: spool::boot_id().map(Into::into),
+            earlier_cpu_time: watch.tally.earlier,
+            streams: streams.paths(),
             gaps: self.gaps.get().cloned().unwrap_or_default(),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use procfs::process::{Process, Stat};
 
-use crate::mom::spool::Start;
+use crate::mom::spool::{Start, boot_id};
 use crate::sys::process;
 
 /// A process that waits for a dead disk cannot be killed, and must not hold up the obituary.
@@ -13,8 +13,7 @@ const MAX_ROUNDS: usize = 200;
 
 /// Kills those that carry the job's cookie or are in its session, and their descendants.
 pub fn kill(cookie: &str, start: Option<&Start>) {
-    let boot = procfs::sys::kernel::random::boot_id().ok();
-    let mut start = start.filter(|start| start.boot == boot);
+    let mut start = start.filter(|start| start.boot.as_deref() == boot_id());
     for _ in 0..MAX_ROUNDS {
         let processes = process::all();
         start.take_if(|start| processes.iter().any(|process| took_its_number(start, process)));

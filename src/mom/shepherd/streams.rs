@@ -10,7 +10,7 @@ use super::output::Output;
 use super::terminal::Terminal;
 use super::{Job, failure};
 use crate::model::ExitStatus;
-use crate::mom::spool::{End, JobFolder, StreamFiles};
+use crate::mom::spool::{End, JobFolder};
 
 pub struct Streams {
     pub stdout: File,
@@ -34,12 +34,17 @@ impl Streams {
             None => (output.open().map(|files| (files, None)))
                 .map_err(|error| failure(ExitStatus::NO_OUTPUT_FILES, launch, error))?,
         };
-        let path = |file: &File| fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
-        if let (Ok(first), Ok(second)) = (path(&stdout), path(&stderr)) {
-            // Without this record pbsdsh prints to its own streams.
-            let _ = job.folder.write(&StreamFiles([first, second]));
-        }
         Ok(Self { stdout, stderr, terminal, log: None })
+    }
+
+    /// Those of the job's own stdout and stderr.
+    pub fn paths(&self) -> Option<[PathBuf; 2]> {
+        let path = |file: &File| {
+            let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
+            // JSON takes no other.
+            path.filter(|path| path.to_str().is_some() && self.log.is_none())
+        };
+        Some([path(&self.stdout)?, path(&self.stderr)?])
     }
 
     /// For hooks that have no job's output to write to.

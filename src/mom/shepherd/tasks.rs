@@ -45,7 +45,7 @@ pub fn start_agent(job: &Job) -> anyhow::Result<()> {
 fn helper(job: &Job, environment: Environment) -> anyhow::Result<Command> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("lanai").arg("task").current_dir("/").env_clear().envs(environment);
-    job.adopt(command.stdout(Stdio::null()).stderr(Stdio::null()))?;
+    job.setup()?.impose_on(command.stdout(Stdio::null()).stderr(Stdio::null()));
     Ok(command)
 }
 

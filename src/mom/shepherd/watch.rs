@@ -7,10 +7,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::time::TimeValLike;
 
 use super::stopwatch::Stopwatch;
 use super::{Job, hooks, tasks};
@@ -18,7 +16,7 @@ use crate::model::{Bytes, ExitStatus, Seconds, Usage};
 use crate::mom::control::Control;
 use crate::mom::spool::{End, JobFolder, Verdict, Walltime};
 use crate::syntax::mom_config::Limit;
-use crate::sys::process;
+use crate::sys::process::{self, Tally};
 
 /// The time between SIGTERM and SIGKILL where the server does not keep it.
 const GRACE: Duration = Duration::from_secs(2);
@@ -27,6 +25,7 @@ pub struct Watch {
     own_signals: SignalFd,
     /// It was told to wait for no other host.
     pub is_hurried: Cell<bool>,
+    pub tally: Tally,
 }
 
 enum Event {
@@ -56,7 +55,14 @@ impl Watch {
         SigSet::all().thread_block()?;
         let wanted = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT]);
         let own_signals = SignalFd::with_flags(&wanted, SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { own_signals, is_hurried: Cell::new(false) })
+        Ok(Self { own_signals, is_hurried: Cell::new(false), tally: Tally::begin() })
+    }
+
+    /// Closes the job's pipe, which tells the mom of the end. Signals end the shepherd again.
+    pub fn finish(self) -> nix::Result<()> {
+        // Its stdout is /dev/null.
+        nix::unistd::dup2_stdin(io::stdout())?;
+        SigSet::empty().thread_set_mask()
     }
 
     /// On the job's first host. Returns when no process of the job is left there.
@@ -176,7 +182,7 @@ impl Watch {
                 .or(is_shut_down.then(shut_down))
                 .unwrap_or(End::plain(status.unwrap_or(ExitStatus::LOST))),
         };
-        end.usage = usage(job, stopwatch.elapsed());
+        end.usage = usage(job, &self.tally, stopwatch.elapsed());
         end
     }
 
@@ -205,7 +211,7 @@ impl Watch {
             }
         };
         process::kill_descendants();
-        End { usage: usage(job, began.elapsed()), ..end }
+        End { usage: usage(job, &self.tally, began.elapsed()), ..end }
     }
 
     fn next(&self, deadline: Option<Instant>) -> Event {
@@ -254,13 +260,9 @@ fn reap(script: i32, status: &mut Option<ExitStatus>) -> bool {
 }
 
 /// The kernel knows the peak memory of the largest process only; the mom samples their sum.
-fn usage(job: &Job, elapsed: Duration) -> Usage {
-    let walltime = Seconds(elapsed.as_secs());
-    let Ok(children) = getrusage(UsageWho::RUSAGE_CHILDREN) else {
-        return Usage { walltime, ..Usage::default() };
-    };
-    let cpu_time = (children.user_time() + children.system_time()).num_seconds().unsigned_abs();
-    let memory = Bytes::from_kb(children.max_rss().unsigned_abs());
-    let reaped = Usage { cpu_time: Seconds(cpu_time), walltime, memory, virtual_memory: memory };
+fn usage(job: &Job, tally: &Tally, elapsed: Duration) -> Usage {
+    let [cpu_time, walltime] = [tally.cpu_time(), elapsed].map(|time| Seconds(time.as_secs()));
+    let memory = Bytes::from_kb(tally.largest_kb());
+    let reaped = Usage { cpu_time, walltime, memory, virtual_memory: memory };
     job.launch.place.settings().charged(Usage { memory, ..job.confinement.correct(reaped) })
 }

@@ -13,7 +13,7 @@ use nix::sys::stat::Mode;
 
 use super::{Job, environment};
 use crate::net;
-use crate::sys::process;
+use crate::sys::spawn::Setup;
 use crate::wire::terminal::X_PORT;
 
 /// Torque's, which leave the lower ones to sshd.
@@ -56,7 +56,8 @@ fn xauth(job: &Job, commands: &str) -> anyhow::Result<()> {
     command.envs(job.environment.iter().filter(|(name, _)| *name == "XAUTHORITY"));
     command.env("HOME", &job.account.home).current_dir("/");
     command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::piped());
-    process::isolate(&mut command, job.account.identity.clone(), Mode::from_bits_truncate(0o077));
+    Setup::new(job.account.identity.clone(), Mode::from_bits_truncate(0o077))
+        .impose_on(&mut command);
     let mut child =
         command.spawn().with_context(|| format!("cannot run {program} ($xauthpath)"))?;
     let begun = Instant::now();

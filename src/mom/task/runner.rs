@@ -21,6 +21,7 @@ use crate::model::ExitStatus;
 use crate::mom::errand::{RESTART_TIME, SOCKET_VARIABLE};
 use crate::sys::identity::Identity;
 use crate::sys::process;
+use crate::sys::spawn::Setup;
 use crate::wire::task::TaskMessage;
 use crate::wire::{Message, list};
 
@@ -88,7 +89,7 @@ fn spawn(words: &[BString], variables: &[BString]) -> anyhow::Result<Child> {
     }
     command.env("PWD", folder).env_remove(Summons::VARIABLE);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    process::isolate(&mut command, Identity::Own, umask(Mode::empty()));
+    Setup::new(Identity::Own, umask(Mode::empty())).impose_on(&mut command);
     command.spawn().with_context(|| program.to_string())
 }
 
