@@ -6,7 +6,6 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::courier::USER;
-use super::submission::submitter;
 use super::{Server, lock};
 use crate::batch::{self, Alteration, Attempt, Batch, Caller, Recipient, Standing, Submitter};
 use crate::model::{Job, JobState, RunStage};
@@ -28,7 +27,7 @@ impl Server {
         let standing = if is_local { Standing::Local } else { Standing::Remote };
         let caller = Caller { user, host, standing };
         // The account may have gone since.
-        Ok(block_in_place(|| submitter(caller.clone())).unwrap_or_else(|_| Submitter {
+        Ok(self.accounts.submitter(caller.clone()).unwrap_or_else(|_| Submitter {
             caller,
             is_root: false,
             group: job.effective_group().clone(),

@@ -17,12 +17,14 @@ mod operation;
 mod power;
 mod program;
 mod queries;
+mod recent;
 mod recorder;
 mod session;
 mod submission;
 mod succession;
 mod torque_logs;
 mod trust;
+mod visits;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -94,6 +96,7 @@ impl Options {
 struct Server {
     engine: Engine,
     trust: Trust,
+    accounts: submission::Accounts,
     hierarchy: courier::Hierarchy,
     reader: Mutex<Reader>,
     /// Once it has lapsed, the state here may be out of date, and nobody is to hear of it.
@@ -192,6 +195,7 @@ async fn serve(options: Options, declared: Declared, won: Option<Store>) -> anyh
     let server = Arc::new(Server {
         engine,
         trust,
+        accounts: <_>::default(),
         hierarchy: <_>::default(),
         reader,
         lease,

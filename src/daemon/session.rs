@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 
 use super::submission::Submission;
+use super::visits::Visit;
 use super::{Server, lock, power, queries};
 use crate::batch::maui::configuration::Reconfigured;
 use crate::batch::maui::{self, Asked, DaemonRequest};
@@ -26,12 +27,10 @@ const TIME_TO_IDENTIFY: Duration = Duration::from_secs(30);
 pub async fn accept_all(server: Arc<Server>, listener: Listener) {
     loop {
         let mut connection = listener.accept().await;
-        let peer = connection.peer();
-        server.trust.opened(peer);
         lock(&server.arrivals).count(clock::now());
         let session = Session {
             server: server.clone(),
-            peer,
+            visit: server.trust.visits.open(connection.peer()),
             ticket: connection.admit(),
             address: connection.address,
             caller: None,
@@ -43,7 +42,7 @@ pub async fn accept_all(server: Arc<Server>, listener: Listener) {
 
 struct Session {
     server: Arc<Server>,
-    peer: Peer,
+    visit: Visit,
     ticket: Arc<Ticket>,
     /// The server's end, over TCP.
     address: Option<SocketAddr>,
@@ -55,10 +54,10 @@ impl Session {
     async fn run(mut self, mut connection: Connection) {
         match self.converse(&mut connection).await {
             Ok(()) => {}
-            Err(WireError::Io(error)) => tracing::debug!("lost {}: {error}", self.peer),
+            Err(WireError::Io(error)) => tracing::debug!("lost {}: {error}", self.visit.peer),
             // Without framing there is no way to find the next message.
             Err(error) => {
-                tracing::warn!("a malformed message from {}: {error}", self.peer);
+                tracing::warn!("a malformed message from {}: {error}", self.visit.peer);
                 let code = match error {
                     WireError::Unknown { field: "request type", .. } => Code::UNKNOWN_REQUEST,
                     _ => Code::BAD_ENCODING,
@@ -68,7 +67,7 @@ impl Session {
             }
         }
         self.submission.break_off(&self.server);
-        self.server.trust.closed(self.peer);
+        self.server.trust.visits.close(&self.visit);
     }
 
     async fn converse(&mut self, connection: &mut Connection) -> Result<(), WireError> {
@@ -100,7 +99,7 @@ impl Session {
                     let refusal = self.take_status(status).await.err();
                     refusal
                         .iter()
-                        .for_each(|it| tracing::warn!("a status from {}: {it}", self.peer));
+                        .for_each(|it| tracing::warn!("a status from {}: {it}", self.visit.peer));
                     let receipt = StatusReceipt(refusal.map_or(Code::OK, |refusal| refusal.code));
                     return Ok(connection.send(&receipt).await?);
                 }
@@ -120,7 +119,7 @@ impl Session {
         let server = self.server.clone();
         let answer = match body {
             Body::AuthenticateUser { port } => {
-                server.trust.vouch(self.peer, &user, port, &server.engine.view()).await?;
+                server.trust.vouch(self.visit.peer, &user, port, &server.engine.view()).await?;
                 Answer::Done
             }
             Body::Munge { port, credential } => {
@@ -194,9 +193,10 @@ impl Session {
         if let Some(known) = self.caller.as_ref().filter(|known| known.user.as_str() == claimed) {
             return Ok(known.clone());
         }
-        let caller = self.server.trust.caller(self.peer, claimed, &self.server.engine.view()).await;
         let caller =
-            caller.inspect_err(|refusal| tracing::warn!("refused {}: {refusal}", self.peer))?;
+            self.server.trust.caller(&self.visit, claimed, &self.server.engine.view()).await;
+        let caller = caller
+            .inspect_err(|refusal| tracing::warn!("refused {}: {refusal}", self.visit.peer))?;
         self.ticket.belongs_to(&caller.user);
         Ok(self.caller.insert(caller).clone())
     }
@@ -207,7 +207,7 @@ impl Session {
         port: u16,
         credential: &str,
     ) -> Result<(), Rejection> {
-        let (Peer::Remote(client), Some(own)) = (self.peer, self.address) else {
+        let (Peer::Remote(client), Some(own)) = (self.visit.peer, self.address) else {
             return self.identify(user).await.map(drop);
         };
         let caller = if port == client.port() {
@@ -357,7 +357,7 @@ impl Session {
             Code::UNKNOWN_NODE.because(format!("{:?} is not in the nodes file", claimed.as_str()))
         })?;
         if self.server.options.duty.is_attached()
-            || !self.server.trust.is_mom_of(self.peer, &node).await
+            || !self.server.trust.is_mom_of(self.visit.peer, &node).await
         {
             return Err(not_the_mom(&node));
         }
@@ -377,17 +377,17 @@ impl Session {
             .find_job(&id)
             .and_then(|job| Some((job.id, view.node(job.running()?.allocation.first_host()?)?)));
         match running {
-            Some((job, node)) if trust.is_mom_of(self.peer, node.name()).await => {
+            Some((job, node)) if trust.is_mom_of(self.visit.peer, node.name()).await => {
                 self.server.end_job(node.clone(), job, stamp, obituary).await
             }
             // It was sent twice, or is of an earlier start, or of a job that another server ran.
-            _ if trust.is_daemon(self.peer, &view).await => {
+            _ if trust.is_daemon(self.visit.peer, &view).await => {
                 engine.tell(move |batch, _| batch.stray_ended(&id));
-                self.server.dismiss_stray(self.peer).await
+                self.server.dismiss_stray(self.visit.peer).await
             }
             // A real mom that is not recognized for the moment must keep its obituary.
-            _ if self.peer.privileged_address().is_some() => {
-                Err(Code::BUSY.because(format!("{} is not known as a node", self.peer)))
+            _ if self.visit.peer.privileged_address().is_some() => {
+                Err(Code::BUSY.because(format!("{} is not known as a node", self.visit.peer)))
             }
             _ => Err(Code::HOST_NOT_ALLOWED.because("only a job's mom may report its end")),
         }

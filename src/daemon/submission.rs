@@ -8,8 +8,9 @@ use nix::unistd::{Gid, Uid, User};
 use tokio::task::block_in_place;
 
 use super::Server;
+use super::recent::Recent;
 use crate::batch::{Admitted, Batch, Caller, Setup, Standing, Submitter};
-use crate::model::JobId;
+use crate::model::{GroupName, JobId, UserName};
 use crate::sys::accounts;
 use crate::wire::{self, Answer, Attribute, Code, MAX_SCRIPT, Rejection, SCRIPT_CHUNK};
 
@@ -45,7 +46,7 @@ impl Submission {
         if others_cannot_run && caller.standing != Standing::Owner {
             return Err(Code::BAD_USER.because("only a sandbox of root's runs other users' jobs"));
         }
-        let submitter = block_in_place(|| submitter(caller))?;
+        let submitter = server.accounts.submitter(caller)?;
         let admit =
             move |batch: &mut Batch, now| batch.admit(&submitter, &destination, &attributes, now);
         let admitted = server.engine.consult(admit).await?;
@@ -150,16 +151,39 @@ impl Submission {
     }
 }
 
-pub(super) fn submitter(caller: Caller) -> Result<Submitter, Rejection> {
-    let (uid, gid) = match User::from_name(caller.user.as_str()).ok().flatten() {
-        Some(user) => (user.uid, user.gid),
-        None if caller.standing == Standing::Owner => (Uid::effective(), Gid::effective()),
-        None => {
-            let detail = format!("{} has no account on the server's host", caller.user);
-            return Err(Code::BAD_USER.because(detail));
-        }
-    };
-    let (group, other_groups) =
-        (accounts::group_name(gid), accounts::other_groups(&caller.user, gid));
-    Ok(Submitter { caller, is_root: uid.is_root(), group, other_groups })
+#[derive(Default)]
+pub struct Accounts(Recent<UserName, Option<Account>>);
+
+#[derive(Clone)]
+struct Account {
+    is_root: bool,
+    group: GroupName,
+    other_groups: Vec<GroupName>,
+}
+
+impl Account {
+    fn of(user: &UserName, uid: Uid, gid: Gid) -> Self {
+        let other_groups = accounts::other_groups(user, gid);
+        Self { is_root: uid.is_root(), group: accounts::group_name(gid), other_groups }
+    }
+}
+
+impl Accounts {
+    pub fn submitter(&self, caller: Caller) -> Result<Submitter, Rejection> {
+        let name = &caller.user;
+        let known = self.0.get(name.clone(), || {
+            User::from_name(name.as_str()).ok()?.map(|user| Account::of(name, user.uid, user.gid))
+        });
+        let Account { is_root, group, other_groups } = match known {
+            Some(account) => account,
+            None if caller.standing == Standing::Owner => {
+                block_in_place(|| Account::of(name, Uid::effective(), Gid::effective()))
+            }
+            None => {
+                let detail = format!("{name} has no account on the server's host");
+                return Err(Code::BAD_USER.because(detail));
+            }
+        };
+        Ok(Submitter { caller, is_root, group, other_groups })
+    }
 }

@@ -14,8 +14,10 @@ use nix::unistd::Uid;
 use tokio::task::block_in_place;
 
 use super::lock;
+use super::recent::Recent;
+use super::visits::{Unvouched, Visit, Visits};
 use crate::batch::{Caller, Standing, host_matches};
-use crate::model::{HostName, Key};
+use crate::model::{HostName, Key, UserName};
 use crate::net::{self, Munged, Peer};
 use crate::sched::View;
 use crate::sys::accounts;
@@ -30,8 +32,8 @@ const ADDRESS_LIFE: Duration = Duration::from_secs(900);
 pub struct Trust {
     /// This host, where job ids may end in the name of another.
     host: Option<HostName>,
-    /// Every open connection from an ordinary port, and whom it has been vouched for.
-    connections: Mutex<HashMap<SocketAddr, Option<Caller>>>,
+    pub visits: Visits,
+    user_names: Recent<Uid, UserName>,
     addresses: Mutex<HashMap<HostName, (Instant, Vec<IpAddr>)>>,
 }
 
@@ -44,39 +46,31 @@ impl Trust {
         self.host.as_ref().unwrap_or(&view.cluster.server).clone()
     }
 
-    pub fn opened(&self, peer: Peer) {
-        if let Peer::Remote(address) = peer {
-            lock(&self.connections).insert(address, None);
-        }
-    }
-
-    pub fn closed(&self, peer: Peer) {
-        if let Peer::Remote(address) = peer {
-            lock(&self.connections).remove(&address);
-        }
+    fn user_name(&self, uid: Uid) -> UserName {
+        self.user_names.get(uid, || accounts::user_name(uid))
     }
 
     /// The caller behind a request whose header claims to be from `claimed`.
     pub async fn caller(
         &self,
-        peer: Peer,
+        visit: &Visit,
         claimed: &str,
         view: &View,
     ) -> Result<Caller, Rejection> {
+        let peer = visit.peer;
         let caller = match peer {
             Peer::Local(uid) => Caller {
-                user: block_in_place(|| accounts::user_name(uid)),
+                user: self.user_name(uid),
                 host: self.own_host(view),
                 standing: if peer.is_own_user() { Standing::Owner } else { Standing::Local },
             },
-            Peer::Remote(address) => match peer.privileged_address() {
+            Peer::Remote(_) => match peer.privileged_address() {
                 Some(address) => self.user_of_host(address, claimed, view).await?,
-                None => {
-                    lock(&self.connections).get(&address).cloned().flatten().ok_or_else(|| {
-                        Code::NOT_AUTHENTICATED
-                            .because("nobody has vouched for this connection; is trqauthd or munged running?")
-                    })?
-                }
+                None => visit.vouched().cloned().ok_or_else(|| {
+                    Code::NOT_AUTHENTICATED.because(
+                        "nobody has vouched for this connection; is trqauthd or munged running?",
+                    )
+                })?,
             },
         };
         if caller.user.as_str() != claimed {
@@ -100,13 +94,10 @@ impl Trust {
         let caller = self.user_of_host(address, user, view).await?;
         // The client connects first, but may not have been accepted yet.
         for _ in 0..50 {
-            if let Some(vouched) = lock(&self.connections).get_mut(&SocketAddr::new(address, port))
-            {
-                let is_new = *vouched.get_or_insert_with(|| caller.clone()) == caller;
-                let taken = || Code::NOT_AUTHENTICATED.because("that connection is another user's");
-                return is_new.then_some(()).ok_or_else(taken);
+            match self.visits.vouch(SocketAddr::new(address, port), &caller) {
+                Err(Unvouched::Absent) => tokio::time::sleep(Duration::from_millis(25)).await,
+                vouched => return vouched.map_err(|why| Code::NOT_AUTHENTICATED.because(why)),
             }
-            tokio::time::sleep(Duration::from_millis(25)).await;
         }
         Err(Code::NO_CONNECTION.because(format!("none is open from port {port} of {address}")))
     }
@@ -126,7 +117,7 @@ impl Trust {
         let decoded = async { Munged::find()?.decode(credential).await };
         let munge::Credential { uid, origin, payload } =
             decoded.await.map_err(|error| refuse(format!("on the server, {error:#}")))?;
-        let user = block_in_place(|| accounts::user_name(Uid::from_raw(uid)));
+        let user = self.user_name(Uid::from_raw(uid));
         if user != caller.user {
             return Err(refuse(format!(
                 "the request is for {claimed:?}, but the credential is {user}'s"
@@ -164,8 +155,7 @@ impl Trust {
         let user = user.into();
         if is_own_address(address) {
             let owners = [Uid::from_raw(0), Uid::effective()];
-            let owns =
-                block_in_place(|| owners.into_iter().any(|uid| accounts::user_name(uid) == user));
+            let owns = owners.into_iter().any(|uid| self.user_name(uid) == user);
             let standing = if owns { Standing::Owner } else { Standing::Local };
             return Ok(Caller { user, host: self.own_host(view), standing });
         }
