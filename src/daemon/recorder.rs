@@ -151,7 +151,7 @@ impl Scribe {
             (self.day_file, self.records) = (path, 0);
         }
         let record = workload::record(finished, view);
-        if let Err(error) = fs::create_dir_all(folder).and_then(|()| self.append(&record)) {
+        if let Err(error) = self.append(&record) {
             let path = self.day_file.display();
             tracing::warn!("cannot write {path}: {error}; the record is: {record}");
         }
@@ -169,9 +169,15 @@ impl Scribe {
     }
 }
 
-/// `text` is told whether the file is empty.
+/// `text` is told whether the file is empty. The folder is made if need be.
 pub(super) fn append(path: &Path, text: impl FnOnce(bool) -> String) -> io::Result<()> {
-    let mut file = File::options().create(true).append(true).open(path)?;
+    let open = || File::options().create(true).append(true).open(path);
+    let mut file = open().or_else(|error| match path.parent() {
+        Some(folder) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir_all(folder).and_then(|()| open())
+        }
+        _ => Err(error),
+    })?;
     let length = file.metadata()?.len();
     // Half a line would spoil the next one too.
     file.write_all(text(length == 0).as_bytes()).inspect_err(|_| drop(file.set_len(length)))

@@ -32,13 +32,10 @@ pub fn write(home: &Home, view: &View, events: &[Event], now: Timestamp) {
     ];
     for (folder, keep_days, text) in logs.into_iter().filter(|(.., text)| !text.is_empty()) {
         let path = folder.join(accounting::file_name(now, &view.zone));
-        let is_new_day = !path.exists();
-        if let Err(error) =
-            fs::create_dir_all(&folder).and_then(|()| append(&path, |_| text.clone()))
-        {
+        let days = view.cluster.settings.number(keep_days).filter(|it| *it > 0 && !path.exists());
+        if let Err(error) = append(&path, |_| text.clone()) {
             tracing::warn!("cannot write {}: {error}; the records are: {text}", path.display());
         }
-        let days = view.cluster.settings.number(keep_days).filter(|days| is_new_day && *days > 0);
         for old in
             days.into_iter().flat_map(|days| older(&folder, view.zone.local(now).date(), days))
         {
