@@ -80,6 +80,7 @@ struct Tables<'a> {
 impl Tables<'_> {
     fn overview(&mut self) {
         let JobList { cores, nodes, running, eligible, blocked, .. } = self.list;
+        let [running, eligible, blocked] = [running, eligible, blocked].map(|rows| &rows.jobs);
         let plural = |count| if count == 1 { ' ' } else { 's' };
         let share =
             |Occupancy { up, in_use }| (format!("{in_use:4} of {up:4}"), percent(in_use, up));
@@ -146,7 +147,7 @@ impl Tables<'_> {
             if_verbose("prio")
         );
         self.page.blank();
-        for (job, details) in detailed(&self.list.running) {
+        for (job, details) in detailed(&self.list.running.jobs) {
             let (ListedJob { id, user, cores, .. }, Details { group, qos, .. }) = (job, details);
             let started = job.started.unwrap_or(self.list.now);
             let size = details.nodes.filter(|_| unit == ShownUnit::Nodes).unwrap_or(*cores);
@@ -167,7 +168,7 @@ impl Tables<'_> {
             );
         }
         self.page.blank();
-        let (count, part) = (self.list.running.len(), percent(in_use, up));
+        let (count, part) = (self.list.running.jobs.len(), percent(in_use, up));
         put!(self.page, "{count:3} Jobs   {in_use:5} of {up:5} {noun} Active ({part})");
     }
 
@@ -178,7 +179,7 @@ impl Tables<'_> {
              Class      SystemQueueTime",
         );
         self.page.blank();
-        let jobs = &self.list.eligible;
+        let jobs = &self.list.eligible.jobs;
         for (job, details) in detailed(jobs) {
             let (ListedJob { id, user, cores, .. }, Details { group, queue, .. }) = (job, details);
             put!(
@@ -207,8 +208,8 @@ impl Tables<'_> {
     fn blocked(&mut self) {
         self.page.line("           JobName      User               Reason");
         self.page.blank();
-        for job @ ListedJob { id, user, .. } in &self.list.blocked {
-            let reason = match (job.state, &job.reason) {
+        for job @ ListedJob { id, user, .. } in &self.list.blocked.jobs {
+            let reason = match (job.state, job.reason.as_deref()) {
                 (Progress::Held, _) => format!("'Hold'{}", self.reason(job)),
                 (Progress::Retrying, _) | (_, None) => {
                     format!("state '{}'{}", job_state(job.state), self.reason(job))
@@ -231,14 +232,20 @@ impl Tables<'_> {
     /// What `-v` adds to a row.
     fn reason(&self, job: &ListedJob) -> String {
         let reason = job.reason.as_ref().map(|reason| reason.text.clone());
-        let parts = job.gpus.iter().map(gpus::of_job).chain(reason).filter(|_| self.args.verbose);
+        let parts = job
+            .gpus
+            .as_deref()
+            .map(gpus::of_job)
+            .into_iter()
+            .chain(reason)
+            .filter(|_| self.args.verbose);
         parts.map(|part| format!("  {part}")).collect()
     }
 }
 
 /// Whoever may ask for a detailed table gets the details of every job.
 fn detailed(jobs: &[ListedJob]) -> impl Iterator<Item = (&ListedJob, &Details)> {
-    jobs.iter().filter_map(|job| Some((job, job.details.as_ref()?)))
+    jobs.iter().filter_map(|job| Some((job, job.details.as_deref()?)))
 }
 
 /// What follows a running job's number.

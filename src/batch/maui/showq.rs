@@ -3,7 +3,7 @@
 use enumset::EnumSet;
 use foldhash::HashSet;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::showgres::{GpuTotals, JobGpus};
 use super::{Asked, Progress, Question, Reason, check_partition};
@@ -43,12 +43,35 @@ pub struct JobList {
     pub nodes: Occupancy,
     pub gpus: GpuTotals,
     /// In the order of their ends, with suspended jobs last.
-    pub running: Vec<ListedJob>,
+    pub running: Rows,
     /// In order of priority.
-    pub eligible: Vec<ListedJob>,
-    pub blocked: Vec<ListedJob>,
+    pub eligible: Rows,
+    pub blocked: Rows,
     /// Arrays, each with the number of its waiting members that are not listed.
     pub unlisted: Vec<(JobId, u64)>,
+}
+
+/// Brief rows travel without the names of their fields, which would be most of a long listing.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Rows {
+    pub jobs: Vec<ListedJob>,
+    #[serde(skip)]
+    are_brief: bool,
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.are_brief {
+            return self.jobs.serialize(serializer);
+        }
+        // A derived reader takes a list as the fields in their order.
+        serializer.collect_seq(self.jobs.iter().map(|job| {
+            let ListedJob { id, user, state, cores, gpus, walltime, submitted, .. } = job;
+            let ListedJob { started, deadline, reason, details, .. } = job;
+            (id, user, state, cores, gpus, walltime, submitted, started, deadline, reason, details)
+        }))
+    }
 }
 
 /// Over the whole cluster or partition, whichever jobs are listed.
@@ -64,15 +87,15 @@ pub struct ListedJob {
     pub user: UserName,
     pub state: Progress,
     pub cores: u64,
-    pub gpus: Option<JobGpus>,
+    pub gpus: Option<Box<JobGpus>>,
     pub walltime: Seconds,
     pub submitted: Timestamp,
     pub started: Option<Timestamp>,
     /// When its walltime runs out.
     pub deadline: Option<Timestamp>,
-    pub reason: Option<Reason>,
+    pub reason: Option<Box<Reason>>,
     /// For the job's owner and for administrators.
-    pub details: Option<Details>,
+    pub details: Option<Box<Details>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,13 +134,14 @@ impl Question for ListJobs {
             user: job.credentials.user.clone(),
             state: Progress::of(job, now),
             cores: job.request.cores(),
-            gpus: is_full.then(|| JobGpus::of(job, view)).flatten(),
+            gpus: is_full.then(|| JobGpus::of(job, view)).flatten().map(Box::new),
             walltime: job.request.walltime,
             submitted: job.submitted,
             started: job.running().map(|run| run.started),
             deadline: job.running().map(|run| job.deadline(run, now)),
-            reason: wait.map(|wait| Reason::new(wait, &view.zone)),
-            details: (is_full && (is_admin || caller.owns(job))).then(|| details(job, &pass)),
+            reason: wait.map(|wait| Reason::new(wait, &view.zone).into()),
+            details: (is_full && (is_admin || caller.owns(job)))
+                .then(|| details(job, &pass).into()),
         };
 
         let running = (view.cluster.running())
@@ -130,24 +154,22 @@ impl Question for ListJobs {
             .map(|job| listed(job, self.explain.then(|| explain(job)).flatten()));
         let in_the_pass: HashSet<_> = pass.eligible.iter().map(|job| job.id).collect();
         let blocked = (view.cluster.jobs.values())
+            .filter(|job| !in_the_pass.contains(&job.id))
             .filter(|job| !matches!(job.state, JobState::Running(_) | JobState::Complete(_)))
-            .filter(|job| {
-                !in_the_pass.contains(&job.id)
-                    && self.wants(Section::Blocked, job)
-                    && view.job_is_in(job, partition)
-            })
+            .filter(|job| self.wants(Section::Blocked, job) && view.job_is_in(job, partition))
             .map(|job| listed(job, is_full.then(|| pass.explain(job)).flatten()));
 
         let (cores, nodes) = occupancy(view, partition);
+        let rows = |jobs| Rows { jobs, are_brief: self.is_brief };
         Ok(JobList {
             now,
             shown_unit: view.policy.operation.shown_unit,
             cores,
             nodes,
             gpus: if is_full { GpuTotals::within(&pass, partition) } else { GpuTotals::default() },
-            running: running.collect(),
-            eligible: eligible.collect(),
-            blocked: blocked.collect(),
+            running: rows(running.collect()),
+            eligible: rows(eligible.collect()),
+            blocked: rows(blocked.collect()),
             unlisted: (view.cluster.arrays.values())
                 .filter(|array| {
                     !array.dormant.is_empty() && self.wants(Section::Blocked, &array.job)

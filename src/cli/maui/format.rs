@@ -18,12 +18,12 @@ pub const NONE: &str = "[NONE]";
 /// `00:45:00`, `2:00:00`, `1:03:00:00`; from 100 days on, infinity.
 pub fn duration(span: Seconds) -> String {
     let (days, hours) = (span.0 / Seconds::DAY.0, span.0 / 3600 % 24);
-    let rest = format!("{:02}:{:02}", span.0 / 60 % 60, span.0 % 60);
+    let (minutes, seconds) = (span.0 / 60 % 60, span.0 % 60);
     match (days, hours) {
         (100.., _) => INFINITY.into(),
-        (0, 0) => format!("00:{rest}"),
-        (0, _) => format!("{hours}:{rest}"),
-        _ => format!("{days}:{hours:02}:{rest}"),
+        (0, 0) => format!("00:{minutes:02}:{seconds:02}"),
+        (0, _) => format!("{hours}:{minutes:02}:{seconds:02}"),
+        _ => format!("{days}:{hours:02}:{minutes:02}:{seconds:02}"),
     }
 }
 

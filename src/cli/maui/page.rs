@@ -1,6 +1,7 @@
 //! Output, put together line by line.
 
-use std::fmt::Display;
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
 
 use crate::cli::output::printable;
 
@@ -10,7 +11,11 @@ pub struct Page(String);
 impl Page {
     /// One line, whatever a user has put into its text.
     pub fn line(&mut self, text: impl Display) {
-        self.0.push_str(&printable(&text.to_string()));
+        let start = self.0.len();
+        let _ = write!(self.0, "{text}");
+        if let Cow::Owned(escaped) = printable(&self.0[start..]) {
+            self.0.replace_range(start.., &escaped);
+        }
         self.blank();
     }
 

@@ -165,8 +165,8 @@ fn a_suspended_job_uses_no_cores_and_no_walltime() {
     let asked = Asked { view: &view, caller: &caller("root"), now: bench.now };
 
     let list = ListJobs::default().answer(&asked).unwrap();
-    assert_eq!((list.cores.in_use, list.running[0].state), (0, Progress::Suspended));
-    assert_eq!(list.running[0].deadline, Some(START + Seconds(660)));
+    assert_eq!((list.cores.in_use, list.running.jobs[0].state), (0, Progress::Suspended));
+    assert_eq!(list.running.jobs[0].deadline, Some(START + Seconds(660)));
     let node = parse::<checknode::Args>("checknode n1").question().answer(&asked).unwrap();
     assert_eq!((node.in_use.cores, node.gpus[0].holder.is_some()), (0, true));
 }
@@ -316,7 +316,10 @@ fn details_are_for_owners_and_administrators() {
         assert_eq!(run(&bench, "alice", line).unwrap(), shown(&bench, line));
     }
     let running = ask(&bench, "bob", ListJobs::default()).unwrap().running;
-    assert_eq!(running.iter().map(|job| job.details.is_some()).collect_vec(), [true, false, false]);
+    assert_eq!(
+        running.jobs.iter().map(|job| job.details.is_some()).collect_vec(),
+        [true, false, false]
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What showq prints.
 
 use super::*;
+use crate::batch::maui::showq::JobList;
 
 #[test]
 fn showq_has_three_sections() {
@@ -114,7 +115,7 @@ fn of_like_jobs_only_those_with_room_are_about_to_start() {
     let asked = Asked { view: &view, caller: &caller("root"), now: START };
     let list = ListJobs { explain: true, ..ListJobs::default() }.answer(&asked).unwrap();
     let starting =
-        list.eligible.iter().map(|it| it.reason.as_ref().unwrap().wait == Wait::Starting);
+        list.eligible.jobs.iter().map(|it| it.reason.as_ref().unwrap().wait == Wait::Starting);
     assert_eq!(starting.collect_vec(), [true, true, false, false]);
 }
 
@@ -124,4 +125,16 @@ fn showq_marks_how_a_job_came_to_run_and_names_its_partition() {
     let rows = text.lines().filter_map(|row| row.get(17..25)).filter(|it| it.contains(" R "));
     let expected = ["0  R eas", "1- R eas", "4+ R eas", "5* R eas", "6_ R eas"];
     assert_eq!(rows.sorted().collect_vec(), expected);
+}
+
+#[test]
+fn brief_rows_read_back_as_they_were() {
+    let bench = busy();
+    let question = parse::<showq::Args>("showq").question();
+    let caller = caller("root");
+    let list = question.answer(&Asked { view: bench.view(), caller: &caller, now: bench.now });
+    let (list, json) = list.map(|it| (format!("{:?}", it.running.jobs), json!(it))).unwrap();
+    assert!(json["running"][0].is_array(), "{json}");
+    let read: JobList = serde_json::from_value(json).unwrap();
+    assert_eq!(format!("{:?}", read.running.jobs), list);
 }
