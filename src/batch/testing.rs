@@ -214,7 +214,8 @@ impl Bench {
         self.qmgr(&format!("create queue {name}\n{}", settings.collect::<String>())).unwrap();
     }
 
-    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-c`, `-N`, `-t`, `-v` and `-h`. A user's group has the user's name.
+    /// Takes qsub's `-l`, `-W`, `-q`, `-A`, `-c`, `-N`, `-r`, `-t`, `-v` and `-h`. A user's group
+    /// has the user's name.
     pub fn qsub(&mut self, user: &str, options: &str) -> Result<JobId, Rejection> {
         let (mut queue, mut attributes) = ("", Vec::new());
         let mut words = options.split_whitespace();
@@ -226,6 +227,7 @@ impl Bench {
                 "-A" => attributes.push(Attribute::new("Account_Name", value)),
                 "-c" => attributes.push(Attribute::new("Checkpoint", value)),
                 "-N" => attributes.push(Attribute::new("Job_Name", value)),
+                "-r" => attributes.push(Attribute::new("Rerunable", value)),
                 "-t" => attributes.push(Attribute::new("job_array_request", value)),
                 "-v" => attributes.push(Attribute::new("Variable_List", value)),
                 "-W" => attributes
