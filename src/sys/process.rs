@@ -128,9 +128,11 @@ impl Tally {
         Duration::from_micros(all.unsigned_abs()).saturating_sub(self.earlier)
     }
 
-    /// The resident peak of the largest.
+    /// The resident peak of the largest. A child's figure begins at this process's own, so it
+    /// tells nothing up to that, give or take the kernel's rounding.
     pub fn largest_kb(&self) -> u64 {
-        LARGEST_REAPED.load(Ordering::Relaxed)
+        let own = getrusage(UsageWho::RUSAGE_SELF).map_or(0, |it| it.max_rss().unsigned_abs());
+        Some(LARGEST_REAPED.load(Ordering::Relaxed)).filter(|it| *it > own + 1024).unwrap_or(0)
     }
 }
 

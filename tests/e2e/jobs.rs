@@ -102,7 +102,7 @@ fn the_exit_status_is_the_scripts() {
 #[test]
 fn usage_counts_the_scripts_children() {
     let cluster = one_node();
-    let hold_memory = "dd if=/dev/zero of=/dev/null bs=50M count=1";
+    let hold_memory = "dd if=/dev/zero of=/dev/null bs=80M count=1";
     let burn_a_second = "sh -c 'ulimit -t 1; while :; do :; done'";
     let id = cluster.submit("", &format!("{hold_memory}; {burn_a_second}; {burn_a_second}; true"));
     let job = cluster.wait_for(&id, "C");
@@ -110,7 +110,15 @@ fn usage_counts_the_scripts_children() {
     assert!(("00:00:01"..="00:00:03").contains(&used("cput")), "{job:#}");
     assert!(used("walltime") >= "00:00:01", "{job:#}");
     let kilobytes: u32 = used("mem").strip_suffix("kb").unwrap().parse().unwrap();
-    assert!((50_000..100_000).contains(&kilobytes), "{job:#}");
+    assert!((80_000..130_000).contains(&kilobytes), "{job:#}");
+}
+
+#[test]
+fn a_small_job_is_not_charged_the_memory_of_its_shepherd() {
+    let cluster = one_node();
+    let job = cluster.wait_for(&cluster.submit("", "#!/bin/sh\ntrue"), "C");
+    let memory = job["resources_used"]["mem"].as_str().unwrap();
+    assert!(memory.strip_suffix("kb").unwrap().parse::<u32>().unwrap() < 5000, "{job:#}");
 }
 
 #[test]
