@@ -71,7 +71,7 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use strum::VariantNames;
 
 use crate::sys::log;
@@ -193,18 +193,19 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     if let Some(name) = link {
         args.splice(..1, ["lanai".into(), name.into()]);
     }
-    let command = match Command::try_parse_from(&args).or_else(|_| Command::parse_in_full(&args)) {
-        Ok(command) => command,
-        Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
-            output::complain(error.to_string().trim_end());
-            return ExitCode::FAILURE;
-        }
-        Err(error) => {
-            let all = Command::in_full();
-            let command = args.get(1).and_then(|name| all.find_subcommand(name));
-            return maui::misuse(&error, command, link.is_some());
-        }
-    };
+    let command =
+        match Command::parse_quickly(&args).map_or_else(|| Command::parse_in_full(&args), Ok) {
+            Ok(command) => command,
+            Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
+                output::complain(error.to_string().trim_end());
+                return ExitCode::FAILURE;
+            }
+            Err(error) => {
+                let all = Command::in_full();
+                let command = args.get(1).and_then(|name| all.find_subcommand(name));
+                return maui::misuse(&error, command, link.is_some());
+            }
+        };
     let name = match &command {
         Command::Stock(stock) => <&str>::from(stock).to_owned(),
         own => format!("lanai {}", <&str>::from(own)),
@@ -236,6 +237,17 @@ impl Command {
         let mut all = Self::command();
         all.build();
         all
+    }
+
+    /// qsub is called in loops, so it is spared even the list of the other commands.
+    fn parse_quickly(args: &[OsString]) -> Option<Self> {
+        let Some(words) = args.get(1..).filter(|it| it.first().is_some_and(|it| it == "qsub"))
+        else {
+            return Self::try_parse_from(args).ok();
+        };
+        let alone = qsub::Args::augment_args(clap::Command::new("qsub"));
+        let args = qsub::Args::from_arg_matches(&alone.try_get_matches_from(words).ok()?);
+        Some(Self::Stock(StockCommand::Qsub(args.ok()?)))
     }
 
     /// For help and errors, which may tell of other commands than the one that was named.

@@ -15,7 +15,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&unsafe_char) {
+    // A search for bytes is much quicker, and what it spares may be all of a long listing.
+    let is_suspect = |byte: u8| !byte.is_ascii() || unsafe_char(byte.into());
+    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) || !text.contains(&unsafe_char)
+    {
         return text.into();
     }
     let pieces = text

@@ -127,7 +127,9 @@ impl Tables<'_> {
             };
             let (state, date) = (job_state(job.state), self.zone.format(moment));
             let reason = self.reason(job);
-            put!(self.page, "{id:<18} {user:>8} {state:>10} {cores:5} {span:>11}  {date}{reason}");
+            self.page.line(format_args!(
+                "{id:<18} {user:>8} {state:>10} {cores:5} {span:>11}  {date}{reason}"
+            ));
         }
         self.page.blank();
     }

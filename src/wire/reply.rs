@@ -2,6 +2,8 @@
 
 use std::borrow::Borrow;
 
+use bstr::ByteVec;
+
 use super::dis::{Reader, Source, Writer};
 use super::{Attribute, BATCH_PROTOCOL, Code, Message, ObjectKind, Rejection, Version, WireError};
 
@@ -123,7 +125,7 @@ impl Reply {
                 })?;
                 Answer::Status(Vec::new())
             }
-            7 => Answer::Text(from.bytes("reply text", MAX_TEXT)?.to_string()),
+            7 => Answer::Text(Vec::from(from.bytes("reply text", MAX_TEXT)?).into_string_lossy()),
             8 => Answer::Located(from.name("server name")?),
             value => return Err(WireError::Unknown { field: "reply kind", value }),
         };

@@ -288,6 +288,9 @@ fn upload(client: &mut Client, draft: Draft, script: &[u8]) -> Result<String, Cl
     for chunk in Body::script_chunks(&job, script) {
         client.call(chunk, None)?;
     }
-    client.call(Body::Job(JobAction::ReadyToCommit, job.clone()), None)?;
+    // Only a stock server needs this step, and none is behind a Unix socket.
+    if client.server_host().is_some() {
+        client.call(Body::Job(JobAction::ReadyToCommit, job.clone()), None)?;
+    }
     Ok(job)
 }
