@@ -15,6 +15,9 @@ use libc::{
 use nix::errno::Errno;
 use nix::unistd::{Gid, Uid, getgroups, setegid, seteuid, setgroups};
 
+/// `_LINUX_CAPABILITY_VERSION_3`, and the calling thread.
+const OWN_CAPABILITIES: [u32; 2] = [0x2008_0522, 0];
+
 #[derive(Clone, Debug)]
 pub enum Identity {
     /// That of this process, which may lack the right to take any other.
@@ -44,15 +47,16 @@ impl Identity {
     pub(super) fn assume_at_exec(&self) -> nix::Result<()> {
         let Self::Other { uid, gid, groups } = self else { return Ok(()) };
         let [uid, gid] = [uid.as_raw(), gid.as_raw()].map(c_ulong::from);
-        let (clear, none): (c_ulong, c_ulong) = (libc::PR_CAP_AMBIENT_CLEAR_ALL as _, 0);
-        // SAFETY: the one pointer is to so many live ids. The C library's own functions would also
-        // change the parent's threads.
+        let (mut header, none) = (OWN_CAPABILITIES, [0_u32; 6]);
+        // SAFETY: the pointers are to live arrays of the lengths that the calls read. The C library's
+        // own functions would also change the parent's threads.
         unsafe {
-            // The kernel clears these only once no user id is root's. An old one has none.
-            libc::prctl(libc::PR_CAP_AMBIENT, clear, none, none, none);
             Errno::result(libc::syscall(SYS_setgroups, groups.len(), groups.as_ptr()))?;
             Errno::result(libc::syscall(SYS_setresgid, gid, gid, gid))?;
-            Errno::result(libc::syscall(SYS_setresuid, uid, uid, c_ulong::MAX)).map(drop)
+            Errno::result(libc::syscall(SYS_setresuid, uid, uid, c_ulong::MAX))?;
+            // The saved user keeps them permitted, and `no_new_privs` would let a file have those.
+            let (header, none) = (header.as_mut_ptr(), none.as_ptr());
+            Errno::result(libc::syscall(libc::SYS_capset, header, none)).map(drop)
         }
     }
 }

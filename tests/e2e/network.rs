@@ -222,6 +222,11 @@ fn a_job_may_have_another_root_where_it_gains_no_rights() {
         ann.run_job("-l nodes=node1 -D /tmp/image", "cat mark; /setuid-id -u"),
         "inside\n2001\n"
     );
+    lab.on("node1").ok("set -e; umask 022; cd /tmp/image; mkdir etc; install -m 600 mark secret
+        cp /bin/sh capable-sh; /sbin/setcap cap_dac_read_search+ep capable-sh
+        echo 'read word 2>&- </secret; echo ${word:-denied}' >etc/profile");
+    let said = ann.run_job("-l nodes=node1 -D /tmp/image -S /capable-sh", "#!/bin/sh");
+    assert_eq!(said, "denied\n");
     assert_eq!(lab.on("node1").ok("ls /tmp/image/tmp"), "");
     let job = ann.wait_for(&ann.submit("-l nodes=node1 -D /tmp/absent", "true"), "C");
     assert_contains(job["comment"].as_str().unwrap(), &["cannot make /tmp/absent its root"]);
