@@ -72,6 +72,8 @@ impl Folder {
         let mut made = make_folders(&bin).with_context(|| format!("cannot make {shown}"))?;
         made.extend(temporary.iter().map(TempDir::path));
         let pid_file = claim_pid_file(&home.sandbox_pid(), "sandbox")?;
+        // Or the sandbox would take a server that runs there for its own.
+        drop(home.claim()?);
         if serves_all {
             made.into_iter().try_for_each(open_to_all)?;
             if !is_open_to_all(&bin) {

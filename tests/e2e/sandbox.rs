@@ -212,3 +212,13 @@ fn root_opens_only_the_folders_that_the_sandbox_makes() {
     let modes = shell.ok("stat -c %a own own/bin own/new own/new/home own/new/home/bin");
     assert_eq!(modes, "700\n700\n755\n755\n755\n");
 }
+
+#[test]
+fn a_sandbox_leaves_a_home_alone_that_a_server_holds() {
+    let folder = folder_with(&[("live/server.pid", "1\n")]);
+    let held = std::fs::File::open(folder.path().join("live/server.pid")).unwrap();
+    held.lock().unwrap();
+    let shell = Shell::new(folder.path());
+    shell.run("lanai sandbox --home live -- true").refused(1, &["another server"]);
+    assert!(!shell.has("live/bin/qsub"));
+}
