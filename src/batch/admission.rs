@@ -14,7 +14,7 @@ use super::submission::Submitted;
 use super::tasks::Tasks;
 use super::{Batch, Setup, proxy};
 use crate::model::{
-    Credentials, GroupName, Hold, Job, JobAttribute, JobId, JobState, Key, QosName, Queue,
+    Bytes, Credentials, GroupName, Hold, Job, JobAttribute, JobId, JobState, Key, QosName, Queue,
     Timestamp, UserName,
 };
 use crate::sched::View;
@@ -64,8 +64,9 @@ impl Batch {
             class: entry.name.clone(),
             qos: QosName::DEFAULT,
         };
-        let description = &submitted.description;
-        let routing = Routing { view, submitter, credentials, description, count, occupancy };
+        let (description, is_member) = (&submitted.description, false);
+        let routing =
+            Routing { view, submitter, credentials, description, is_member, count, occupancy };
         let Route { queue, resources, delay } = routing.from(entry, &submitted.resources)?;
         let credentials = Credentials { class: queue.name.clone(), ..credentials.clone() };
         let request = resolve(&resources, &mut submitted.description, &credentials, queue, view)?;
@@ -168,7 +169,9 @@ pub(super) fn route<'a>(
         &Credentials { group: job.effective_group().clone(), ..job.credentials.clone() };
     let (description, occupancy) = (&*job.description, &Occupancy::default());
     let count = if job.id.is_array() { view.cluster.member_count(job.id).waiting } else { 1 };
-    let routing = Routing { view, submitter, credentials, description, count, occupancy };
+    let is_member = job.id.index().is_some();
+    let routing =
+        Routing { view, submitter, credentials, description, is_member, count, occupancy };
     match routing.from(entry_queue(view, destination)?, &resources)? {
         Route { delay: Some(why), .. } => Err(Code::NOT_ROUTABLE.because(why)),
         Route { queue, resources, .. } => Ok((queue, resources)),
@@ -225,6 +228,9 @@ pub(super) fn check_limits(
         "nodes" | "nodect" | "procct" if !resources.gives_tasks() => None,
         "nodes" | "nodect" => tasks.node_count().map(|count| (count, count.to_string())),
         "procct" => Some((tasks.task_count(), tasks.task_count().to_string())),
+        "mem" if tasks.memory() > resources.number(name) => {
+            tasks.memory().map(|all| (all, Bytes(all).to_string()))
+        }
         _ => resources.number(name).zip(resources.get(name).map(Into::into)),
     };
     let own = |key| queue.settings.resources(key).map(move |limit| (key, limit));

@@ -150,6 +150,20 @@ impl Changes {
         job
     }
 
+    /// The job must not become of a type that its queue bars.
+    fn check_type(&self, job: &Job, view: &View) -> Result<(), Rejection> {
+        let is_given = |name| self.given.description.get(name).is_some();
+        if ![JobAttribute::Rerunable, JobAttribute::FaultTolerant].into_iter().any(is_given) {
+            return Ok(());
+        }
+        let is_member = job.id.index().is_some();
+        super::routing::check_type(
+            &self.described(job).description,
+            is_member,
+            queue_of(job, view)?,
+        )
+    }
+
     /// The waiting `job` with all but its holds and its comment.
     fn judged(
         &self,
@@ -187,6 +201,7 @@ impl Batch {
         let job = controlled(&view, caller, id)?;
         let changes = Changes::read(alteration, caller, &view)?;
         let (added, removed) = changed_holds(job, &changes, caller, &view)?;
+        changes.check_type(job, &view)?;
         let mut altered = changes.described(job);
         match &job.state {
             JobState::Complete(_) => return Err(already_complete()),
@@ -230,6 +245,7 @@ impl Batch {
                 return Ok(job.clone());
             }
             let (added, removed) = changed_holds(job, &changes, caller, &view)?;
+            changes.check_type(job, &view)?;
             let mut altered = changes.judged(job, caller, alteration.owner, &view)?;
             if let Some(index) = job.id.index() {
                 let is_given = |name| changes.given.description.get(name).is_some();
@@ -376,7 +392,7 @@ fn queue_as_it_was(job: &Job, view: &View) -> Result<Queue, Rejection> {
     Ok(queue)
 }
 
-fn own_resources(job: &Job) -> ResourceList {
+pub(super) fn own_resources(job: &Job) -> ResourceList {
     ResourceList(job.description.own_and_inherited().0.to_vec())
 }
 

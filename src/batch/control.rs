@@ -99,6 +99,9 @@ impl Batch {
             caller.require(Role::Operator, &view)?;
         }
         if names_all(id) {
+            if extension.is_some_and(|text| text.starts_with(ARRAY_RANGE)) {
+                return Err(Code::INVALID_REQUEST.because("-t needs an array, such as 12[]"));
+            }
             let arrays = view.cluster.arrays.values().filter(|it| caller.controls(&it.job, &view));
             arrays.for_each(|array| self.drop_dormant(&Members::all(array.job.id)));
             let live = |job: &&Arc<Job>| !matches!(job.state, JobState::Complete(_));
@@ -177,7 +180,12 @@ impl Batch {
                 self.complete(deleted, ExitStatus::DELETED, now)
             }
             JobState::Queued { .. } => self.complete(deleted, ExitStatus::DELETED, now),
-            JobState::Running(run) if run.cancelled.is_some() => {}
+            // The first deletion may have allowed it any time.
+            JobState::Running(run) if run.cancelled.is_some() => {
+                if let Some(delay) = delay.filter(|_| run.stage == RunStage::Delivered) {
+                    self.stop_within(Attempt::of(job), Force::Ask, delay, now);
+                }
+            }
             JobState::Running(run) => {
                 run.cancelled = Some(now);
                 match (run.stage, delay) {

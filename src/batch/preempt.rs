@@ -35,7 +35,7 @@ impl Batch {
     pub fn rerun(&mut self, id: JobId, why: String, now: Timestamp) -> Result<(), Rejection> {
         let (job, mut run) = self.live_run(id)?;
         if !job.is_rerunnable() {
-            return Err(Code::NOT_RERUNNABLE.because("it was submitted with -r n"));
+            return Err(super::rerun::not_rerunnable());
         }
         run.pending = Some(Intervention::Requeue);
         self.save_run(Job { comment: Some(why), modified: now, ..job }, run);

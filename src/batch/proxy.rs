@@ -3,6 +3,7 @@
 use super::submission::checked_text;
 use super::{Caller, Role, Standing};
 use crate::model::{HostName, JobAttribute, JobId, Key, UserName};
+use crate::policy::AdminLevel;
 use crate::sched::View;
 use crate::wire::{Attribute, Code, Rejection};
 
@@ -59,7 +60,8 @@ impl Caller {
         let has_rights = wanted.as_str() == "root"
             || [Key::Managers, Key::Operators].into_iter().any(is_listed)
             || other.role(view) > Role::User
-            || other.admin_level(view).is_some();
+            // `ADMIN3 ALL` makes nobody special.
+            || other.admin_level(view) > self.admin_level(view).min(Some(AdminLevel::Admin3));
         let why = if !settings.flag(Key::AllowProxyUser) {
             "the server's allow_proxy_user is off".into()
         } else if !self.is_on_submit_host(view) {

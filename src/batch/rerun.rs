@@ -13,7 +13,7 @@ const FORCE: &str = "force";
 /// How often `automatic_requeue_exit_code` puts one job back.
 const MOST_REQUEUES: u32 = 1000;
 
-fn not_rerunnable() -> Rejection {
+pub(super) fn not_rerunnable() -> Rejection {
     Code::NOT_RERUNNABLE.because("it was submitted with -r n")
 }
 

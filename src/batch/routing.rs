@@ -25,6 +25,8 @@ pub(super) struct Routing<'a, 'j> {
     /// Its class is not read.
     pub credentials: &'j Credentials,
     pub description: &'j Description,
+    /// Of an array, which its description does not say.
+    pub is_member: bool,
     /// How many jobs it adds to a queue.
     pub count: u64,
     pub occupancy: &'j Occupancy,
@@ -106,7 +108,7 @@ impl<'a> Routing<'a, '_> {
 
     fn check_entry(&self, queue: &Queue, resources: &ResourceList) -> Result<(), Rejection> {
         self.check_access(queue)?;
-        self.check_type(queue)?;
+        check_type(self.description, self.is_member, queue)?;
         admission::check_limits(self.view, queue, resources)
     }
 
@@ -164,29 +166,32 @@ impl<'a> Routing<'a, '_> {
         };
         Err(Code::QUEUE_ACCESS.because(format!("{whom} is not in the {list} of queue {name}")))
     }
+}
 
-    fn check_type(&self, queue: &Queue) -> Result<(), Rejection> {
-        let get = |attribute| self.description.get(attribute);
-        let is_interactive = get(JobAttribute::Interactive).is_some();
-        let is_rerunnable = get(JobAttribute::Rerunable) != Some("False");
-        let is_tolerant = get(JobAttribute::FaultTolerant) == Some("True");
-        let types = [
-            ("interactive", is_interactive, Code::NO_INTERACTIVE),
-            ("batch", !is_interactive, Code::NO_BATCH),
-            ("rerunable", is_rerunnable, Code::NO_RERUNNABLE),
-            ("nonrerunable", !is_rerunnable, Code::NO_UNRERUNNABLE),
-            ("fault_tolerant", is_tolerant, Code::NO_FAULT_TOLERANT),
-            ("fault_intolerant", !is_tolerant, Code::NO_FAULT_INTOLERANT),
-            ("job_array", get(JobAttribute::JobArrayRequest).is_some(), Code::NO_ARRAYS),
-        ];
-        let barred = queue.settings.list(Key::DisallowedTypes);
-        match types.into_iter().find(|(word, is, _)| *is && barred.iter().any(|it| it == word)) {
-            Some((word, _, code)) => {
-                Err(code
-                    .because(format!("{word} is in the disallowed_types of queue {}", queue.name)))
-            }
-            None => Ok(()),
+pub(super) fn check_type(
+    description: &Description,
+    is_member: bool,
+    queue: &Queue,
+) -> Result<(), Rejection> {
+    let get = |attribute| description.get(attribute);
+    let is_interactive = get(JobAttribute::Interactive).is_some();
+    let is_rerunnable = get(JobAttribute::Rerunable) != Some("False");
+    let is_tolerant = get(JobAttribute::FaultTolerant) == Some("True");
+    let types = [
+        ("interactive", is_interactive, Code::NO_INTERACTIVE),
+        ("batch", !is_interactive, Code::NO_BATCH),
+        ("rerunable", is_rerunnable, Code::NO_RERUNNABLE),
+        ("nonrerunable", !is_rerunnable, Code::NO_UNRERUNNABLE),
+        ("fault_tolerant", is_tolerant, Code::NO_FAULT_TOLERANT),
+        ("fault_intolerant", !is_tolerant, Code::NO_FAULT_INTOLERANT),
+        ("job_array", is_member || get(JobAttribute::JobArrayRequest).is_some(), Code::NO_ARRAYS),
+    ];
+    let barred = queue.settings.list(Key::DisallowedTypes);
+    match types.into_iter().find(|(word, is, _)| *is && barred.iter().any(|it| it == word)) {
+        Some((word, _, code)) => {
+            Err(code.because(format!("{word} is in the disallowed_types of queue {}", queue.name)))
         }
+        None => Ok(()),
     }
 }
 
@@ -297,10 +302,11 @@ fn routed(job: &Job, queue: &Queue, occupancy: &Occupancy, view: &View) -> Resul
         submitter,
         credentials,
         description: &job.description,
+        is_member: job.id.index().is_some(),
         count: 1,
         occupancy,
     };
-    let own = ResourceList(job.description.own_and_inherited().0.to_vec());
+    let own = alter::own_resources(job);
     let Route { queue, resources, .. } = routing.follow(queue, own, When::Now, &mut Vec::new())?;
     let mut job = alter::readmitted(job, job.clone(), &resources, queue, submitter, view)?;
     Arc::make_mut(&mut job.description).owner_groups.clear();

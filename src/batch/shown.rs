@@ -101,6 +101,8 @@ fn summary(cluster: &Cluster, array: &Array) -> Arc<Job> {
         Some(member) => Arc::new(Job {
             state: member.state.clone(),
             holds: holds(member),
+            // Only members leave a routing queue.
+            credentials: member.credentials.clone(),
             ..(*array.job).clone()
         }),
         None => array.job.clone(),

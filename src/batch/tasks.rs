@@ -206,6 +206,12 @@ impl Tasks {
         counts.fold(0, u64::saturating_add)
     }
 
+    /// In bytes, what `select=` or `-L` asks for altogether.
+    pub fn memory(&self) -> Option<u64> {
+        let each = self.groups.iter().filter_map(|it| Some(it.memory?.0.saturating_mul(it.count)));
+        each.reduce(u64::saturating_add)
+    }
+
     /// Each part's `ppn`, where the job wrote one.
     pub fn written_ppn(&self) -> impl Iterator<Item = Option<u64>> {
         self.groups.iter().map(|group| group.ppn)

@@ -182,10 +182,13 @@ fn read(log: Log, path: &Path, job: &str) -> io::Result<Vec<Entry>> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for job in &args.jobs {
         let entries = args.trace(job);
-        if let Some(first) = entries.first() {
-            let lines = entries.iter().map(|entry| entry.text(args.width)).join("");
-            output::print(&format!("\nJob: {}\n\n{lines}", printable(&first.job)))?;
-        } else if !args.quiet {
+        // An array has several.
+        let by_job = entries.iter().into_group_map_by(|entry| &entry.job);
+        for id in entries.iter().map(|entry| &entry.job).unique() {
+            let lines = by_job[id].iter().map(|entry| entry.text(args.width)).join("");
+            output::print(&format!("\nJob: {}\n\n{lines}", printable(id)))?;
+        }
+        if entries.is_empty() && !args.quiet {
             let advice = "-n DAYS looks further back, and -v names the files";
             output::complain(format_args!("{job}: No matching job records located; {advice}"));
         }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{AWAIT_GO, Lab, Sandbox, assert_contains, wait_until};
+use crate::support::{AWAIT_GO, Lab, Sandbox, assert_contains, eventually, wait_until};
 
 const NODES: &str = "n1 np=2 gpus=1 fast\nn2 np=2";
 
@@ -124,4 +124,37 @@ fn checkpoints_are_asked_for_as_of_a_torque_without_blcr() {
         site.run(&format!("qchkpt {id}")).refused(156, &["job is not checkpointable"]);
     }
     site.run("qchkpt").refused(1, &["Usage"]);
+}
+
+#[test]
+fn no_option_gets_round_a_rule_or_reaches_further_than_it_says() {
+    let cluster = Sandbox::start("", "n1 np=4");
+    cluster.ok("qmgr -c 'set queue batch disallowed_types = nonrerunable'");
+    let held = cluster.submit("-h", "true");
+    cluster.run(&format!("qalter -r n {held}")).refused(233, &["disallowed_types"]);
+    cluster.run("qdel -t 1 all").refused(156, &["-t needs an array"]);
+    assert_eq!(cluster.job(&held)["job_state"], "H");
+    for mask in ["abc", "999"] {
+        cluster.qsub(&format!("-W umask={mask}"), "true").refused(2, &["a mask such as 027"]);
+    }
+}
+
+#[test]
+fn a_second_qdel_shortens_the_time_until_the_kill() {
+    let cluster = Sandbox::start("", "n1");
+    let id = cluster.submit("-K 99999", "trap '' TERM; echo >$PBS_O_WORKDIR/deaf; sleep 600");
+    cluster.wait_for_line("deaf");
+    cluster.ok(&format!("qdel {id}; qdel -W 0 {id}"));
+    assert_eq!(cluster.wait_for(&id, "C")["exit_status"], "265");
+}
+
+#[test]
+fn tracejob_tells_of_each_member_under_its_own_id() {
+    let cluster = Sandbox::start("", "n1 np=2");
+    cluster.submit("-t 1-2", "true");
+    eventually(|| {
+        let text = cluster.run("tracejob '0[]'").ok();
+        let is_told = |index| text.contains(&format!("Job: 0[{index}].localhost"));
+        (is_told(1) && is_told(2)).then_some(()).ok_or(text)
+    });
 }

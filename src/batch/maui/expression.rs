@@ -37,7 +37,9 @@ pub fn jobs_matching<'a>(view: &'a View, expression: &str) -> Result<Vec<&'a Arc
     }
     // As an expression, `12[3]` would name job 123.
     let is_number = expression.bytes().all(|byte| byte.is_ascii_digit())
-        || cluster.job_id(expression).is_some_and(|id| cluster.knows(id.as_array()));
+        || cluster
+            .job_id(expression)
+            .is_some_and(|id| id.index().is_some() || cluster.knows(id.as_array()));
     let pattern = match expression {
         _ if is_number => None,
         "ALL" => Some(String::new()),

@@ -241,6 +241,7 @@ fn a_job_expression_is_anchored_and_an_id_is_never_one() {
     assert_eq!(matches("", "10.head"), Ok(vec![10]));
     assert_eq!(matches("", "9|1[12]"), Ok(vec![9, 11, 12]));
     assert_eq!(matches("", "[12]"), Err(Code::UNKNOWN_JOB));
+    assert_eq!(matches("", "1[2]"), Err(Code::UNKNOWN_JOB));
     assert_eq!(matches("USEJOBREGEX TRUE", "[02]"), Ok(vec![10, 12]));
     assert_eq!(matches("USEJOBREGEX TRUE", "1"), Err(Code::UNKNOWN_JOB));
     assert_eq!(matches("USEJOBREGEX TRUE", ""), Err(Code::UNKNOWN_JOB));

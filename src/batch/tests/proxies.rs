@@ -68,3 +68,11 @@ fn no_spelling_lets_a_user_choose_a_number_or_become_a_manager() {
         assert!(refusal.text.contains("is an administrator"), "{managers}");
     }
 }
+
+#[test]
+fn admin3_for_all_makes_nobody_an_administrator() {
+    let mut bench = Bench::new("n1", "ADMIN3 ALL\nADMIN2 dave");
+    bench.qmgr("set server allow_proxy_user = true, submit_hosts = head").unwrap();
+    let mut may_be = |user| qsub(&mut bench, "alice", &[("User_List", user)]).is_ok();
+    assert_eq!([may_be("bob"), may_be("dave")], [true, false]);
+}

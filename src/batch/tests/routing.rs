@@ -1,7 +1,7 @@
 //! Routing queues, the limits and access lists that send a job on, and who may submit.
 
 use crate::batch::testing::{Bench, caller, declared};
-use crate::batch::{Caller, Event, Standing, Step, Submitter};
+use crate::batch::{Arrays, Caller, Event, Shown, Standing, Step, Submitter};
 use crate::model::JobId;
 use crate::wire::{Attribute, Code};
 
@@ -183,4 +183,28 @@ fn jobs_that_outlive_their_route_together_are_each_aborted_once() {
     bench.advance(60);
     let aborts = bench.events.iter().filter(|it| matches!(it, Event::Job(Step::Aborted, _)));
     assert_eq!(aborts.count(), 3);
+}
+
+#[test]
+fn members_that_wait_for_room_are_still_of_an_array() {
+    let mut bench = bench("disallowed_types = job_array");
+    bench.add_queue("small", &["max_queuable = 2"]);
+    bench.qmgr("set queue in route_destinations += small").unwrap();
+    let array = bench.submit("-q in -t 1-3");
+    bench.advance(2);
+    assert_eq!(
+        places(&bench, [1, 2, 3].map(|it| array.member(it))),
+        ["R small", "R small", "Q in"]
+    );
+    let shown = Shown::new(bench.view(), "", Arrays::Summarized);
+    assert_eq!(shown.view.cluster.jobs[&array].credentials.class.as_str(), "small");
+}
+
+#[test]
+fn a_limit_on_memory_holds_in_every_spelling() {
+    let mut bench = bench("resources_max.mem = 1gb");
+    for request in ["mem=1200mb", "select=2:mem=600mb"] {
+        assert!(bench.refusal(&format!("-l {request}")).contains("resources_max.mem"), "{request}");
+    }
+    bench.submit("-l select=2:mem=500mb");
 }

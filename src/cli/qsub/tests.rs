@@ -202,7 +202,6 @@ fn a_script_is_neither_empty_nor_endless() {
 
 const QUEUE_JOB: u8 = 1;
 const JOB_SCRIPT: u8 = 3;
-const READY: u8 = JobAction::ReadyToCommit as u8;
 const COMMIT: u8 = JobAction::Commit as u8;
 const DISCONNECT: u8 = 59;
 
@@ -236,7 +235,7 @@ fn exchange(last: u8, refusal: Option<Rejection>) -> (anyhow::Result<String>, Ve
 fn the_id_comes_only_after_the_commit() {
     let (job, kinds) = exchange(DISCONNECT, None);
     assert_eq!(job.unwrap(), "7.head");
-    assert_eq!(kinds, [QUEUE_JOB, JOB_SCRIPT, JOB_SCRIPT, READY, COMMIT, DISCONNECT]);
+    assert_eq!(kinds, [QUEUE_JOB, JOB_SCRIPT, JOB_SCRIPT, COMMIT, DISCONNECT]);
 
     let error = exchange(COMMIT, Some(Code::BUSY.plain())).0.unwrap_err();
     assert!(matches!(error.downcast_ref(), Some(ClientError::Rejected(_))));
@@ -244,7 +243,7 @@ fn the_id_comes_only_after_the_commit() {
 
 #[test]
 fn a_lost_server_leaves_the_job_in_doubt_only_during_the_commit() {
-    assert_eq!(exchange(READY, None).0.unwrap_err().to_string(), "the job was not submitted");
+    assert_eq!(exchange(JOB_SCRIPT, None).0.unwrap_err().to_string(), "the job was not submitted");
     let doubt = exchange(COMMIT, None).0.unwrap_err();
     assert_eq!(doubt.to_string(), "job 7.head may have been submitted; see `qstat 7.head`");
 }
