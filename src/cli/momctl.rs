@@ -144,8 +144,9 @@ impl Args {
     async fn ask(&self, host: &HostName, command: &MomCommand) -> anyhow::Result<String> {
         let opened = Connection::open(&self.endpoint(host)).await;
         let mut mom = opened.with_context(|| format!("cannot connect to MOM on node '{host}'"))?;
-        let unanswered =
-            || format!("ERROR:    {host} did not answer; ask from there, or from the server");
+        let unanswered = || {
+            format!("ERROR:    {host} did not answer; ask as root from there, or from the server")
+        };
         let MomConsent(is_done) =
             mom.exchange(&MomCommands(vec![command.clone()])).await.with_context(unanswered)?;
         ensure!(

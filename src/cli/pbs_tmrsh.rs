@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use bstr::BString;
 
 use super::output;
-use super::pbsdsh::{GRACE, rank_of};
+use super::pbsdsh::GRACE;
 use crate::mom::Stream;
 use crate::mom::errand::Seat;
 use crate::mom::task::{Event, Link, Party, Program};
@@ -58,7 +58,7 @@ fn remote_shell(args: &Args) -> anyhow::Result<u8> {
     let words: Vec<BString> = args.command.iter().map(|word| word.as_bytes().into()).collect();
     let command = command(shell.as_bytes().into(), words);
     let mut party = Party::<Infallible>::new()?;
-    let seat = Seat { rank: rank_of(host, &party.layout.hosts)?, core: None };
+    let seat = Seat { rank: party.layout.rank_of(host)?, core: None };
     party.start(Program { command, variables: Vec::new() }, &[seat])?;
     let mut deadline = None;
     loop {

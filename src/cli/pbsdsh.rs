@@ -13,7 +13,6 @@ use bstr::BString;
 use clap::ArgAction;
 
 use super::output;
-use crate::model::HostName;
 use crate::mom::errand::{Layout, Seat};
 use crate::mom::task::{Event, Party, Program};
 
@@ -125,13 +124,6 @@ fn distribute(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(code)
 }
 
-/// The rank of a host of the job.
-pub fn rank_of(name: &str, hosts: &[(HostName, usize)]) -> anyhow::Result<usize> {
-    let exact = hosts.iter().position(|(host, _)| host.as_str() == name);
-    let rank = exact.or(hosts.iter().position(|(host, _)| host.is_same_host(&name.into())));
-    rank.with_context(|| format!("{name} not found among the hosts in $PBS_NODEFILE"))
-}
-
 impl Args {
     /// With the number by which messages call the first.
     fn seats(&self, layout: &Layout) -> anyhow::Result<(usize, Vec<Seat>)> {
@@ -142,7 +134,7 @@ impl Args {
         let mut only = self.node;
         if let Some(text) = &self.host {
             let (name, core) = text.split_once('/').unwrap_or((text, "0"));
-            let seat = Seat { rank: rank_of(name, &layout.hosts)?, core: core.parse().ok() };
+            let seat = Seat { rank: layout.rank_of(name)?, core: core.parse().ok() };
             let found = all.iter().position(|it| *it == seat);
             only = Some(found.with_context(|| format!("{text} not found among the job's cores"))?);
         }
@@ -185,7 +177,12 @@ mod tests {
         let args = Line::try_parse_from(words.split_whitespace()).unwrap().args;
         assert_eq!(args.program, ["ls", "-n", "9"]);
         let hosts = vec![("n10.lab".into(), 2), ("n1.lab".into(), 3)];
-        match args.seats(&Layout { hosts, streams: None, listen: [127, 0, 0, 1].into() }) {
+        match args.seats(&Layout {
+            hosts,
+            suffix: "-ib".into(),
+            streams: None,
+            listen: [127, 0, 0, 1].into(),
+        }) {
             Ok((first, seats)) => {
                 let mut seats = seats.iter().map(|it| format!("{}/{}", it.rank, it.core.unwrap()));
                 format!("{first}: {}", seats.join(" "))

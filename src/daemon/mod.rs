@@ -29,7 +29,7 @@ mod visits;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -44,7 +44,7 @@ use crate::net::{self, Endpoint, Listener, SERVER_PORT};
 use crate::policy::Policy;
 use crate::site::{Home, Site, SiteFiles};
 use crate::store::{self, Lease, Location, Reader, Store};
-use crate::sys::{clock, process, systemd};
+use crate::sys::{clock, lock, process, systemd};
 
 #[derive(Clone)]
 pub struct Options {
@@ -108,11 +108,6 @@ struct Server {
     doorbell: attach::Doorbell,
     metrics: metrics::Metrics,
     arrivals: Mutex<arrivals::Arrivals>,
-}
-
-/// No lock here guards anything that a failed holder could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Serves until it is told to stop, or can no longer store what it does.

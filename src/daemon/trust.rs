@@ -9,7 +9,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use nix::ifaddrs::getifaddrs;
 use nix::unistd::Uid;
 use tokio::task::block_in_place;
 
@@ -18,7 +17,7 @@ use super::recent::Recent;
 use super::visits::{Unvouched, Visit, Visits};
 use crate::batch::{Caller, Standing, host_matches};
 use crate::model::{HostName, Key, UserName};
-use crate::net::{self, Munged, Peer};
+use crate::net::{self, Munged, Peer, is_own_address};
 use crate::sched::View;
 use crate::sys::accounts;
 use crate::wire::{Code, Rejection, munge};
@@ -230,13 +229,4 @@ impl Trust {
         addresses.contains(&address)
             || addresses.iter().any(IpAddr::is_loopback) && is_own_address(address)
     }
-}
-
-fn is_own_address(address: IpAddr) -> bool {
-    let is_it = |own: nix::sys::socket::SockaddrStorage| match address {
-        IpAddr::V4(address) => own.as_sockaddr_in().is_some_and(|own| own.ip() == address),
-        IpAddr::V6(address) => own.as_sockaddr_in6().is_some_and(|own| own.ip() == address),
-    };
-    address.is_loopback()
-        || getifaddrs().into_iter().flatten().filter_map(|it| it.address).any(is_it)
 }

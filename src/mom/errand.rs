@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
@@ -69,6 +70,9 @@ pub struct Standing {
 pub struct Layout {
     /// Each with the number of its cores.
     pub hosts: Vec<(HostName, usize)>,
+    /// What follows their names in `PBS_NODEFILE`.
+    #[serde(default)]
+    pub suffix: String,
     /// The job's stdout and stderr, on its first host.
     pub streams: Option<[PathBuf; 2]>,
     /// Where to listen for the tasks.
@@ -107,6 +111,15 @@ pub struct Spreading {
 }
 
 impl Layout {
+    pub fn rank_of(&self, name: &str) -> anyhow::Result<usize> {
+        let rank = |name: &str| {
+            let exact = self.hosts.iter().position(|(host, _)| host.as_str() == name);
+            exact.or(self.hosts.iter().position(|(host, _)| host.is_same_host(&name.into())))
+        };
+        (name.strip_suffix(&self.suffix).and_then(rank).or(rank(name)))
+            .with_context(|| format!("{name} not found among the hosts in $PBS_NODEFILE"))
+    }
+
     /// One for each line of `PBS_NODEFILE`.
     pub fn seats(&self) -> Vec<Seat> {
         let cores = |(rank, (_, cores)): (usize, &(HostName, usize))| {

@@ -11,10 +11,10 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::cgroup::Powers;
-use super::requests::lock;
 use super::spool::{End, JobName};
 use super::{Mom, SERVER_TIME, probe, shepherd};
 use crate::model::Bytes;
+use crate::sys::lock;
 
 const MAX_MESSAGE: usize = 1024;
 

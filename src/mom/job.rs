@@ -115,8 +115,7 @@ pub fn commit(mom: &Arc<Mom>, launch: Launch, script: Vec<u8>) {
         tracing::info!("job {} starts as {:?}", job.name, launch.job.user.as_str());
         let start = async {
             job.mom.check_before_job(&job.name).await?;
-            job.mom.spool.add(&launch, &script).await?;
-            drop(script);
+            job.mom.spool.add(launch, script).await?;
             anyhow::Ok(Shepherd::spawn(&job.mom, &job.folder, Duty::Run)?)
         };
         let end = match start.await {

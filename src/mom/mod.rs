@@ -185,7 +185,7 @@ pub async fn run(home: &Home, settings: Settings) -> anyhow::Result<Ending> {
     let ending = tokio::select! {
         _ = terminate.recv() => Ending::Stop,
         _ = interrupt.recv() => Ending::Stop,
-        _ = hang_up.recv() => Ending::Restart(requests::lock(&mom.next_config).take()),
+        _ = hang_up.recv() => Ending::Restart(crate::sys::lock(&mom.next_config).take()),
     };
     match ending {
         Ending::Stop => systemd::stopping(),

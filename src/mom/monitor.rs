@@ -9,9 +9,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid};
 
 use super::control::Control;
-use super::requests::lock;
 use super::{Mom, layout};
 use crate::net::Connection;
+use crate::sys::lock;
 use crate::wire::monitor::{MomCommand, MomCommands, MomConsent, MomValue};
 use crate::wire::{Message, TORQUE_VERSION};
 

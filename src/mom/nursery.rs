@@ -19,14 +19,13 @@ use tokio::process::Child;
 use tokio::time::{sleep, timeout};
 
 use super::line::{Duty, ToMom, ToShepherd};
-use super::requests::lock;
 use super::spool::{End, JobFolder};
 use super::{Mom, shepherd};
 use crate::model::ExitStatus;
 use crate::sys::identity::Identity;
 use crate::sys::parcel::{self, Parcel};
 use crate::sys::spawn::Setup;
-use crate::sys::{accounts, process};
+use crate::sys::{accounts, lock, process};
 
 /// A shepherd waits for a job at least this long, and at most twice that.
 const LINGER: Duration = Duration::from_secs(3);

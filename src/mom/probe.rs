@@ -11,8 +11,8 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::launch::DEFAULT_PATH;
-use super::requests::lock;
 use crate::syntax::mom_config::VariableAttribute;
+use crate::sys::lock;
 use crate::sys::process;
 
 /// Well within the silence after which a server takes a node for down.

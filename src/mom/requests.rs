@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -16,6 +16,7 @@ use super::launch::{JobSpec, Launch};
 use super::spool::JobName;
 use crate::model::HostName;
 use crate::net::{self, Connection, Endpoint, Listener, Peer};
+use crate::sys::lock;
 use crate::wire::{
     Answer, Attribute, Body, Code, Direction, Incoming, JobAction, ManageAction, NodeMessage,
     Object, ObjectKind, Rejection, Reply, Request, Stamp, Version, WireError,
@@ -38,10 +39,6 @@ struct Arrival {
     connection: u64,
     job: JobSpec,
     script: Vec<u8>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The connections end with this future, so that a mom that is stopping takes no more jobs.

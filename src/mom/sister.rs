@@ -171,7 +171,8 @@ impl Mom {
         let listen = if launch.is_sandbox() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
         let streams = folder.read::<Start>().ok().and_then(|start| start.streams);
         let streams = streams.or_else(|| folder.read().ok().map(|StreamFiles(paths)| paths));
-        Layout { hosts: hosts.collect(), streams, listen: listen.into() }
+        let suffix = launch.place.settings().node_file_suffix.to_string();
+        Layout { hosts: hosts.collect(), suffix, streams, listen: listen.into() }
     }
 
     async fn spread(

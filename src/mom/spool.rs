@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
 
 use super::errand::{Callback, Task};
 use super::launch::{Launch, Stream};
@@ -21,6 +22,8 @@ use crate::model::{ExitStatus, HostName, Seconds, Timestamp, Usage};
 const RESERVE: usize = 8192;
 /// With less free space than this the spool counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
+/// Writing more than this might hold up the mom's only thread.
+const LONG_SCRIPT: usize = 64 << 10;
 
 /// Beside `jobs`: where the folder of a job is begun.
 const DRAFTS: &str = "drafts";
@@ -212,13 +215,15 @@ impl Spool {
 
     /// Only the folder is made durable. After a power cut the job is lost whatever it holds, and
     /// the folder alone says so. Jobs that arrive together share a sync.
-    pub async fn add(&self, launch: &Launch, script: &[u8]) -> io::Result<()> {
-        self.job(&launch.id).create(launch, script)?;
+    pub async fn add(&self, launch: Arc<Launch>, script: Vec<u8>) -> io::Result<()> {
+        let (folder, is_long) = (self.job(&launch.id), script.len() > LONG_SCRIPT);
+        let create = move || folder.create(&launch, &script);
+        if is_long { spawn_blocking(create).await? } else { create() }?;
         let number = self.made.fetch_add(1, Ordering::Relaxed) + 1;
         let mut durable = self.durable.lock().await;
         if *durable < number {
             let (made, jobs) = (self.made.load(Ordering::Relaxed), self.jobs.clone());
-            tokio::task::spawn_blocking(move || sync(&jobs)).await??;
+            spawn_blocking(move || sync(&jobs)).await??;
             *durable = made;
         }
         Ok(())

@@ -24,6 +24,7 @@ pub use connection::Connection;
 pub use gate::Ticket;
 pub use listener::Listener;
 pub use munge::Munged;
+use nix::ifaddrs::getifaddrs;
 use nix::unistd::Uid;
 pub use servers::Servers;
 use socket2::Socket;
@@ -136,4 +137,13 @@ pub fn hostname() -> HostName {
 pub async fn addresses(host: &HostName) -> Vec<IpAddr> {
     let found = tokio::net::lookup_host((host.as_str(), 0)).await;
     found.into_iter().flatten().map(|address| address.ip().to_canonical()).collect()
+}
+
+pub fn is_own_address(address: IpAddr) -> bool {
+    let is_it = |own: nix::sys::socket::SockaddrStorage| match address {
+        IpAddr::V4(address) => own.as_sockaddr_in().is_some_and(|own| own.ip() == address),
+        IpAddr::V6(address) => own.as_sockaddr_in6().is_some_and(|own| own.ip() == address),
+    };
+    address.is_loopback()
+        || getifaddrs().into_iter().flatten().filter_map(|it| it.address).any(is_it)
 }

@@ -12,3 +12,10 @@ pub mod process;
 pub mod spawn;
 pub mod systemd;
 pub mod terminal;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// For what a failed holder cannot have left half done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

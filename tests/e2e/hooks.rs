@@ -139,3 +139,12 @@ fn a_job_type_cannot_name_a_hook_of_another_kind() {
         assert_eq!(output, "prologue\nprologue.user\n", "{kind}");
     }
 }
+
+#[test]
+fn what_a_prologue_does_to_its_parent_stays_with_one_job() {
+    let cluster = Sandbox::start("", "n1");
+    cluster.install("prologue", "[ $4 = gentle ] && renice -n 19 $PPID >/dev/null; exit 0");
+    let usual = cluster.run_job("", "nice");
+    cluster.wait_for(&cluster.submit("-N gentle", "nice"), "C");
+    assert_eq!([cluster.read("gentle.o1"), cluster.run_job("", "nice")], ["19\n".into(), usual]);
+}

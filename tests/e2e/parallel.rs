@@ -136,3 +136,11 @@ fn a_failed_join_frees_every_host_and_names_the_one_at_fault() {
     wait_until_clear(&cluster);
     assert_eq!(cluster.run_job("-l nodes=n1+n2", "echo free"), "free\n");
 }
+
+#[test]
+fn a_host_is_known_by_its_name_in_the_node_file() {
+    let cluster = cluster();
+    cluster.configure("n1", "$nodefile_suffix -ib");
+    let script = "far=$(tail -1 $PBS_NODEFILE); echo $far; pbs_tmrsh $far printenv PBS_NODENUM";
+    assert_eq!(cluster.run_job(BOTH, script), "n10-ib\n1\n");
+}

@@ -3,14 +3,13 @@
 //! Lanai's mom shows the job's secret. Torque's names only the job, which anybody can, and calls
 //! from an ordinary port. So the server is asked whether such a mom has the job, and where.
 
-use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::net::{TcpStream, ToSocketAddrs};
 
-use nix::ifaddrs::getifaddrs;
 use nix::unistd::Uid;
 
 use crate::cli::client::Client;
 use crate::model::{HostName, MomKind};
-use crate::net::voucher;
+use crate::net::{is_own_address, voucher};
 use crate::wire::{Attribute, NodeStatus, ObjectKind, hosts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +27,7 @@ pub fn without_secret(line: &TcpStream, job: &str, server: Option<&str>) -> Call
         return Caller::Stranger;
     };
     let mut addresses = (node.as_str(), 0).to_socket_addrs().into_iter().flatten();
-    match is_here(peer) || addresses.any(|address| address.ip() == peer) {
+    match is_own_address(peer) || addresses.any(|address| address.ip() == peer) {
         true => Caller::Mom(MomKind::Stock),
         false => Caller::Doubtful,
     }
@@ -38,13 +37,7 @@ pub fn without_secret(line: &TcpStream, job: &str, server: Option<&str>) -> Call
 pub fn is_another_user_here(line: &TcpStream) -> bool {
     let (Ok(peer), Ok(own)) = (line.peer_addr(), line.local_addr()) else { return true };
     let is_of = |uid| voucher::far_end(uid, peer.port(), own.port()) == Some(own);
-    is_here(peer.ip()) && !is_of(Uid::from_raw(0)) && !is_of(Uid::effective())
-}
-
-fn is_here(address: IpAddr) -> bool {
-    let links = getifaddrs().into_iter().flatten();
-    let mut own = links.filter_map(|link| Some(link.address?.as_sockaddr_in()?.ip()));
-    address.is_loopback() || own.any(|own| address == own)
+    is_own_address(peer.ip()) && !is_of(Uid::from_raw(0)) && !is_of(Uid::effective())
 }
 
 /// The job's first host, if it has one and the mom there is not Lanai's.

@@ -26,9 +26,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::Settings;
-use super::requests::lock;
 use crate::model::{Gpu, GpuType, GpuUse, Numbers, Vendor};
 use crate::syntax::gres_conf::numbers;
+use crate::sys::lock;
 use crate::wire::GresReport;
 
 /// How long the drivers get to answer. A sick card can block a call for good.

@@ -73,7 +73,10 @@ impl Account {
         if launch.is_sandbox() {
             let offered = ["PBS_O_HOME", "PBS_O_WORKDIR"].map(|name| launch.job.variable(name));
             let mut homes = [home].into_iter().chain(offered.into_iter().flatten().map(Into::into));
-            home = homes.find(|home| home.is_dir()).unwrap_or("/".into());
+            let is_open = |home: &PathBuf| {
+                home.is_dir() && answer.identity.act(|| home.join(".").metadata()).is_ok()
+            };
+            home = homes.find(is_open).unwrap_or("/".into());
             if shell.ends_with("nologin") || shell.ends_with("false") {
                 shell = PLAIN_SHELL.into();
             }

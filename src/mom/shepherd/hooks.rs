@@ -194,6 +194,7 @@ impl Hook {
         command.args(arguments).env_clear().envs(variables(job)).stdin(Stdio::null());
         command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
         if self.kind == Kind::System {
+            job.has_run_roots_hook.set(true);
             command.current_dir(Path::new("/").join(&job.launch.place.settings().hook_folder));
             Setup::new(Identity::Own, Mode::from_bits_truncate(0o22)).impose_on(&mut command);
         } else {

@@ -112,6 +112,7 @@ struct Job<'a> {
     gaps: OnceCell<Vec<String>>,
     /// 0 until it has started.
     session: Cell<i32>,
+    has_run_roots_hook: Cell<bool>,
 }
 
 impl<'a> Job<'a> {
@@ -127,6 +128,7 @@ impl<'a> Job<'a> {
             confinement: Confinement::of(launch),
             gaps: OnceCell::new(),
             session: Cell::new(0),
+            has_run_roots_hook: Cell::new(false),
         }
     }
 
@@ -147,6 +149,10 @@ impl<'a> Job<'a> {
         process::kill_descendants();
         root::clear(self);
         end.reasons.extend(self.remove_scratch().err().map(|error| format!("{error:#}")));
+        // It may have set the job's limits, priority or cgroup by way of this process.
+        if self.has_run_roots_hook.get() {
+            mom.hang_up();
+        }
         end
     }
 

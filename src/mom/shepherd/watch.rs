@@ -58,11 +58,11 @@ impl Watch {
         Ok(Self { own_signals, is_hurried: Cell::new(false), tally: Tally::begin() })
     }
 
-    /// Closes the job's pipe, which tells the mom of the end. Signals end the shepherd again.
+    /// Signals end the shepherd again. Then it closes the job's pipe, which tells the mom of the end.
     pub fn finish(self) -> nix::Result<()> {
+        SigSet::empty().thread_set_mask()?;
         // Its stdout is /dev/null.
-        nix::unistd::dup2_stdin(io::stdout())?;
-        SigSet::empty().thread_set_mask()
+        nix::unistd::dup2_stdin(io::stdout())
     }
 
     /// On the job's first host. Returns when no process of the job is left there.
