@@ -176,6 +176,11 @@ impl View {
         pairs.take_while(move |pair| pair.0 == subject).map(|pair| pair.1)
     }
 
+    /// Those on which jobs may start.
+    pub fn usable_hosts(&self) -> impl Iterator<Item = (HostIndex, &host::Host)> {
+        self.inventory.hosts().filter(|(at, _)| self.cluster.nodes[at.0].is_usable())
+    }
+
     pub fn node(&self, name: &HostName) -> Option<&Arc<Node>> {
         self.cluster.nodes.get(self.inventory.find(name)?.0)
     }

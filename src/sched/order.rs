@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::board::Candidate;
 use super::entrant::Entrant;
-use super::matcher::Share;
+use super::matcher::{Placement, Share};
 use super::shapes::Shapes;
 use super::timeline::Layer;
 use super::{Level, Pass, PlannedJob, Reservation};
 use crate::model::ReservationFlag::OwnerPreempt;
-use crate::model::{JobFlag, JobId};
+use crate::model::{JobFlag, JobId, Timestamp};
 use crate::policy::{Backfill, Keeping, Threshold};
 
 #[derive(Default)]
@@ -143,17 +143,28 @@ impl<'a> Pass<'a> {
         let Some((start, placement)) = self.board.earliest(candidate, self.now) else {
             return false;
         };
-        let (job, interval) = (candidate.job, candidate.interval(start));
         // Such a job waits for a limit, not for these nodes.
         let hosts = placement.shares.len() as u64;
-        if start == self.now && self.throttle.overspread(job, hosts, Level::Hard).is_some() {
+        if start == self.now
+            && self.throttle.overspread(candidate.job, hosts, Level::Hard).is_some()
+        {
             return false;
         }
+        self.plan_start(candidate, start, placement);
+        true
+    }
+
+    pub(super) fn plan_start(
+        &mut self,
+        candidate: &Candidate,
+        start: Timestamp,
+        placement: Placement,
+    ) {
+        let (job, interval) = (candidate.job, candidate.interval(start));
         let claim = |share: &Share| (share.clone(), self.board.claim(candidate, share, start));
         let claims = placement.shares.iter().map(claim);
         let (owner, floating) = ((job, &candidate.terms), &placement.floating);
         self.board.book(self.board.entries(owner, Layer::PlannedJobs, interval, claims, floating));
         self.planned.push(PlannedJob { job: job.clone(), interval, placement });
-        true
     }
 }

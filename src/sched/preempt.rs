@@ -10,7 +10,7 @@ use super::board::Candidate;
 use super::bookings::Booking;
 use super::matcher::Placement;
 use super::timeline::Layer;
-use super::{HostIndex, Pass, Preempted, Reservation};
+use super::{HostIndex, Level, Pass, Preempted, Reservation};
 use crate::model::{
     Allocation, Bytes, Credential, HostShare, Interval, Job, JobFlag, Numbers, Run, RunStage,
     Seconds, StartManner,
@@ -65,7 +65,18 @@ impl<'a> Pass<'a> {
         self.board.reliefs += 1;
         self.vacancies = None;
         self.plan.memory.preempting.insert(candidate.job.id);
-        self.reserve(candidate)
+        // The earliest start may be on more nodes than the job's limits let it take.
+        let is_allowed = |(_, it): &(_, Placement)| {
+            self.throttle.overspread(candidate.job, it.shares.len() as u64, Level::Soft).is_none()
+        };
+        let on_freed_hosts = || Some((soon, self.board.place(candidate, &hosts, soon)?));
+        match self.board.earliest(candidate, self.now).filter(is_allowed).or_else(on_freed_hosts) {
+            Some((start, placement)) => {
+                self.plan_start(candidate, start, placement);
+                true
+            }
+            None => self.reserve(candidate),
+        }
     }
 
     /// The jobs that are already leaving, and those that the job may displace, lightest first.
@@ -143,7 +154,7 @@ impl<'a> Pass<'a> {
                 held.push(std::mem::replace(&mut booking.amounts, kept));
             });
         }
-        let placement = self.board.place(candidate, hosts, self.now);
+        let placement = self.place_within_node_limits(candidate, hosts, Level::Soft);
         let mut held = held.into_iter();
         for job in gone {
             self.edit_bookings(job, |booking| booking.amounts = held.next().unwrap_or_default());
@@ -202,9 +213,12 @@ impl<'a> Pass<'a> {
             }
             let (held, terms) = (self.held_interval(job, run), self.terms(job));
             let rest = Interval { start: self.now, ..held };
+            // A job with ADVRES is no longer confined: its reservation may end first, or be gone.
+            let keeps_out = |it: &Reservation| it.admits(job, &terms, rest).is_none();
             let is_free = |share: &HostShare| {
                 self.view.inventory.find(&share.node).is_some_and(|host| {
-                    let free = self.board.free_on(host, rest, job, &terms, Layer::Reservations);
+                    let free =
+                        self.board.hosts[host.0].free_outside(rest, Layer::Reservations, keeps_out);
                     let idle = self.board.idle(host, None, rest, Layer::RunningJobs);
                     self.view.cluster.nodes[host.0].contact.is_some()
                         && share.cores.without(&idle.cores).is_empty()

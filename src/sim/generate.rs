@@ -11,7 +11,7 @@ use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use super::{Remarks, Workload};
 use crate::model::{Bytes, ConfigLine, NodeSpec, Seconds, Timestamp, Zone};
-use crate::sched::{Inventory, Slot};
+use crate::sched::{Slot, View};
 use crate::syntax::trace::{Format, Record};
 
 const USERS: usize = 40;
@@ -34,7 +34,7 @@ pub struct Mix {
     pub load: f64,
 }
 
-/// What the mix is cut to.
+/// What the mix is cut to: the nodes that are not offline.
 struct Machine {
     cores: u64,
     gpus: u64,
@@ -67,8 +67,8 @@ impl Mix {
         (1..=8).map(node).collect()
     }
 
-    pub fn generate(self, inventory: &Inventory) -> Workload {
-        let (mut rng, machine) = (Rng::with_seed(self.seed), Machine::of(inventory));
+    pub fn generate(self, site: &View) -> Workload {
+        let (mut rng, machine) = (Rng::with_seed(self.seed), Machine::of(site));
         let [for_cpus, for_gpus] = [false, true].map(|uses_gpus| {
             (0..USERS * PROGRAMS).map(|_| machine.program(uses_gpus, &mut rng)).collect_vec()
         });
@@ -104,11 +104,11 @@ fn moment(span: f64, rng: &mut Rng) -> Timestamp {
 }
 
 impl Machine {
-    fn of(inventory: &Inventory) -> Self {
-        let all = |slot| inventory.hosts().map(move |(_, host)| host.capacity.get(slot));
+    fn of(site: &View) -> Self {
+        let all = |slot| site.usable_hosts().map(move |(_, host)| host.capacity.get(slot));
         let sizes = all(Slot::GPU).zip(all(Slot::CORES));
         let (most_gpus, their_cores) = sizes.max().unwrap_or_default();
-        let memory = inventory.hosts().filter_map(|(_, host)| {
+        let memory = site.usable_hosts().filter_map(|(_, host)| {
             host.known(Slot::MEMORY)?.checked_div(host.capacity.get(Slot::CORES))
         });
         Self {

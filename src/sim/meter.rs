@@ -63,8 +63,7 @@ impl Way {
 
 impl Meter {
     pub fn new(view: &View) -> Self {
-        let usable =
-            || view.inventory.hosts().filter(|(at, _)| view.cluster.nodes[at.0].is_usable());
+        let usable = || view.usable_hosts();
         let gpu_nodes = usable().filter(|(_, host)| !host.gpus.is_empty()).map(|(index, host)| {
             let [cores, memory, gpus] =
                 [Slot::CORES, Slot::MEMORY, Slot::GPU].map(|slot| host.capacity.get(slot));

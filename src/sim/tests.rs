@@ -51,7 +51,7 @@ fn run(nodes: &str, maui_cfg: &str, workload: &Workload) -> History {
 
 fn mix(nodes: &str, maui_cfg: &str, mix: Mix) -> Workload {
     let site = Stage::new(declared(nodes, maui_cfg), Zone::utc(), Mix::START, &mut Vec::new());
-    mix.generate(&site.unwrap().view().inventory)
+    mix.generate(site.unwrap().view())
 }
 
 /// In the order of submission.
@@ -306,6 +306,17 @@ fn a_mix_follows_its_seed_and_its_load() {
     for share in [core_utilization, gpu_utilization] {
         assert!((0.12..=0.2).contains(&share), "{share}");
     }
+}
+
+#[test]
+fn an_offline_node_has_no_part_in_a_mix() {
+    let wish = Mix { jobs: 50, seed: 1, load: 0.5 };
+    let offline = Source::new("qmgr", "set node n2 state = offline");
+    let qmgr = Some(qmgr::changes(&offline, &mut Vec::new()));
+    let site = Declared { qmgr, ..declared("n1 np=16 gpus=2\nn2 np=64 gpus=8", "") };
+    let stage = Stage::new(site, Zone::utc(), Mix::START, &mut Vec::new()).unwrap();
+    assert_eq!(stage.view().usable_hosts().count(), 1);
+    assert!(wish.generate(stage.view()).jobs == mix("n1 np=16 gpus=2", "", wish).jobs);
 }
 
 #[test]

@@ -97,3 +97,55 @@ fn overcommit_shares_the_cores_of_the_named_node() {
     let urgent = bench.submit("");
     assert_eq!([other, urgent].map(|job| bench.holding(job)), ["n1:2", "n1:1"]);
 }
+
+/// Each of three nodes has two of carol's cores, and two that bob's jobs hold.
+fn half_preemptible(limit: &str) -> (Bench, [JobId; 3]) {
+    let mut bench =
+        Bench::new("n1 np=4 gpus=2\nn2 np=4 gpus=2\nn3 np=4 gpus=2", &format!("{ROLES}{limit}"));
+    let carols = ["n1", "n2", "n3"].map(|node| {
+        bench.qsub("bob", &format!("-l nodes={node}:ppn=2")).unwrap();
+        bench.qsub("carol", &format!("-l nodes={node}:ppn=2")).unwrap()
+    });
+    (bench, carols)
+}
+
+#[test]
+fn nobody_goes_for_a_job_that_would_take_more_nodes_than_it_may() {
+    for (limit, more) in
+        [("MAXNODE=1", ""), ("MAXNODE=1,2", ""), ("MAXGRES[gpu]=1", ",gres=gpu:1/node")]
+    {
+        let (mut bench, carols) = half_preemptible(&format!("USERCFG[alice] {limit}"));
+        let urgent = bench.submit(&format!("-l procs=4{more}"));
+        assert_eq!(doomed(&bench), [], "{limit}");
+        bench.finish(carols[1]);
+        assert_eq!(doomed(&bench).len(), 1, "{limit}");
+        bench.bury();
+        assert!(bench.holding(urgent).starts_with("n2:4"), "{limit}");
+    }
+}
+
+#[test]
+fn a_job_that_fits_only_on_too_many_nodes_makes_room_on_fewer() {
+    let mut bench = Bench::new("n1 np=4\nn2 np=4", &format!("{ROLES}USERCFG[alice] MAXNODE=1"));
+    bench.qsub("carol", "-l nodes=n1:ppn=2").unwrap();
+    let victim = bench.qsub("bob", "-l nodes=n2:ppn=2").unwrap();
+    let urgent = bench.submit("-l procs=4");
+    assert_eq!(doomed(&bench), [victim]);
+    let late = bench.qsub("carol", "-l nodes=n2").unwrap();
+    bench.bury();
+    assert_eq!([urgent, late].map(|job| bench.holding(job)), ["n2:4", "waits"]);
+}
+
+#[test]
+fn a_suspended_job_goes_on_although_its_reservation_ends_before_it_or_has_ended() {
+    for suspended_for in [40 * 60, 2 * 3600] {
+        let mut bench = Bench::new("n1 np=2", &format!("{ROLES}PREEMPTPOLICY SUSPEND"));
+        super::reservations::setres(&mut bench, "-n r -u alice:bob -e 13:00 n1");
+        let victim = bench.qsub("bob", "-l procs=2,advres=r.0,walltime=50:00").unwrap();
+        let urgent = bench.submit("-l procs=2,walltime=3:00:00");
+        bench.advance(suspended_for);
+        assert_eq!(bench.state(victim), 'S');
+        bench.finish(urgent);
+        assert_eq!(bench.state(victim), 'R');
+    }
+}

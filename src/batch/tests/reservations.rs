@@ -193,6 +193,21 @@ fn a_confined_job_gets_only_what_its_reservation_has_unused() {
 }
 
 #[test]
+fn a_confined_job_that_waits_says_nothing_of_one_that_differs_only_in_advres() {
+    for other in ["", ",advres=roomy", " -W x=FLAGS:ADVRES"] {
+        let mut bench =
+            standing(&["full HOSTLIST=n1 USERLIST=alice", "roomy HOSTLIST=n2 USERLIST=alice"]);
+        bench.submit("-l nodes=n1:ppn=4");
+        bench.qmgr("set server scheduling = false").unwrap();
+        let confined = [(); 2].map(|()| bench.submit("-l nodes=1:ppn=4,advres=full"));
+        let other = bench.submit(&format!("-l nodes=1:ppn=4{other}"));
+        bench.qmgr("set server scheduling = true").unwrap();
+        assert_eq!(confined.map(|job| bench.holding(job)), ["waits"; 2]);
+        assert_eq!(bench.holding(other), "n2:4");
+    }
+}
+
+#[test]
 fn a_confined_job_starts_with_its_reservation_and_must_end_within_it() {
     let mut bench = Bench::new(NODES, "");
     let [short, long] =

@@ -118,7 +118,7 @@ impl Args {
         let Self { seed, load, .. } = *self;
         let stage = site.stage(&Mix::nodes(), Zone::utc(), Mix::START, &mut Vec::new())?;
         let mix = Mix { jobs, seed, load: f64::from(load) / 100.0 };
-        Ok((mix.generate(&stage.view().inventory), format!("seed {seed} at a load of {load}%")))
+        Ok((mix.generate(stage.view()), format!("seed {seed} at a load of {load}%")))
     }
 
     fn create_page(&self, path: &Path) -> anyhow::Result<File> {

@@ -79,12 +79,14 @@ pub const RMCFG: &[Row] = &[
 
 pub const CLIENTCFG: &[Row] = &[needless("CSALGO", NO_KEYS), needless("CSKEY", NO_KEYS)];
 
+/// A bad name is skipped alone: to skip the line would admit every host.
 fn admin_hosts(draft: &mut Draft, entry: &mut Entry) -> Outcome {
     let names = list(entry.value);
     draft.policy.operation.admin_hosts = if names.iter().any(|name| name.is("ALL")) {
         None
     } else {
-        let hosts = names.iter().map(host).try_collect()?;
+        let (hosts, errors): (_, Vec<_>) = names.iter().map(host).partition_result();
+        entry.warnings().extend(errors);
         entry.changed("an ADMIN1 may work from these hosts; Maui refused every host");
         Some(hosts)
     };

@@ -53,6 +53,13 @@ fn the_grammar_s_examples_hold() {
 }
 
 #[test]
+fn a_bad_name_among_the_admin_hosts_admits_no_more_of_them() {
+    let hosts = |config, errors: &[&str]| complains(config, None, errors).operation.admin_hosts;
+    assert_eq!(hosts("ADMINHOSTS a/b login c/d", &["a/b", "c/d"]), Some(vec!["login".into()]));
+    assert_eq!(hosts("ADMINHOSTS a/b", &["a/b"]), Some(Vec::new()));
+}
+
+#[test]
 fn admin_lists_take_commas_and_all_in_any_case() {
     let policy = clean("ADMINS root,ann bob\nADMIN2 [NONE]\n admin3 all");
     let level = |user: &str| policy.admin_level(&user.into());

@@ -6,6 +6,7 @@ use super::{Level, Throttle};
 use crate::model::{Allocation, GresName, Job, Scope};
 use crate::policy::Measure;
 use crate::sched::board::Candidate;
+use crate::sched::matcher::Placement;
 use crate::sched::timeline::Layer;
 use crate::sched::{HostIndex, Pass, Wait};
 
@@ -50,13 +51,34 @@ impl Pass<'_> {
         let Some((room, wait)) = self.throttle.overspread(candidate.job, taken, level) else {
             return Ok(allocation);
         };
+        let hosts = self.emptiest(candidate, hosts, room);
+        self.allocate(candidate, &hosts, Layer::PlannedJobs).ok_or(wait)
+    }
+
+    /// The same, for a start that is only thought about.
+    pub(in crate::sched) fn place_within_node_limits(
+        &self,
+        candidate: &Candidate,
+        hosts: &[HostIndex],
+        level: Level,
+    ) -> Option<Placement> {
+        let placement = self.board.place(candidate, hosts, self.now)?;
+        match self.throttle.overspread(candidate.job, placement.shares.len() as u64, level) {
+            Some((room, _)) => {
+                self.board.place(candidate, &self.emptiest(candidate, hosts, room), self.now)
+            }
+            None => Some(placement),
+        }
+    }
+
+    fn emptiest(&self, candidate: &Candidate, hosts: &[HostIndex], count: u64) -> Vec<HostIndex> {
         let mut hosts = self.board.suitable(candidate, hosts);
         hosts.sort_by_cached_key(|host| {
             let offer = self.board.offer(candidate, *host, self.now, Layer::PlannedJobs);
             Reverse(candidate.demand.most_tasks_within(&offer))
         });
-        hosts.truncate(room as usize);
+        hosts.truncate(count as usize);
         hosts.sort();
-        self.allocate(candidate, &hosts, Layer::PlannedJobs).ok_or(wait)
+        hosts
     }
 }
