@@ -73,8 +73,19 @@ const RULES: &[&[&str]] = &[
     &["USERCFG[DEFAULT] FSTARGET=20 MAXJOB=2,4 MAXIJOB=5", "USERCFG[DEFAULT] MAXNODE=3 MAXPS=9000"],
     &["GROUPCFG[DEFAULT] MAXGRES[gpu]=3", "CLASSCFG[batch] MAXPROC=24"],
     &["GRESCFG[gpu] KEEPCORES=1", "GRESCFG[gpu] KEEPCORES=2 KEEPMEM=8gb LENDTIME=300"],
-    &["NODEALLOCATIONPOLICY MINRESOURCE", "NODEALLOCATIONPOLICY FIRSTAVAILABLE"],
-    &["NODECFG[DEFAULT] MAXJOB=3", "NODEACCESSPOLICY SINGLEUSER", "NODECFG[n1] PARTITION=p"],
+    &["GRESCFG[gpu] AFFINITY=STRICT"],
+    &[
+        "NODEALLOCATIONPOLICY MINRESOURCE",
+        "NODEALLOCATIONPOLICY FIRSTAVAILABLE",
+        "NODEALLOCATIONPOLICY PRIORITY\nNODECFG[DEFAULT] PRIORITYF='APROCS - JOBCOUNT'",
+    ],
+    &[
+        "NODECFG[DEFAULT] MAXJOB=3",
+        "NODECFG[DEFAULT] MAXPROCPERUSER=4",
+        "NODEACCESSPOLICY SINGLEUSER",
+        "NODECFG[n1] PARTITION=p",
+        "NODESETPOLICY ONEOF\nNODESETATTRIBUTE FEATURE\nNODESETPRIORITYTYPE BESTFIT",
+    ],
     &["TOPOLOGYCFG[a] FEATURES=r0,r1 WAIT=INFINITY", "TOPOLOGYCFG[a] FEATURES=r0,r1 WAIT=00:05:00"],
     &[
         "SRCFG[own] PERIOD=INFINITY HOSTLIST=n0 USERLIST=bob",
@@ -87,6 +98,9 @@ const RULES: &[&[&str]] = &[
     &[
         "USERCFG[dan] QDEF=high\nQOSCFG[high] PRIORITY=99 QFLAGS=PREEMPTOR\nQOSWEIGHT 1\n\
          QOSCFG[DEFAULT] QFLAGS=PREEMPTEE",
+        "USERCFG[dan] QDEF=high\nQOSCFG[high] PRIORITY=99 QFLAGS=PREEMPTOR\nQOSWEIGHT 1\n\
+         QOSCFG[DEFAULT] QFLAGS=PREEMPTEE\nPREEMPTPOLICY SUSPEND",
+        "BACKFILLPOLICY PREEMPT\nPREEMPTPOLICY SUSPEND",
         "BFPREDICTRUNTIME TRUE",
     ],
 ];
@@ -104,30 +118,55 @@ fn request(random: &mut Rng) -> String {
         5 => format!("nodes={hosts}:ppn={cores}{}", one_of(random, &[":r0", "#excl"])),
         _ => format!("nodes={hosts}:ppn={cores}"),
     };
-    let more = ["", "", "", "", ",pmem=9gb", ",gres=lic:2", ",gres=gpu:1/task", ",gres=gpu:3/job"];
-    format!("-l {tasks},walltime={}{}", 60 * random.u64(1..=15), one_of(random, &more))
+    let more =
+        [",pmem=9gb", ",gres=lic:2", ",gres=gpu:1/task", ",gres=gpu:3/job", ",gres=gpu:a100:1"];
+    let more = more.get(random.usize(..2 * more.len())).unwrap_or(&"");
+    let confined = [",advres=own", ",advres=noon", ",advres=noon.1.0", " -W x=FLAGS:ADVRES"];
+    let confined = confined.get(random.usize(..5 * confined.len())).unwrap_or(&"");
+    format!("{tasks}{more}{confined}")
+}
+
+/// A line of the nodes file, and those of gres.conf.
+fn node(random: &mut Rng, number: u64) -> (String, String) {
+    let (cores, gpus) = (4 * random.u8(1..=3).min(2), 2 * random.u8(..3));
+    let is_described = gpus > 0 && random.bool();
+    let half = |half: u8| {
+        let (kind, each, near) = (one_of(random, &["a100", "a100", "v100"]), gpus / 2, cores / 2);
+        let files = format!("/dev/nvidia[{}-{}]", half * each, (half + 1) * each - 1);
+        let near = format!("{}-{}", half * near, (half + 1) * near - 1);
+        format!("NodeName=n{number} Name=gpu Type={kind} File={files} Cores={near}\n")
+    };
+    let devices = (0..2).filter(|_| is_described).map(half).collect();
+    (format!("n{number} np={cores} gpus={gpus} r{}\n", number % 2), devices)
 }
 
 fn compare(seed: u64) {
     let random = &mut Rng::with_seed(seed);
-    let node = |n| {
-        let (cores, gpus) = (one_of(random, &["4", "8", "8"]), one_of(random, &["0", "2", "4"]));
-        format!("n{n} np={cores} gpus={gpus} r{}", n % 2)
-    };
-    let nodes = (0..2 + seed % 5).map(node).join("\n");
+    let (nodes, devices): (String, String) = (0..2 + seed % 7).map(|n| node(random, n)).unzip();
     let rules = RULES.iter().filter_map(|row| row.get(random.usize(..2 * row.len())).copied());
     let policy = rules.chain(["NODECFG[GLOBAL] GRES=lic:3"]).join("\n");
-    let _story = Story(format!("seed {seed}:\n{nodes}\n{policy}"));
-    let mut bench = Bench::new(&nodes, &policy);
+    let _story = Story(format!("seed {seed}:\n{nodes}{devices}{policy}"));
+    let mut bench = Bench::with_gres(&nodes, &policy, &devices);
+    if random.bool() {
+        nodes
+            .lines()
+            .filter_map(|it| it.split(' ').next())
+            .for_each(|it| bench.report(it, &["lanai=1"]));
+    }
+    // Most jobs are of a few forms, so that what one leaves behind meets the next.
+    let usual = [(); 3].map(|()| request(random));
     bench.before_each_pass = assert_agreement;
     for _ in 0..6 {
         // Jobs gather between passes, as they do while a pass is under way.
         bench.qmgr("set server scheduling = false").unwrap();
         for _ in 0..random.u8(..10) {
             let user = one_of(random, &["alice", "bob", "carol", "dan"]);
-            drop(bench.qsub(user, &request(random)));
+            let asked = usual.get(random.usize(..5)).cloned().unwrap_or_else(|| request(random));
+            let walltime = 60 * random.u64(1..=15);
+            drop(bench.qsub(user, &format!("-l walltime={walltime},{asked}")));
         }
-        let running = bench.view().cluster.running().map(|(job, _)| job.id).collect_vec();
+        let running = bench.view().cluster.running().filter(|(_, run)| run.suspended.is_none());
+        let running = running.map(|(job, _)| job.id).collect_vec();
         running.into_iter().filter(|_| random.u8(..3) == 0).for_each(|job| bench.finish(job));
         bench.qmgr("set server scheduling = true").unwrap();
         bench.bury();
