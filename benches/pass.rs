@@ -12,12 +12,13 @@ struct Scene {
     set_up: fn() -> anyhow::Result<Stage>,
 }
 
-const SCENES: [Scene; 6] = [
+const SCENES: [Scene; 7] = [
     Scene { name: "plain", passes: 201, set_up: Stage::beside_maui },
     Scene { name: "busy", passes: 201, set_up: || Stage::busy(Gpus::Counted) },
     Scene { name: "gpus", passes: 201, set_up: || Stage::busy(Gpus::Described) },
     Scene { name: "planning", passes: 21, set_up: Stage::planning },
     Scene { name: "large", passes: 21, set_up: || Stage::large(100_000) },
+    Scene { name: "idle", passes: 3, set_up: || Stage::idle(100_000) },
     Scene { name: "million", passes: 5, set_up: || Stage::large(1_000_000) },
 ];
 

@@ -10,8 +10,7 @@ use crate::sched::{Pass, Wait};
 use crate::syntax::{Severity, Source, assignments, maui_cfg, nodes, qmgr};
 use crate::wire::{Attribute, NodeStatus, Rejection};
 
-/// Monday 2026-01-05, 12:00 UTC.
-pub const START: Timestamp = Timestamp(1_767_614_400);
+pub const START: Timestamp = Timestamp::SOME_MONDAY_NOON;
 
 pub struct Bench {
     pub batch: Batch,

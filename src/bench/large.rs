@@ -68,6 +68,22 @@ impl Stage {
         Ok(stage)
     }
 
+    /// Nothing runs yet, so one pass fills the cluster.
+    pub fn idle(queued: usize) -> anyhow::Result<Self> {
+        let mut stage = Self::new(&Site::large(), NOON)?;
+        stage.queue_up_to(queued)?;
+        Ok(stage)
+    }
+
+    fn queue_up_to(&mut self, queued: usize) -> anyhow::Result<()> {
+        for _ in self.queued()..queued {
+            let size = self.size();
+            self.submit_of(size)?;
+            self.batch.take_effects(self.now);
+        }
+        Ok(())
+    }
+
     /// When no more jobs can start.
     pub(super) fn large_at(queued: usize, now: Timestamp) -> anyhow::Result<Self> {
         let mut stage = Self::new(&Site::large(), now)?;
@@ -78,11 +94,7 @@ impl Stage {
         let generation = stage.batch.view().generation;
         stage.carry_out(Plan { generation, starts, ..Plan::default() });
         loop {
-            for _ in stage.queued()..queued {
-                let size = stage.size();
-                stage.submit_of(size)?;
-                stage.batch.take_effects(now);
-            }
+            stage.queue_up_to(queued)?;
             if stage.start_jobs() == 0 {
                 return Ok(stage);
             }
@@ -119,7 +131,7 @@ impl Stage {
         self.submit(user, user % 100, &attributes)
     }
 
-    /// Places jobs first fit, since passes would take minutes to start 30,000.
+    /// Places jobs first fit, so that the scene does not depend on what is measured.
     fn fill(&mut self, rack: Range<usize>, starts: &mut Vec<Start>) -> anyhow::Result<()> {
         let mut used = [(0, 0); RACK];
         for _ in 0..20 * RACK {

@@ -27,8 +27,7 @@ pub struct Stage {
     gigabytes: u64,
 }
 
-/// Monday 2026-01-05, 12:00 UTC.
-pub(super) const NOON: Timestamp = Timestamp(1_767_614_400);
+pub(super) const NOON: Timestamp = Timestamp::SOME_MONDAY_NOON;
 
 pub(super) fn resource(name: &str, value: impl Into<String>) -> Attribute {
     Attribute::resource("Resource_List", name, value.into())

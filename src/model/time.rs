@@ -18,6 +18,12 @@ impl Timestamp {
     /// Later than anything; exact in JSON readers that use doubles.
     pub const NEVER: Self = Self(1 << 52);
 
+    /// 2026-01-05, 00:00 UTC, for a virtual clock that is told no other start.
+    pub const SOME_MONDAY: Self = Self(1_767_571_200);
+
+    #[cfg(any(test, feature = "bench"))]
+    pub const SOME_MONDAY_NOON: Self = Self(Self::SOME_MONDAY.0 + 12 * 3600);
+
     /// Zero if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Seconds {
         Seconds(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))

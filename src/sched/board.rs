@@ -1,7 +1,6 @@
 //! The timelines of all nodes, and the questions that a pass asks of them.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -11,7 +10,7 @@ use super::amounts::{Amounts, Slot};
 use super::bookings::{Booking, Bookings};
 use super::demand::Demand;
 use super::earliest::Timetable;
-use super::groups::{Choice, place_inside, shortage_inside};
+use super::groups::{Choice, place_preferring, shortage_inside};
 use super::matcher::{Placement, Share};
 use super::objection::Objection;
 use super::offer::Offer;
@@ -34,12 +33,13 @@ pub struct Board<'a> {
     pub pool: Timeline,
     /// The nodes that are neither down nor offline.
     pub usable: Vec<HostIndex>,
-    /// The hosts of the bookings that this pass has made, in turn and as a set.
+    /// The hosts of the bookings that this pass has made, in turn.
     pub(super) booked: Vec<HostIndex>,
-    pub(super) changed: BTreeSet<HostIndex>,
     /// How often a host may have come to offer more than before. What a pass has learnt from vain
     /// tries holds only while this stays the same.
     pub(super) reliefs: u32,
+    /// How often bookings that were there have been changed.
+    pub(super) edits: u64,
     pub(super) timetable: OnceCell<Timetable>,
 }
 
@@ -58,6 +58,11 @@ impl Candidate<'_> {
     pub fn interval(&self, start: Timestamp) -> Interval {
         Interval::starting(start, self.job.request.walltime)
     }
+
+    pub(super) fn is_kept_out_of(&self, reservation: &Reservation, interval: Interval) -> bool {
+        reservation.interval.overlaps(interval)
+            && reservation.admits(self.job, &self.terms, interval).is_none()
+    }
 }
 
 impl<'a> Board<'a> {
@@ -66,8 +71,8 @@ impl<'a> Board<'a> {
         let (mut hosts, mut contacts) = (Vec::with_capacity(view.cluster.nodes.len()), Vec::new());
         let mut usable = Vec::new();
         for ((index, host), node) in inventory.hosts().zip(&view.cluster.nodes) {
-            let unfit = node.unfit_gpus.keys().chain(node.offline_gpus.keys());
-            let withheld = unfit.copied().filter(|number| host.has_gpu(*number)).collect();
+            let withheld =
+                node.withheld_gpus().into_keys().filter(|number| host.has_gpu(*number)).collect();
             hosts.push(Timeline::new(host.capacity.clone(), withheld));
             contacts.push(node.contact.as_ref());
             usable.extend(node.is_usable().then_some(index));
@@ -90,8 +95,8 @@ impl<'a> Board<'a> {
             pool,
             usable,
             booked: Vec::new(),
-            changed: BTreeSet::new(),
             reliefs: 0,
+            edits: 0,
             timetable: OnceCell::new(),
         }
     }
@@ -134,7 +139,9 @@ impl<'a> Board<'a> {
     pub(super) fn book(&mut self, entries: Entries) {
         for (host, booking) in entries {
             self.booked.extend(host);
-            self.changed.extend(host);
+            if let Some(timetable) = self.timetable.get_mut() {
+                timetable.outdated.extend(host);
+            }
             let policy = &self.view.inventory.policy.gpus;
             self.reliefs += u32::from(policy.leaves_some_kept(&booking.amounts));
             self.enter(host, booking);
@@ -143,6 +150,7 @@ impl<'a> Board<'a> {
 
     /// For any other change than a new booking.
     pub(super) fn edit(&mut self, host: Option<HostIndex>) -> &mut Bookings {
+        self.edits += 1;
         self.timetable.take();
         self.timeline(host).edit()
     }
@@ -223,15 +231,13 @@ impl<'a> Board<'a> {
         it: &Candidate,
         host: HostIndex,
         start: Timestamp,
-    ) -> Option<&Reservation> {
+    ) -> Option<&Arc<Reservation>> {
         let (timeline, interval) = (&self.hosts[host.0], it.interval(start));
         let shuts = |(reservation, held): &&(Arc<Reservation>, Amounts)| {
             let left = timeline.capacity.get(Slot::CORES).saturating_sub(held.get(Slot::CORES));
-            left < it.need.cores()
-                && reservation.interval.overlaps(interval)
-                && reservation.admits(it.job, &it.terms, interval).is_none()
+            left < it.need.cores() && it.is_kept_out_of(reservation, interval)
         };
-        timeline.reservations.iter().find(shuts).map(|(reservation, _)| &**reservation)
+        timeline.reservations.iter().find(shuts).map(|(reservation, _)| reservation)
     }
 
     pub(super) fn pool_may_suffice(&self, it: &Candidate, start: Timestamp, layer: Layer) -> bool {
@@ -293,14 +299,14 @@ impl<'a> Board<'a> {
             return None;
         }
         offers.sort_by_cached_key(|offer| self.preference(it, offer, start));
+        let mut first_choices = offers.len();
         if it.demand.fences.iter().any(|fence| fence.division.choice == Choice::Snuggest) {
-            let standing = |offer: &Offer| self.preference(it, offer, start).0;
-            let best = standing(offers.first()?);
-            let ties = offers.partition_point(|offer| standing(offer) == best);
-            offers[ties..].iter_mut().for_each(|offer| offer.is_first_choice = false);
+            let merit = |offer: &Offer| self.preference(it, offer, start).0;
+            let best = merit(offers.first()?);
+            first_choices = offers.partition_point(|offer| merit(offer) == best);
         }
-        let pool = self.pool_offer(it, start, layer);
-        place_inside(&it.demand.fences, &it.demand, &offers, &pool, self.waited(it, start))
+        let (pool, waited) = (self.pool_offer(it, start, layer), self.waited(it, start));
+        place_preferring(&it.demand.fences, &it.demand, (&offers, first_choices), &pool, waited)
     }
 
     pub(super) fn waited(&self, it: &Candidate, start: Timestamp) -> Seconds {

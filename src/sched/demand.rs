@@ -1,8 +1,6 @@
 //! A request in the inventory's terms.
 
-use std::collections::{HashMap, HashSet};
-
-use smallvec::SmallVec;
+use foldhash::{HashMap, HashSet};
 
 use super::Shortage;
 use super::amounts::{Amounts, Resource, Slot};
@@ -30,7 +28,7 @@ pub struct Demand<'a> {
     partitions: Option<Vec<&'a PartitionName>>,
     pub access: NodeAccess,
     pub wants_gpus: bool,
-    pub fences: SmallVec<[Fence; 4]>,
+    pub fences: Vec<Fence>,
 }
 
 pub struct PartDemand<'a> {
@@ -138,6 +136,12 @@ impl<'a> Demand<'a> {
     /// hurt.
     pub fn is_simple(&self) -> bool {
         self.parts.len() == 1 && self.per_job.is_zero() && self.floating.is_empty()
+    }
+
+    /// Whether the matcher takes the hosts in order until it has enough, whatever comes after.
+    pub fn takes_first_hosts(&self) -> bool {
+        let [only] = &self.parts[..] else { return false };
+        self.per_job.is_zero() && (self.floating.is_empty() || only.part.layout.hosts().is_some())
     }
 
     pub fn wants_floating(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use enumset::EnumSet;
 use itertools::Itertools;
-use smallvec::SmallVec;
 
 use super::groups::{Choice, Division, Fence, Rule};
 use super::objection::Bar;
@@ -60,7 +60,7 @@ impl Divisions {
 impl Inventory {
     /// The outermost first. Preferences come before hard levels, so that a job looks on every
     /// island for a group that it prefers. As in Maui, one that names its hosts has no node sets.
-    pub(super) fn fences(&self, request: &Request, terms: &Terms) -> SmallVec<[Fence; 4]> {
+    pub(super) fn fences(&self, request: &Request, terms: &Terms) -> Vec<Fence> {
         let Divisions { partitions, node_sets, moms, single_nodes, topology } = &self.divisions;
         let names_hosts = !request.options.hosts.is_empty()
             || request.parts.iter().any(|part| matches!(part.layout, Layout::Named { .. }));
@@ -79,17 +79,16 @@ impl Inventory {
         outer.into_iter().chain(inner.map(|division| Fence::new(division, None))).collect()
     }
 
-    /// The strictest of the site's, the credentials' and the job's own access policy.
+    /// The strictest of the site's, the credentials' and the job's own access policy. `terms` need
+    /// not have the job's own flags.
     pub fn access(&self, request: &Request, terms: &Terms) -> NodeAccess {
-        self.least_access(terms).max(request.access)
+        self.least_access(terms).max(request.access).max(access_by(request.options.flags))
     }
 
     /// The policy for a job that asks for none itself.
     pub(super) fn least_access(&self, terms: &Terms) -> NodeAccess {
         let general = self.policy.access.as_ref().map(|it| it.value).unwrap_or_default();
-        let dedicated =
-            terms.flags.contains(JobFlag::DedicatedNode).then_some(NodeAccess::SingleJob);
-        general.max(terms.access).max(dedicated.unwrap_or_default())
+        general.max(terms.access).max(access_by(terms.flags))
     }
 
     /// `ENABLEMULTIREQJOBS FALSE`.
@@ -106,6 +105,10 @@ impl Inventory {
         let is_open = |name: &&_| terms.partitions.as_ref().is_none_or(|open| open.contains(*name));
         Bar::Partitions { open: self.partitions.iter().filter(is_open).cloned().collect() }
     }
+}
+
+fn access_by(flags: EnumSet<JobFlag>) -> NodeAccess {
+    if flags.contains(JobFlag::DedicatedNode) { NodeAccess::SingleJob } else { NodeAccess::Shared }
 }
 
 impl View {

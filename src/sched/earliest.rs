@@ -1,7 +1,7 @@
 //! The first moment at which a job fits.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use itertools::Itertools;
 
@@ -15,7 +15,11 @@ use crate::model::Timestamp;
 
 /// The steps of all skylines in order of time, as they were at some point of the pass. A search
 /// reads it in sequence until it has its answer, and never looks at the hosts that come later.
-pub struct Timetable(Vec<(Timestamp, HostIndex, Room)>);
+pub struct Timetable {
+    steps: Vec<(Timestamp, HostIndex, Room)>,
+    /// The hosts that have got a booking since.
+    pub outdated: BTreeSet<HostIndex>,
+}
 
 impl Board<'_> {
     fn timetable(&self) -> &Timetable {
@@ -25,7 +29,8 @@ impl Board<'_> {
             });
             let steps =
                 steps.filter(|(.., room)| room.has_cores()).sorted_unstable_by_key(|it| it.0);
-            Timetable(steps.map(|(from, host, room)| (from, host, *room)).collect())
+            let steps = steps.map(|(from, host, room)| (from, host, *room)).collect();
+            Timetable { steps, outdated: BTreeSet::new() }
         })
     }
 
@@ -45,7 +50,8 @@ impl Board<'_> {
         let mut meet = |host: HostIndex| {
             (!std::mem::replace(&mut is_met[host.0], true)).then(|| look(host, from)).flatten()
         };
-        let changed = self.changed.iter().filter(|host| self.usable.binary_search(host).is_ok());
+        let Timetable { steps, outdated } = self.timetable();
+        let changed = outdated.iter().filter(|host| self.usable.binary_search(host).is_ok());
         let of_hosts = changed.filter_map(|host| meet(*host));
         let mut looks: BinaryHeap<_> =
             of_hosts.chain(general.map(|at| Reverse((at, None)))).collect();
@@ -55,8 +61,7 @@ impl Board<'_> {
             let offer = self.useful_offer(it, host, start, Layer::PlannedJobs);
             offer.map_or(0, |(_, tasks)| tasks)
         };
-        let steps = self.timetable().0.iter();
-        let mut steps = steps.filter(|(.., room)| it.need.can_start_in(room)).peekable();
+        let mut steps = steps.iter().filter(|(.., room)| it.need.can_start_in(room)).peekable();
         loop {
             while let Some((_, host, _)) =
                 steps.next_if(|step| looks.peek().is_none_or(|Reverse((next, _))| step.0 <= *next))

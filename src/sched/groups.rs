@@ -62,6 +62,26 @@ pub struct Fence {
     is_attainable: OnceCell<bool>,
 }
 
+/// All that the choice of a group needs to know of an offer.
+#[derive(Clone, Copy)]
+pub struct Bid {
+    pub host: HostIndex,
+    pub tasks: u64,
+    pub cores: u64,
+    /// In the order of preference.
+    pub position: usize,
+}
+
+/// A job that is choosing its groups.
+pub struct Seating<'s> {
+    pub demand: &'s Demand<'s>,
+    pub waited: Seconds,
+    /// For so many of the first bids no other host is better, but for the order of the nodes file.
+    pub first_choices: usize,
+    /// Places the job on the bids that are left inside all fences.
+    pub place: &'s dyn Fn(&[Bid]) -> Option<Placement>,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Room {
     tasks: u64,
@@ -143,36 +163,32 @@ impl Division {
         &self.groups_of_host[host.0]
     }
 
-    fn rooms(&self, demand: &Demand, offers: &[Offer]) -> Vec<Room> {
+    fn rooms(&self, bids: &[Bid], first_choices: usize) -> Vec<Room> {
         let mut rooms = vec![Room::default(); self.names.len()];
-        for (at, offer) in offers.iter().enumerate() {
-            let tasks = demand.most_tasks_within(offer);
-            for group in self.groups_of(offer.host) {
+        for (at, bid) in bids.iter().enumerate() {
+            for group in self.groups_of(bid.host) {
                 let room = &mut rooms[*group];
-                room.tasks = room.tasks.saturating_add(tasks);
-                let preferred = if offer.is_first_choice { tasks } else { 0 };
+                room.tasks = room.tasks.saturating_add(bid.tasks);
+                let preferred = if bid.position < first_choices { bid.tasks } else { 0 };
                 room.tasks_on_first_choices = room.tasks_on_first_choices.saturating_add(preferred);
-                room.cores += offer.free.get(Slot::CORES);
+                room.cores += bid.cores;
                 room.best_offer.get_or_insert(at);
             }
         }
         rooms
     }
 
-    fn inside(&self, group: usize, offers: &[Offer]) -> Vec<Offer> {
-        offers.iter().filter(|offer| self.groups_of(offer.host).contains(&group)).cloned().collect()
+    fn inside(&self, group: usize, bids: &[Bid]) -> Vec<Bid> {
+        bids.iter().filter(|bid| self.groups_of(bid.host).contains(&group)).copied().collect()
     }
 
     /// Group by group, the roomiest first, so that a job that fits none spans few of them.
-    fn gathered(&self, demand: &Demand, offers: &[Offer]) -> Vec<Offer> {
-        let rooms = self.rooms(demand, offers);
-        let rank = |offer: &&Offer| {
-            self.groups_of(offer.host)
-                .iter()
-                .map(|at| (Reverse(rooms[*at].tasks), rooms[*at].best_offer))
-                .min()
+    fn gathered(&self, bids: &[Bid], rooms: &[Room]) -> Vec<Bid> {
+        let rank = |bid: &&Bid| {
+            let groups = self.groups_of(bid.host).iter();
+            groups.map(|at| (Reverse(rooms[*at].tasks), rooms[*at].best_offer)).min()
         };
-        offers.iter().sorted_by_cached_key(rank).cloned().collect()
+        bids.iter().sorted_by_cached_key(rank).copied().collect()
     }
 }
 
@@ -198,8 +214,7 @@ impl Fence {
     }
 
     /// The groups that may hold the job, the best first.
-    fn candidates(&self, demand: &Demand, offers: &[Offer]) -> impl Iterator<Item = usize> + use<> {
-        let rooms = self.division.rooms(demand, offers);
+    fn candidates(&self, demand: &Demand, rooms: &[Room]) -> impl Iterator<Item = usize> + use<> {
         let needed = demand.request.tasks();
         rooms.iter().positions(|room| room.tasks >= needed).sorted_by_key(|group| {
             let room = rooms[*group];
@@ -216,6 +231,34 @@ impl Fence {
     }
 }
 
+impl Seating<'_> {
+    /// Inside one group of each fence. `bids` come in order of preference.
+    pub fn inside(&self, fences: &[Fence], bids: &[Bid]) -> Option<Placement> {
+        let Some((fence @ Fence { division, .. }, inner)) = fences.split_first() else {
+            return (self.place)(bids);
+        };
+        let rooms = division.rooms(bids, self.first_choices);
+        let in_group = |group| self.inside(inner, &division.inside(group, bids));
+        fence.candidates(self.demand, &rooms).find_map(in_group).or_else(|| match division.rule {
+            _ if fence.binds(inner, self.demand, self.waited) => None,
+            Some(Rule::Topology(_)) => self.inside(inner, &division.gathered(bids, &rooms)),
+            _ => self.inside(inner, bids),
+        })
+    }
+}
+
+fn bids(demand: &Demand, offers: &[Offer]) -> Vec<Bid> {
+    let bid = |(position, offer): (_, &Offer)| {
+        let (tasks, cores) = (demand.most_tasks_within(offer), offer.free.get(Slot::CORES));
+        Bid { host: offer.host, tasks, cores, position }
+    };
+    offers.iter().enumerate().map(bid).collect()
+}
+
+fn offers_behind(bids: &[Bid], offers: &[Offer]) -> Vec<Offer> {
+    bids.iter().map(|bid| offers[bid.position].clone()).collect()
+}
+
 /// As [`place`], inside one group of each fence, for a job that has `waited` this long.
 pub fn place_inside(
     fences: &[Fence],
@@ -224,14 +267,22 @@ pub fn place_inside(
     pool: &Amounts,
     waited: Seconds,
 ) -> Option<Placement> {
-    let Some((fence, inner)) = fences.split_first() else { return place(demand, offers, pool) };
-    let among = |offers: &[Offer]| place_inside(inner, demand, offers, pool, waited);
-    let in_group = |group| among(&fence.division.inside(group, offers));
-    fence.candidates(demand, offers).find_map(in_group).or_else(|| match fence.division.rule {
-        _ if fence.binds(inner, demand, waited) => None,
-        Some(Rule::Topology(_)) => among(&fence.division.gathered(demand, offers)),
-        _ => among(offers),
-    })
+    place_preferring(fences, demand, (offers, offers.len()), pool, waited)
+}
+
+/// The same, where only so many of the offers are [first choices](Seating::first_choices).
+pub fn place_preferring(
+    fences: &[Fence],
+    demand: &Demand,
+    (offers, first_choices): (&[Offer], usize),
+    pool: &Amounts,
+    waited: Seconds,
+) -> Option<Placement> {
+    if fences.is_empty() {
+        return place(demand, offers, pool);
+    }
+    let place = &|bids: &[Bid]| place(demand, &offers_behind(bids, offers), pool);
+    Seating { demand, waited, first_choices, place }.inside(fences, &bids(demand, offers))
 }
 
 /// Why [`place_inside`] failed, with the figures of the group that comes closest.
@@ -251,10 +302,12 @@ pub fn shortage_inside(
     let Some(rule) = division.rule.clone().filter(|_| is_cause) else {
         return shortage_inside(inner, demand, offers, pool, waited);
     };
-    let rooms = division.rooms(demand, offers);
+    let bids = bids(demand, offers);
+    let rooms = division.rooms(&bids, bids.len());
     let offered = (0..rooms.len()).filter(|group| rooms[*group].best_offer.is_some());
     let best = offered.min_by_key(|group| Reverse(rooms[*group].tasks));
-    let inside = best.map(|group| division.inside(group, offers)).unwrap_or_default();
+    let inside = best.map(|group| division.inside(group, &bids)).unwrap_or_default();
+    let inside = offers_behind(&inside, offers);
     Shortage::InGroup {
         rule: Box::new(rule),
         group: best.map(|group| division.names[group].clone()),

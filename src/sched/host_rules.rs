@@ -79,6 +79,17 @@ impl Board<'_> {
         self.gauge_ceilings(host, start, tell);
     }
 
+    /// Whether the ceilings on the host may differ with the job's user.
+    pub(super) fn minds_the_user(&self, it: &Candidate, host: HostIndex) -> bool {
+        let (limits, others) =
+            (&self.view.inventory.host(host).limits, &self.hosts[host.0].bookings);
+        others.iter().any(|other| {
+            it.demand.access.max(other.access) == NodeAccess::SingleUser
+                || limits.jobs_per_user.is_some()
+                || limits.cores_per_user.is_some()
+        })
+    }
+
     /// What the same rules leave of `free` to a job that the seeker would run over `interval`.
     pub(super) fn left_to(
         &self,

@@ -33,6 +33,7 @@ mod idle_gpus;
 mod inventory;
 mod laying;
 mod limits;
+mod lineup;
 mod matcher;
 mod memory;
 mod node_sets;

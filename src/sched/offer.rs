@@ -11,8 +11,6 @@ pub struct Offer {
     pub free: Amounts,
     /// `None` where the job may take any part of `free`.
     pub ties: Option<Rc<Ties>>,
-    /// No other host is better for the job, but for the order of the nodes file.
-    pub is_first_choice: bool,
 }
 
 /// How the cores and memory that a job may take of a host depend on the GPUs that it takes there.
@@ -55,7 +53,7 @@ impl Ties {
 
 impl Offer {
     pub fn untied(host: HostIndex, free: Amounts) -> Self {
-        Self { host, free, ties: None, is_first_choice: true }
+        Self { host, free, ties: None }
     }
 
     /// Whether the ties let a job take `share`.

@@ -7,6 +7,7 @@ use super::board::{Board, Candidate};
 use super::demand::Demand;
 use super::entrant::Cards;
 use super::laying::Laid;
+use super::lineup::Lineups;
 use super::matcher::Placement;
 use super::queue::{Queue, Standing};
 use super::room::Need;
@@ -73,6 +74,7 @@ pub struct Pass<'a> {
     pub(super) open: Vec<HostIndex>,
     pub(super) idle_cores: u64,
     pub(super) vacancies: Option<Box<Vacancies<'a>>>,
+    pub(super) lineups: Lineups,
     /// By level, those that could not start.
     pub(super) failed: [Shapes; 2],
     pub(super) plan: Plan,
@@ -116,6 +118,7 @@ impl<'a> Pass<'a> {
             open: board.usable.clone(),
             idle_cores: 0,
             vacancies: None,
+            lineups: Lineups::default(),
             failed: <_>::default(),
             board,
             plan: Plan { generation: view.generation, ..Plan::default() },

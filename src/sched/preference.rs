@@ -8,6 +8,16 @@ use super::offer::Offer;
 use crate::model::{Affinity, Bytes, JobFlag, Load, NodeAllocation, Timestamp};
 use crate::policy::NodeFigure;
 
+/// How well a host suits a job. Lower is better.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Merit {
+    place_in_host_list: usize,
+    affinity: u8,
+    rank: [i64; 2],
+    gpus: (bool, u64),
+    gap: Option<Timestamp>,
+}
+
 impl Board<'_> {
     /// Lower is better. The number only breaks ties.
     pub(super) fn preference(
@@ -15,7 +25,7 @@ impl Board<'_> {
         it: &Candidate,
         offer: &Offer,
         start: Timestamp,
-    ) -> (impl Ord + use<>, i64) {
+    ) -> (Merit, i64) {
         use NodeAllocation::*;
         let (index, inventory) = (offer.host, &self.view.inventory);
         let (host, options) = (inventory.host(index), &it.job.request.options);
@@ -51,7 +61,8 @@ impl Board<'_> {
         let gap = (policy == LastAvailable).then(|| self.next_claim(index, it.interval(start).end));
         let from_the_end = matches!(policy, LastAvailable | MinResource | CpuLoad);
         let tie = if from_the_end { -position } else { position };
-        ((it.demand.place_in_host_list(index), affinity, rank, gpus, gap), tie)
+        let place_in_host_list = it.demand.place_in_host_list(index);
+        (Merit { place_in_host_list, affinity, rank, gpus, gap }, tie)
     }
 
     /// When a reservation or a planned job next wants the host, from `moment` on.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 pub use figures::{Figures, Particulars};
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::memory::Mark;
@@ -28,6 +29,8 @@ pub struct Ranking<'a> {
     now: Timestamp,
     /// The components and terms that have a weight.
     weighted: Vec<(Component, Vec<Term>)>,
+    /// The credentials whose priority or share is such a term.
+    weighted_kinds: Vec<CredentialKind>,
     shares: Shares<'a>,
     /// Empty unless a term asks for it.
     running: HashMap<&'a UserName, Load>,
@@ -109,7 +112,18 @@ impl<'a> Ranking<'a> {
             }
         }
         let (shares, weighted) = (Shares::new(view, now), weighted_terms(view));
-        Self { view, policy, now, weighted, shares, running, profiles: <_>::default() }
+        let terms = weighted.iter().flat_map(|(_, terms)| terms);
+        let weighted_kinds = terms.filter_map(|term| kind_behind(*term)).sorted().dedup().collect();
+        Self {
+            view,
+            policy,
+            now,
+            weighted,
+            weighted_kinds,
+            shares,
+            running,
+            profiles: <_>::default(),
+        }
     }
 
     /// Higher goes first; [`Ranking::place`] orders equal jobs too.
@@ -300,7 +314,7 @@ impl<'a> Ranking<'a> {
         let default_account = policy.defaults.get(&CredentialKind::Account);
         profile.priorities[CredentialKind::Account as usize] =
             default_account.and_then(|it| it.priority).unwrap_or(0) as f64;
-        for credential in credentials.each() {
+        for credential in self.weighted_kinds.iter().filter_map(|kind| credentials.get(*kind)) {
             let at = credential.kind() as usize;
             profile.priorities[at] = self.priority_of(&credential).unwrap_or(0) as f64;
             profile.shares[at] = self.shares.term(&credential);
@@ -320,6 +334,17 @@ impl<'a> Ranking<'a> {
             _ => own.filter(|priority| *priority != 0).or_else(default),
         }
     }
+}
+
+fn kind_behind(term: Term) -> Option<CredentialKind> {
+    Some(match term {
+        Term::User | Term::UserShare => CredentialKind::User,
+        Term::Group | Term::GroupShare => CredentialKind::Group,
+        Term::Account | Term::AccountShare => CredentialKind::Account,
+        Term::Qos | Term::QosShare => CredentialKind::Qos,
+        Term::Class | Term::ClassShare => CredentialKind::Class,
+        _ => return None,
+    })
 }
 
 fn weighted_terms(view: &View) -> Vec<(Component, Vec<Term>)> {

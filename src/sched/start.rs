@@ -11,6 +11,8 @@ use super::vacancies::Vacancies;
 use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
 use crate::model::{Allocation, Job, MomKind, StartManner, Timestamp};
 
+type Found<'a> = (Candidate<'a>, Allocation);
+
 impl<'a> Pass<'a> {
     /// Starts the job if it fits now and breaks no limit of `level`.
     pub(super) fn try_start(
@@ -19,21 +21,8 @@ impl<'a> Pass<'a> {
         level: Level,
         backfilled: bool,
     ) -> bool {
-        let Some(hosts) = self.hosts_worth_trying(entrant, level) else { return false };
-        let found = self.candidate(entrant.job).and_then(|it| {
-            let allocation = self.allocate(&it, &hosts, Layer::PlannedJobs)?;
-            let allocation = self.within_node_limits(&it, &hosts, allocation, level).ok()?;
-            self.job_it_would_bar(&it, &allocation).is_none().then_some((it, allocation))
-        });
-        let Some((candidate, allocation)) = found else {
-            self.vacancies.iter_mut().for_each(|it| it.doubt(entrant));
-            // Such a job may wait for equal GPU numbers, which another start can bring.
-            let (request, shape) = (&entrant.job.request, self.shape(entrant));
-            if !(request.wants_gpus() && request.may_span_hosts()) {
-                self.failed[level as usize].add(shape);
-            }
-            return false;
-        };
+        let found = self.find_by_lineup(entrant, level).or_else(|| self.find(entrant, level));
+        let Some((candidate, allocation)) = found else { return false };
         let over_soft_limit = !self.is_within_limits(entrant, Level::Soft);
         self.start(
             &candidate,
@@ -41,6 +30,43 @@ impl<'a> Pass<'a> {
             StartManner { backfilled, over_soft_limit, bypassed: 0 },
         );
         true
+    }
+
+    /// What [`Pass::find`] would give, unless that takes a second look.
+    fn find_by_lineup(&mut self, entrant: &Entrant<'a>, level: Level) -> Option<Found<'a>> {
+        if !self.has_lineup(entrant)
+            || !self.is_within_limits(entrant, level)
+            || self.failed[level as usize].has(entrant, self)
+        {
+            return None;
+        }
+        let it = self.candidate(entrant.job)?;
+        let placement = self.place_by_lineup(entrant, &it)?;
+        let allocation = self.board.pick(&it, &placement, Layer::PlannedJobs);
+        let stands = self.misread_host(it.job, &allocation).is_none()
+            && self.throttle.overspread(it.job, allocation.hosts.len() as u64, level).is_none()
+            && self.job_it_would_bar(&it, &allocation).is_none();
+        stands.then_some((it, allocation))
+    }
+
+    fn find(&mut self, entrant: &Entrant<'a>, level: Level) -> Option<Found<'a>> {
+        let hosts = self.hosts_worth_trying(entrant, level)?;
+        let found = self.candidate(entrant.job).and_then(|it| {
+            let allocation = self.allocate(&it, &hosts, Layer::PlannedJobs)?;
+            let allocation = self.within_node_limits(&it, &hosts, allocation, level).ok()?;
+            self.job_it_would_bar(&it, &allocation).is_none().then_some((it, allocation))
+        });
+        if let Some((it, _)) = &found {
+            self.consider_lineup(entrant, it, hosts.len());
+            return found;
+        }
+        self.vacancies.iter_mut().for_each(|it| it.doubt(entrant));
+        // Such a job may wait for equal GPU numbers, which another start can bring.
+        let (request, shape) = (&entrant.job.request, self.shape(entrant));
+        if !(request.wants_gpus() && request.may_span_hosts()) {
+            self.failed[level as usize].add(shape);
+        }
+        None
     }
 
     fn hosts_worth_trying(

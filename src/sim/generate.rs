@@ -54,8 +54,7 @@ struct Program {
 }
 
 impl Mix {
-    /// Monday 2026-01-05, 00:00 UTC.
-    pub const START: Timestamp = Timestamp(1_767_571_200);
+    pub const START: Timestamp = Timestamp::SOME_MONDAY;
 
     /// For a site that has no nodes.
     pub fn nodes() -> Vec<NodeSpec> {

@@ -25,7 +25,7 @@ type Operation = fn(u64, u64) -> u64;
 impl Throttle<'_> {
     pub fn charge(&self, job: &Job, allocation: &Allocation) -> Charge {
         let (view, shares, profile) = (self.view, &allocation.hosts, self.profile(job));
-        let access = profile.access(job);
+        let access = view.inventory.access(&job.request, &profile.terms);
         let held = |share: &HostShare| {
             let node = access.takes_whole_nodes().then(|| view.node(&share.node)).flatten();
             node.map_or(share.cores.count(), |node| node.spec.cores.into())

@@ -8,10 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Breach, Level, Origin, Tallies};
 use crate::model::CredentialKind::{self, Class, Group, Qos, User};
-use crate::model::{
-    Credential, Credentials, GresName, Job, JobFlag, Key, NodeAccess, Options, Queue, QueueName,
-    Settings,
-};
+use crate::model::{Credential, Credentials, GresName, Key, Options, Queue, QueueName, Settings};
 use crate::policy::{Layers, Limit, Measure, Reach, Terms};
 use crate::sched::configuration::Configuration;
 use crate::sched::{View, Wait};
@@ -170,7 +167,6 @@ pub struct Profile {
     pub credentials: Credentials,
     /// Those of a job that has no flags of its own.
     pub terms: Arc<Terms>,
-    least_access: NodeAccess,
     pub closed_qos: Option<Wait>,
     /// Those on a single job come first, since waiting cannot mend them.
     pub starting: Vec<Rule>,
@@ -182,15 +178,6 @@ pub struct Profile {
     pub idle_tallies: SmallVec<[(usize, Option<GresName>); 1]>,
     /// The tallies that somebody's limit on nodes may read.
     pub counts_hosts: SmallVec<[usize; 4]>,
-}
-
-impl Profile {
-    /// As [`View::access`], without a look at the job's terms.
-    pub fn access(&self, job: &Job) -> NodeAccess {
-        let is_dedicated = job.request.options.flags.contains(JobFlag::DedicatedNode);
-        let flagged = if is_dedicated { NodeAccess::SingleJob } else { NodeAccess::Shared };
-        self.least_access.max(job.request.access).max(flagged)
-    }
 }
 
 /// Whose jobs a tally adds up: those of a credential, or all, and among them those of another. Each
@@ -318,7 +305,6 @@ impl Directory {
         Profile {
             number: self.profiles.len() as u32,
             credentials: credentials.clone(),
-            least_access: self.configuration.inventory.least_access(&terms),
             terms: Arc::new(terms),
             closed_qos: self.closed_qos(credentials, layers),
             starting,

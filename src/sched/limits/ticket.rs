@@ -93,7 +93,8 @@ impl Throttle<'_> {
     /// Whether the job may start now: its QOS is open to it, and it breaks no limit of `level`.
     pub fn check(&self, job: &Job, level: Level) -> Result<(), Wait> {
         let profile = &self.profile(job);
-        let ask = &Ask::of(&job.request, profile.access(job), self.view);
+        let access = self.view.inventory.access(&job.request, &profile.terms);
+        let ask = &Ask::of(&job.request, access, self.view);
         let denial = self.denies(Ticket { profile, ask, walltime: job.request.walltime }, level);
         denial.and_then(|denial| self.describe(job, denial)).map_or(Ok(()), Err)
     }

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use smol_str::{ToSmolStr, format_smolstr};
 
 use super::{Flaw, Format, Record, duration, submission};
-use crate::model::{QueueName, Seconds};
-
-/// Where a trace does not say when it begins: Monday 2026-01-05, 00:00 UTC.
-const SOME_MONDAY: i64 = 1_767_571_200;
+use crate::model::{QueueName, Seconds, Timestamp};
 
 #[derive(Debug, Default)]
 pub struct Header {
@@ -78,7 +75,9 @@ impl Header {
         Ok(Record {
             format: Format::Swf,
             id: id.to_smolstr(),
-            submitted: submission(self.start.unwrap_or(SOME_MONDAY).saturating_add(submitted))?,
+            submitted: submission(
+                self.start.unwrap_or(Timestamp::SOME_MONDAY.0).saturating_add(submitted),
+            )?,
             run_time: duration(ran).ok_or(Flaw::NoRunTime)?,
             walltime: duration(estimate),
             user: name("user", user).as_deref().unwrap_or("nobody").into(),
