@@ -18,7 +18,7 @@ const SCENES: [Scene; 7] = [
     Scene { name: "gpus", passes: 201, set_up: || Stage::busy(Gpus::Described) },
     Scene { name: "planning", passes: 21, set_up: Stage::planning },
     Scene { name: "large", passes: 21, set_up: || Stage::large(100_000) },
-    Scene { name: "idle", passes: 3, set_up: || Stage::idle(100_000) },
+    Scene { name: "idle", passes: 3, set_up: || Stage::idle(50_000) },
     Scene { name: "million", passes: 5, set_up: || Stage::large(1_000_000) },
 ];
 

@@ -68,16 +68,24 @@ impl Stage {
         Ok(stage)
     }
 
-    /// Nothing runs yet, so one pass fills the cluster.
+    /// Nothing runs yet, so one pass fills the cluster. Seven jobs in eight are small.
     pub fn idle(queued: usize) -> anyhow::Result<Self> {
         let mut stage = Self::new(&Site::large(), NOON)?;
-        stage.queue_up_to(queued)?;
+        stage.queue_up_to(queued, |stage| {
+            let is_small = stage.random.u8(..8) > 0;
+            loop {
+                let size = stage.size();
+                if size.cores <= 8 || !is_small {
+                    return size;
+                }
+            }
+        })?;
         Ok(stage)
     }
 
-    fn queue_up_to(&mut self, queued: usize) -> anyhow::Result<()> {
+    fn queue_up_to(&mut self, queued: usize, size: fn(&mut Self) -> Size) -> anyhow::Result<()> {
         for _ in self.queued()..queued {
-            let size = self.size();
+            let size = size(self);
             self.submit_of(size)?;
             self.batch.take_effects(self.now);
         }
@@ -94,7 +102,7 @@ impl Stage {
         let generation = stage.batch.view().generation;
         stage.carry_out(Plan { generation, starts, ..Plan::default() });
         loop {
-            stage.queue_up_to(queued)?;
+            stage.queue_up_to(queued, Self::size)?;
             if stage.start_jobs() == 0 {
                 return Ok(stage);
             }

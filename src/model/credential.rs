@@ -50,9 +50,9 @@ impl Credentials {
         })
     }
 
-    pub fn each(&self) -> impl Iterator<Item = Credential> + use<> {
+    pub fn each(&self) -> impl Iterator<Item = Credential> {
         use CredentialKind::{Account, Class, Group, Qos, User};
-        [User, Group, Account, Class, Qos].map(|kind| self.get(kind)).into_iter().flatten()
+        [User, Group, Account, Class, Qos].into_iter().filter_map(|kind| self.get(kind))
     }
 }
 

@@ -230,7 +230,9 @@ impl CredentialPolicy {
             let [user, group, _, _, qos] = self.layers(&credentials);
             let sources = [user.own, group.own, qos.own, user.default, group.default];
             credentials.account = sources.into_iter().find_map(|it| it?.default_account.clone());
-            credentials.qos = self.qos_for(&credentials, wanted);
+            if credentials.account.is_some() {
+                credentials.qos = self.qos_for(&credentials, wanted);
+            }
         }
         credentials
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::model::{Bytes, GresName};
 
@@ -67,26 +67,33 @@ impl Slot {
 }
 
 /// Slots beyond the end are zero. Arithmetic saturates.
-#[derive(Debug, Default)]
-pub struct Amounts(SmallVec<[u64; 6]>);
-
-/// In one copy: the derived one goes count by count, and a pass makes thousands.
-impl Clone for Amounts {
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
-    }
+#[derive(Clone, Debug, Default)]
+pub struct Amounts {
+    /// Most sites need no more, and a pass does little else than work on these.
+    first: [u64; FIRST],
+    rest: Box<[u64]>,
 }
+
+const FIRST: usize = 6;
 
 impl Amounts {
     pub fn get(&self, slot: Slot) -> u64 {
-        self.0.get(slot.0).copied().unwrap_or(0)
+        self.first.get(slot.0).or_else(|| self.rest.get(slot.0 - FIRST)).copied().unwrap_or(0)
     }
 
     pub fn set(&mut self, slot: Slot, count: u64) {
-        if self.0.len() <= slot.0 {
-            self.0.resize(slot.0 + 1, 0);
+        match self.first.get_mut(slot.0) {
+            Some(own) => *own = count,
+            None => self.set_in_rest(slot.0 - FIRST, count),
         }
-        self.0[slot.0] = count;
+    }
+
+    #[cold]
+    fn set_in_rest(&mut self, at: usize, count: u64) {
+        if self.rest.len() <= at {
+            self.rest = self.rest.iter().copied().pad_using(at + 1, |_| 0).collect();
+        }
+        self.rest[at] = count;
     }
 
     pub fn with(mut self, slot: Slot, count: u64) -> Self {
@@ -95,41 +102,50 @@ impl Amounts {
     }
 
     pub fn lower(&mut self, slot: Slot, most: u64) {
-        if let Some(count) = self.0.get_mut(slot.0) {
-            *count = most.min(*count);
+        if self.get(slot) > most {
+            self.set(slot, most);
         }
     }
 
     /// The slots that are not zero.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Slot, u64)> + '_ {
-        self.0.iter().enumerate().filter(|(_, count)| **count > 0).map(|(at, n)| (Slot(at), *n))
+        let all = (0..FIRST + self.rest.len()).map(|at| (Slot(at), self.get(Slot(at))));
+        all.filter(|(_, count)| *count > 0)
     }
 
     pub fn is_zero(&self) -> bool {
-        self.iter().next().is_none()
+        self.first == [0; FIRST] && self.rest.iter().all(|count| *count == 0)
     }
 
     pub fn add_times(&mut self, other: &Self, times: u64) {
-        for (slot, count) in other.iter() {
-            self.set(slot, self.get(slot).saturating_add(count.saturating_mul(times)));
+        if let Some(last) = other.rest.len().checked_sub(1).filter(|at| *at >= self.rest.len()) {
+            self.set_in_rest(last, 0);
         }
+        self.combine(other, |own, other| own.saturating_add(other.saturating_mul(times)));
     }
 
     pub fn subtract(&mut self, other: &Self) {
-        for (own, other) in self.0.iter_mut().zip(&other.0) {
-            *own = own.saturating_sub(*other);
+        self.combine(other, u64::saturating_sub);
+    }
+
+    fn combine(&mut self, other: &Self, operation: impl Fn(u64, u64) -> u64) {
+        for (own, other) in self.first.iter_mut().zip(other.first) {
+            *own = operation(*own, other);
+        }
+        for (at, own) in self.rest.iter_mut().enumerate() {
+            *own = operation(*own, other.rest.get(at).copied().unwrap_or(0));
         }
     }
 
     /// Lowers each count to at most the other's.
     pub fn limit_to(&mut self, other: &Self) {
-        for (at, own) in self.0.iter_mut().enumerate() {
-            *own = other.get(Slot(at)).min(*own);
-        }
+        self.combine(other, u64::min);
     }
 
     pub fn covers(&self, needed: &Self) -> bool {
-        needed.iter().all(|(slot, count)| self.get(slot) >= count)
+        let mut rest = needed.rest.iter().zip(FIRST..);
+        self.first.iter().zip(needed.first).all(|(own, needed)| *own >= needed)
+            && rest.all(|(needed, at)| self.get(Slot(at)) >= *needed)
     }
 
     /// How many of `each` fit in what is left after `first`.
@@ -145,5 +161,28 @@ impl Amounts {
 impl FromIterator<(Slot, u64)> for Amounts {
     fn from_iter<I: IntoIterator<Item = (Slot, u64)>>(counts: I) -> Self {
         counts.into_iter().fold(Self::default(), |amounts, (slot, n)| amounts.with(slot, n))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_slots_count_as_early_ones_do() {
+        for (near, far) in [(0, 2), (FIRST - 1, FIRST), (FIRST, FIRST + 3)] {
+            let [near, far] = [Slot(near), Slot(far)];
+            let (short, long) = (Amounts::default().with(near, 2), Amounts::default().with(far, 5));
+            let mut both = short.clone();
+            both.add_times(&long, 2);
+            assert_eq!(both.iter().collect_vec(), [(near, 2), (far, 10)]);
+            assert!(both.covers(&long) && !short.covers(&long) && !long.is_zero());
+            assert_eq!(both.times(&long, &short), 2);
+            both.subtract(&long);
+            both.lower(far, 4);
+            assert_eq!(both.get(far), 4);
+            both.limit_to(&short);
+            assert_eq!(both.iter().collect_vec(), [(near, 2)]);
+        }
     }
 }

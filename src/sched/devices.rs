@@ -45,7 +45,7 @@ impl<'a> Board<'a> {
     /// job then holds particular ones; elsewhere counts will do, and leave more for backfill.
     pub(super) fn is_particular(&self, index: HostIndex) -> bool {
         let (host, policy) = (self.view.inventory.host(index), &self.view.inventory.policy);
-        !host.gpus.iter().map(|gpu| &gpu.kind).all_equal()
+        host.has_gpus_of_several_types
             || policy.gpus.strict_affinity.is_some() && host.has_near_cores()
     }
 

@@ -20,6 +20,7 @@ pub struct Host {
     pub capacity: Amounts,
     /// By rising number, the withheld ones too. `capacity` counts them.
     pub gpus: Vec<Gpu>,
+    pub(super) has_gpus_of_several_types: bool,
     pub vendor: Vendor,
     pub disagreements: Vec<Disagreement>,
     pub mom: MomKind,
@@ -67,6 +68,7 @@ impl Host {
         let digits = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         Self {
             name: node.name().clone(),
+            has_gpus_of_several_types: !equipment.gpus.iter().map(|gpu| &gpu.kind).all_equal(),
             gpus: equipment.gpus,
             vendor: equipment.vendor,
             disagreements: equipment.disagreements,
