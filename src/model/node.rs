@@ -245,10 +245,15 @@ impl Node {
 
     /// The GPUs that no job may get for now, each with the reason.
     pub fn withheld_gpus(&self) -> BTreeMap<u32, Withheld> {
+        self.each_withheld_gpu().collect()
+    }
+
+    /// One that is both unfit and offline comes twice.
+    pub fn each_withheld_gpu(&self) -> impl Iterator<Item = (u32, Withheld)> {
         let offline = self.offline_gpus.iter();
         let offline =
             offline.map(|(number, note)| (*number, Withheld::Offline { note: note.clone() }));
-        self.unfit_gpus.clone().into_iter().chain(offline).collect()
+        self.unfit_gpus.iter().map(|(number, why)| (*number, why.clone())).chain(offline)
     }
 
     /// Whether jobs may start on it.

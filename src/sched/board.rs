@@ -71,8 +71,11 @@ impl<'a> Board<'a> {
         let (mut hosts, mut contacts) = (Vec::with_capacity(view.cluster.nodes.len()), Vec::new());
         let mut usable = Vec::new();
         for ((index, host), node) in inventory.hosts().zip(&view.cluster.nodes) {
-            let withheld =
-                node.withheld_gpus().into_keys().filter(|number| host.has_gpu(*number)).collect();
+            let withheld = node
+                .each_withheld_gpu()
+                .map(|(number, _)| number)
+                .filter(|number| host.has_gpu(*number))
+                .collect();
             hosts.push(Timeline::new(host.capacity.clone(), withheld));
             contacts.push(node.contact.as_ref());
             usable.extend(node.is_usable().then_some(index));

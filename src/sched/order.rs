@@ -103,7 +103,7 @@ impl<'a> Pass<'a> {
             if self.make_room(&candidate, flags) {
                 return true;
             }
-            progress.powerless.add(self.shape(entrant));
+            progress.powerless.add(self.failure_within_node_limits(entrant));
         }
         if hopeless || progress.closed && !may_reserve {
             return false;
@@ -118,7 +118,7 @@ impl<'a> Pass<'a> {
         // Where backfill goes by rank anyway, finding that out is not worth the search.
         let in_order = policy.method == Backfill::FirstFit;
         if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
-            progress.hopeless.add(self.shape(entrant));
+            progress.hopeless.add(self.failure_within_node_limits(entrant));
         } else {
             progress.closed |= !confined;
         }

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::entrant::Entrant;
-use super::shapes::Shapes;
+use super::shapes::{Lack, Shapes};
 use super::timeline::Layer;
 use super::{Level, Pass, PlannedJob, View};
 use crate::model::{Job, JobId, Seconds, StartManner, Timestamp};
@@ -50,7 +50,7 @@ impl<'a> Pass<'a> {
             .and_then(|it| self.within_node_limits(&candidate, &hosts, it, level).ok())
             .filter(|it| self.job_it_would_bar(&candidate, it).is_none());
         let Some(allocation) = allocation else {
-            failed.add(self.shape(entrant));
+            failed.add(self.failure(entrant, Lack::AllowedPlace));
             return false;
         };
         let over_soft_limit = self.throttle.check(job, Level::Soft).is_err();

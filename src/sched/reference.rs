@@ -188,9 +188,12 @@ impl Drop for Story {
 
 const QUICK: Range<u64> = 0..150;
 
+/// On these, a shape that a limit has barred fits after another start.
+const RARE: [u64; 4] = [2589, 6640, 6684, 7844];
+
 #[test]
 fn no_shortcut_changes_a_decision() {
-    QUICK.for_each(compare);
+    QUICK.chain(RARE).for_each(compare);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::board::Candidate;
 use super::devices::prefix_clashes;
 use super::entrant::Entrant;
 use super::matcher::Placement;
+use super::shapes::Lack;
 use super::timeline::Layer;
 use super::vacancies::Vacancies;
 use super::{HostIndex, Level, Pass, PlannedJob, Start, Throttle};
@@ -51,8 +52,14 @@ impl<'a> Pass<'a> {
 
     fn find(&mut self, entrant: &Entrant<'a>, level: Level) -> Option<Found<'a>> {
         let hosts = self.hosts_worth_trying(entrant, level)?;
+        let mut lack = Lack::Room;
         let found = self.candidate(entrant.job).and_then(|it| {
+            // Such a job may wait for equal GPU numbers.
+            if it.demand.wants_gpus && it.job.request.may_span_hosts() {
+                lack = Lack::AllowedPlace;
+            }
             let allocation = self.allocate(&it, &hosts, Layer::PlannedJobs)?;
+            lack = Lack::AllowedPlace;
             let allocation = self.within_node_limits(&it, &hosts, allocation, level).ok()?;
             self.job_it_would_bar(&it, &allocation).is_none().then_some((it, allocation))
         });
@@ -61,11 +68,8 @@ impl<'a> Pass<'a> {
             return found;
         }
         self.vacancies.iter_mut().for_each(|it| it.doubt(entrant));
-        // Such a job may wait for equal GPU numbers, which another start can bring.
-        let (request, shape) = (&entrant.job.request, self.shape(entrant));
-        if !(request.wants_gpus() && request.may_span_hosts()) {
-            self.failed[level as usize].add(shape);
-        }
+        let failure = self.failure(entrant, lack);
+        self.failed[level as usize].add(failure);
         None
     }
 
