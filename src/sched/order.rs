@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::board::Candidate;
 use super::entrant::Entrant;
 use super::matcher::{Placement, Share};
-use super::shapes::Shapes;
+use super::shapes::{Lack, Shapes};
 use super::timeline::Layer;
 use super::{Level, Pass, PlannedJob, Reservation};
 use crate::model::ReservationFlag::OwnerPreempt;
@@ -23,6 +23,8 @@ struct Progress {
     /// How many reservations each bucket has given.
     drawn: HashMap<u64, usize>,
     /// Shapes that no reservation can be found for.
+    unreservable: Shapes,
+    /// Shapes that would fit at no time.
     hopeless: Shapes,
     /// Shapes that preemption cannot make room for.
     powerless: Shapes,
@@ -94,35 +96,54 @@ impl<'a> Pass<'a> {
         if !in_turn || !self.is_within_limits(entrant, Level::Soft) {
             return false;
         }
-        let hopeless = progress.hopeless.has(entrant, self);
-        if !hopeless && self.try_start(entrant, Level::Soft, false) {
+        if self.try_start(entrant, Level::Soft, false) {
             return true;
         }
-        let Some(candidate) = self.candidate(job) else { return false };
         if may_preempt {
-            if self.make_room(&candidate, flags) {
+            if self.candidate(job).is_some_and(|it| self.make_room(&it, flags)) {
                 return true;
             }
             progress.powerless.add(self.failure_within_node_limits(entrant));
         }
-        if hopeless || progress.closed && !may_reserve {
-            return false;
-        }
-        if may_reserve && self.reserve(&candidate) {
-            if let Some((bucket, _)) = bucket.filter(|_| !always) {
+        if may_reserve {
+            let reserved = self.reserve_unless_vain(entrant, &mut progress.unreservable);
+            if let Some((bucket, _)) = bucket.filter(|_| reserved && !always) {
                 *progress.drawn.entry(bucket).or_default() += 1;
             }
-            return true;
+            return reserved;
         }
         // A job that waits for a node to come back, or for a reservation to go, holds nobody up.
         // Where backfill goes by rank anyway, finding that out is not worth the search.
         let in_order = policy.method == Backfill::FirstFit;
-        if may_reserve || !in_order && self.board.earliest(&candidate, self.now).is_none() {
-            progress.hopeless.add(self.failure_within_node_limits(entrant));
-        } else {
-            progress.closed |= !confined;
+        if !progress.closed && !confined {
+            progress.closed = match in_order {
+                true => self.candidate(job).is_some(),
+                false => self.may_ever_fit(entrant, &mut progress.hopeless),
+            };
         }
         false
+    }
+
+    fn reserve_unless_vain(&mut self, entrant: &Entrant<'a>, vain: &mut Shapes) -> bool {
+        if vain.has(entrant, self) {
+            return false;
+        }
+        let reserved = self.candidate(entrant.job).is_some_and(|it| self.reserve(&it));
+        if !reserved {
+            vain.add(self.failure_within_node_limits(entrant));
+        }
+        reserved
+    }
+
+    fn may_ever_fit(&self, entrant: &Entrant<'a>, hopeless: &mut Shapes) -> bool {
+        if hopeless.has(entrant, self) {
+            return false;
+        }
+        let start = self.candidate(entrant.job).and_then(|it| self.board.earliest(&it, self.now));
+        if start.is_none() {
+            hopeless.add(self.failure(entrant, Lack::Room));
+        }
+        start.is_some()
     }
 
     fn has_earned_reservation(&self, entrant: &Entrant) -> bool {

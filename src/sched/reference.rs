@@ -188,8 +188,9 @@ impl Drop for Story {
 
 const QUICK: Range<u64> = 0..150;
 
-/// On these, a shape that a limit has barred fits after another start.
-const RARE: [u64; 4] = [2589, 6640, 6684, 7844];
+/// On the first four, a shape that a limit has barred fits after another start. On the last, one
+/// that got no reservation later closes the queue.
+const RARE: [u64; 5] = [2589, 6640, 6684, 7844, 20335];
 
 #[test]
 fn no_shortcut_changes_a_decision() {
