@@ -138,6 +138,15 @@ impl<'a> Demand<'a> {
         self.parts.len() == 1 && self.per_job.is_zero() && self.floating.is_empty()
     }
 
+    /// Whether the matcher may find with fewer hosts, or in another order, what it has missed. It
+    /// deals cores or GPUs greedily, and a host's ties can allow a large share and refuse a small.
+    pub fn is_fickle(&self) -> bool {
+        let policy = &self.inventory.policy.gpus;
+        let is_dealt = self.per_job.get(Slot::GPU) > 0
+            || self.parts.iter().any(|it| it.part.layout.hosts().is_none());
+        self.wants_gpus && is_dealt && (policy.strict_affinity.is_some() || policy.keeps_any())
+    }
+
     /// Whether the matcher takes the hosts in order until it has enough, whatever comes after.
     pub fn takes_first_hosts(&self) -> bool {
         let [only] = &self.parts[..] else { return false };

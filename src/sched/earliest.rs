@@ -61,6 +61,7 @@ impl Board<'_> {
             let offer = self.useful_offer(it, host, start, Layer::PlannedJobs);
             offer.map_or(0, |(_, tasks)| tasks)
         };
+        let mut is_fickle = it.demand.is_fickle();
         let mut steps = steps.iter().filter(|(.., room)| it.need.can_start_in(room)).peekable();
         loop {
             while let Some((_, host, _)) =
@@ -83,12 +84,27 @@ impl Board<'_> {
                     return Some((start, placement));
                 }
                 hosts.into_iter().for_each(|host| tally.set(host, tasks(host, start)));
+                if std::mem::take(&mut is_fickle) {
+                    let later = self.all_moments(it).filter(|at| *at > start);
+                    looks.extend(later.map(|at| Reverse((at, None))));
+                }
             }
         }
     }
 
+    /// At which anything changes on a host that the job could use. They come in no order.
+    pub(super) fn all_moments(&self, it: &Candidate) -> impl Iterator<Item = Timestamp> {
+        let of_host = move |host: HostIndex| {
+            let bookings = self.hosts[host.0].bookings.iter();
+            let of_jobs = bookings.flat_map(|it| [it.interval.start, it.interval.end]);
+            of_jobs.chain(self.other_openings(it, host))
+        };
+        let of_hosts = self.suitable(it, &self.usable).into_iter().flat_map(of_host);
+        of_hosts.chain(self.general_openings(it))
+    }
+
     /// The moments at which a job may come to fit although no host has more room.
-    pub(super) fn general_openings(&self, it: &Candidate) -> impl Iterator<Item = Timestamp> {
+    fn general_openings(&self, it: &Candidate) -> impl Iterator<Item = Timestamp> {
         let job_ends = self.pool.bookings.iter().map(|booking| booking.interval.end);
         let of_pool = job_ends.chain(self.pool.reservations.iter().flat_map(|it| it.0.openings()));
         let of_pool = of_pool.filter(|_| it.demand.wants_floating());
@@ -96,11 +112,7 @@ impl Board<'_> {
     }
 
     /// Those of a host, beside the starts and ends of its jobs.
-    pub(super) fn other_openings(
-        &self,
-        it: &Candidate,
-        host: HostIndex,
-    ) -> impl Iterator<Item = Timestamp> {
+    fn other_openings(&self, it: &Candidate, host: HostIndex) -> impl Iterator<Item = Timestamp> {
         let own = self.hosts[host.0].reservations.iter().map(|(it, _)| &**it);
         let reservations = own.chain(self.shelters(it.job, &it.terms));
         reservations.flat_map(Reservation::openings).chain([self.gauges_expire(host)])

@@ -55,6 +55,13 @@ pub struct PlannedJob {
     pub placement: Placement,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Whole,
+    /// Running jobs count against limits, but are not entered on the board.
+    OrderOnly,
+}
+
 /// Queries run a pass of their own to learn the order, the plans and the reasons.
 pub struct Pass<'a> {
     pub view: &'a View,
@@ -65,6 +72,7 @@ pub struct Pass<'a> {
     pub planned: Vec<PlannedJob>,
     pub ranking: Ranking<'a>,
     pub board: Board<'a>,
+    pub(super) extent: Extent,
     pub(super) throttle: Throttle<'a>,
     /// The jobs that hold resources.
     pub(super) running: Vec<&'a Arc<Job>>,
@@ -99,12 +107,22 @@ impl<'a> Pass<'a> {
 
     /// A pass that has ranked the queue, and has started and reserved nothing.
     pub fn survey(view: &'a View, now: Timestamp) -> Self {
+        Self::ranked(view, now, Extent::Whole)
+    }
+
+    /// The `eligible` of a survey, for less.
+    pub fn eligible_jobs(view: &'a View, now: Timestamp) -> Vec<&'a Arc<Job>> {
+        Self::ranked(view, now, Extent::OrderOnly).eligible
+    }
+
+    fn ranked(view: &'a View, now: Timestamp, extent: Extent) -> Self {
         let laid = Laid::of(view, now);
         let reservations = laid.reservations.clone();
         let board = Board::new(view, now, &reservations);
         let mut pass = Self {
             view,
             now,
+            extent,
             eligible: Vec::new(),
             reservations,
             planned: Vec::new(),

@@ -22,12 +22,7 @@ impl Board<'_> {
         from: Timestamp,
     ) -> Option<(Timestamp, Placement)> {
         let hosts = self.suitable(it, &self.usable);
-        let bookings = hosts.iter().flat_map(|host| self.hosts[host.0].bookings.iter());
-        let moments: BTreeSet<_> = (bookings.flat_map(|it| [it.interval.start, it.interval.end]))
-            .chain(hosts.iter().flat_map(|host| self.other_openings(it, *host)))
-            .chain(self.general_openings(it))
-            .chain([from])
-            .collect();
+        let moments: BTreeSet<_> = self.all_moments(it).chain([from]).collect();
         moments.range(from..).find_map(|start| Some((*start, self.place(it, &hosts, *start)?)))
     }
 }
@@ -54,6 +49,7 @@ fn assert_agreement(view: &View, now: Timestamp) {
     if !view.is_scheduling() {
         return;
     }
+    assert_eq!(Pass::eligible_jobs(view, now), Pass::survey(view, now).eligible);
     let plain = View { is_plain: true, ..view.clone() };
     let pairs = decisions(view, now).into_iter().zip_longest(decisions(&plain, now));
     for (quick, plain) in pairs.map(|pair| pair.left_and_right()) {
@@ -188,9 +184,9 @@ impl Drop for Story {
 
 const QUICK: Range<u64> = 0..150;
 
-/// On the first four, a shape that a limit has barred fits after another start. On the last, one
-/// that got no reservation later closes the queue.
-const RARE: [u64; 5] = [2589, 6640, 6684, 7844, 20335];
+/// What few clusters have: a shape that a limit has barred fits
+/// after another start (four), one that got no reservation closes the queue, a job is fickle (two).
+const RARE: [u64; 7] = [2589, 6640, 6684, 7844, 20335, 34445, 46223];
 
 #[test]
 fn no_shortcut_changes_a_decision() {

@@ -10,6 +10,7 @@ use super::amounts::Slot;
 use super::board::Entries;
 use super::limits::Charge;
 use super::matcher::Share;
+use super::pass::Extent;
 use super::timeline::Layer;
 use crate::model::{Allocation, HostShare, Interval, Job, Numbers, Run, Seconds};
 
@@ -51,7 +52,11 @@ impl<'a> Pass<'a> {
 
     pub(super) fn enter(&mut self, job: &'a Arc<Job>, tenancy: &Tenancy) {
         self.running.push(job);
-        tenancy.entries.iter().for_each(|(host, booking)| self.board.enter(*host, booking.clone()));
+        if self.extent == Extent::Whole {
+            for (host, booking) in &tenancy.entries {
+                self.board.enter(*host, booking.clone());
+            }
+        }
         self.throttle.add_charge(&tenancy.charge, tenancy.interval.end);
     }
 
