@@ -126,38 +126,39 @@ impl Question for ListJobs {
         }
         let partition = check_partition(self.partition.as_deref(), view)?;
 
-        let is_full = !self.is_brief;
-        let pass = if is_full { Pass::run(view, now) } else { Pass::survey(view, now) };
+        let pass = (!self.is_brief).then(|| Pass::run(view, now));
+        let pass = pass.as_ref();
+        let ranked = pass.map_or_else(|| Pass::eligible_jobs(view, now), |it| it.eligible.clone());
         let is_admin = caller.is_admin(AdminLevel::Admin3, view);
         let listed = |job: &Job, wait: Option<Wait>| ListedJob {
             id: job.id,
             user: job.credentials.user.clone(),
             state: Progress::of(job, now),
             cores: job.request.cores(),
-            gpus: is_full.then(|| JobGpus::of(job, view)).flatten().map(Box::new),
+            gpus: pass.and_then(|_| JobGpus::of(job, view)).map(Box::new),
             walltime: job.request.walltime,
             submitted: job.submitted,
             started: job.running().map(|run| run.started),
             deadline: job.running().map(|run| job.deadline(run, now)),
             reason: wait.map(|wait| Reason::new(wait, &view.zone).into()),
-            details: (is_full && (is_admin || caller.owns(job)))
-                .then(|| details(job, &pass).into()),
+            details: (pass.filter(|_| is_admin || caller.owns(job)))
+                .map(|pass| details(job, pass).into()),
         };
 
         let running = (view.cluster.running())
             .filter(|(job, _)| self.wants(Section::Running, job) && view.job_is_in(job, partition))
             .sorted_by_cached_key(|(job, run)| (run.suspended.is_some(), job.deadline(run, now)))
             .map(|(job, _)| listed(job, None));
-        let mut explain = pass.explainer();
-        let eligible = (pass.eligible.iter())
+        let mut explain = pass.filter(|_| self.explain).map(Pass::explainer);
+        let eligible = (ranked.iter())
             .filter(|job| self.wants(Section::Eligible, job) && view.job_is_in(job, partition))
-            .map(|job| listed(job, self.explain.then(|| explain(job)).flatten()));
-        let in_the_pass: HashSet<_> = pass.eligible.iter().map(|job| job.id).collect();
+            .map(|job| listed(job, explain.as_mut().and_then(|explain| explain(job))));
+        let in_the_pass: HashSet<_> = ranked.iter().map(|job| job.id).collect();
         let blocked = (view.cluster.jobs.values())
             .filter(|job| !in_the_pass.contains(&job.id))
             .filter(|job| !matches!(job.state, JobState::Running(_) | JobState::Complete(_)))
             .filter(|job| self.wants(Section::Blocked, job) && view.job_is_in(job, partition))
-            .map(|job| listed(job, is_full.then(|| pass.explain(job)).flatten()));
+            .map(|job| listed(job, pass.and_then(|pass| pass.explain(job))));
 
         let (cores, nodes) = occupancy(view, partition);
         let rows = |jobs| Rows { jobs, are_brief: self.is_brief };
@@ -166,7 +167,7 @@ impl Question for ListJobs {
             shown_unit: view.policy.operation.shown_unit,
             cores,
             nodes,
-            gpus: if is_full { GpuTotals::within(&pass, partition) } else { GpuTotals::default() },
+            gpus: pass.map(|pass| GpuTotals::within(pass, partition)).unwrap_or_default(),
             running: rows(running.collect()),
             eligible: rows(eligible.collect()),
             blocked: rows(blocked.collect()),
