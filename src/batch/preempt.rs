@@ -11,8 +11,13 @@ use crate::policy::Preemption;
 use crate::wire::{Code, Rejection, Stamp};
 
 impl Batch {
-    /// Makes room for `by`, as `PREEMPTPOLICY` says. A victim that is already ending is left alone.
+    /// Makes room for `by`, as `PREEMPTPOLICY` says. A victim that is about to end is left alone.
     pub fn preempt(&mut self, victim: JobId, by: JobId, now: Timestamp) {
+        let job = self.view.cluster.jobs.get(&victim);
+        let lingers = |run: &Run| run.cancelled.is_some() && !run.is_leaving(now);
+        if let Some(job) = job.filter(|job| job.running().is_some_and(lingers)) {
+            return self.stop(Attempt::of(job), Force::Kill, now);
+        }
         let why = format!("preempted by job {by}");
         // The plan may be older than the victim's end.
         let _ = match self.view.policy.control.preemption {

@@ -282,6 +282,8 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Run {
+    const PATIENCE: Seconds = Seconds(300);
+
     pub fn new(allocation: Allocation, started: Timestamp, manner: StartManner) -> Self {
         Self {
             allocation,
@@ -304,6 +306,11 @@ impl Run {
     /// Whether it has been told to end or to pause, so that its cores are about to be free.
     pub fn is_ending(&self) -> bool {
         self.is_doomed() || self.pending == Some(Intervention::Suspend)
+    }
+
+    /// Whether plans may count on that. A user can give a deleted job any time to end.
+    pub fn is_leaving(&self, now: Timestamp) -> bool {
+        self.is_ending() && self.cancelled.is_none_or(|since| now.since(since) < Self::PATIENCE)
     }
 
     /// Whether it is being killed, so that all that it holds is about to be free.

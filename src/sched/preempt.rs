@@ -118,7 +118,9 @@ impl<'a> Pass<'a> {
         };
         let (mut leaving, mut victims) = (Vec::new(), Vec::new());
         for (job, run) in self.running.iter().filter_map(|job| Some((*job, job.running()?))) {
-            if run.is_ending() || self.plan.preemptions.iter().any(|it| it.victim == job.id) {
+            if run.is_leaving(self.now)
+                || self.plan.preemptions.iter().any(|it| it.victim == job.id)
+            {
                 leaving.push(job);
             } else if run.suspended.is_none()
                 && run.stage == RunStage::Delivered

@@ -25,7 +25,11 @@ impl<'a> Pass<'a> {
     /// A job that has been told to end is about to.
     pub(super) fn held_interval(&self, job: &Job, run: &Run) -> Interval {
         let held = job.held_interval(run, self.now);
-        if run.is_ending() { Interval { end: self.now + Seconds(1), ..held } } else { held }
+        if run.is_leaving(self.now) {
+            Interval { end: self.now + Seconds(1), ..held }
+        } else {
+            held
+        }
     }
 
     /// Gives the job's tenancy, if later passes may be able to use it.

@@ -1,7 +1,8 @@
 //! Who is preempted for whom.
 
 use crate::batch::status::state_letter;
-use crate::batch::testing::Bench;
+use crate::batch::testing::{Bench, caller};
+use crate::batch::{Errand, Force, Order};
 use crate::model::{ExitStatus, JobId};
 
 /// alice preempts, bob may be preempted, and carol is neither.
@@ -148,4 +149,21 @@ fn a_suspended_job_goes_on_although_its_reservation_ends_before_it_or_has_ended(
         bench.finish(urgent);
         assert_eq!(bench.state(victim), 'R');
     }
+}
+
+#[test]
+fn a_deleted_job_cannot_outstay_a_preemptor_for_long() {
+    let mut bench = Bench::new("n1", ROLES);
+    let victim = bench.qsub("bob", "-l walltime=10:00:00").unwrap();
+    let (id, now) = (victim.to_string(), bench.now);
+    bench.batch.delete(&caller("bob"), &id, Some("deldelay=99999"), now).unwrap();
+    bench.submit("");
+    let kills = |bench: &Bench| {
+        let is_kill = |it: &&Order| matches!(it.errand, Errand::Stop { force: Force::Kill, .. });
+        bench.orders.iter().filter(is_kill).count()
+    };
+    bench.advance(290);
+    assert_eq!(kills(&bench), 0);
+    bench.advance(90);
+    assert!(kills(&bench) > 0);
 }
