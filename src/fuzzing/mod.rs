@@ -5,10 +5,12 @@
 mod server;
 #[cfg(test)]
 mod tests;
+mod torque;
 
 use std::hint::black_box;
 
 pub use server::{server, site};
+pub use torque::{attach, import};
 
 use crate::model::{JobId, Timestamp, Zone};
 use crate::syntax::values::{self, Word};
@@ -39,6 +41,8 @@ pub fn wire(bytes: &[u8]) {
         wire::monitor::MomValue::decode(&mut &*bytes),
         wire::task::TaskMessage::decode(&mut &*bytes),
         wire::tm::Request::decode(&mut &*bytes),
+        wire::tm::Header::decode(&mut &*bytes),
+        wire::terminal::Call::decode(bytes),
         wire::terminal::Terminal::decode(bytes),
         wire::trqauthd::Plea::decode(bytes),
         wire::trqauthd::verdict(bytes),
@@ -59,6 +63,7 @@ pub fn words(bytes: &[u8]) {
         quantity::duration(text),
         quantity::size(text),
         quantity::count(text),
+        quantity::flag(text),
         request::chunks(text),
         request::gres(text),
         request::features(text),
@@ -72,6 +77,7 @@ pub fn words(bytes: &[u8]) {
         values::duration(word, warnings),
         values::size(word),
         values::host_range(word),
+        values::host_expressions(word),
         wire::hosts::parse_exec_host(text),
         wire::hosts::parse_exec_gpus(text),
         wire::munge::Credential::read(text),

@@ -5,22 +5,22 @@ use std::hint::black_box;
 use super::{NOW, try_all};
 use crate::batch::maui::{Asked, Message};
 use crate::batch::{
-    self, Alteration, Attempt, Batch, Caller, Declared, Delivery, Errand, Obituary, Setup,
-    Standing, Stored, Submitter, status,
+    self, Alteration, Attempt, Batch, Caller, Declared, Delivery, Errand, Event, Obituary, Setup,
+    Standing, Stored, Submitter, accounting, mail, status, workload,
 };
-use crate::model::{Cluster, MomPorts, Seconds, Timestamp, Zone};
+use crate::model::{Cluster, Finished, MomPorts, Seconds, Timestamp, Zone};
 use crate::sched::Pass;
 use crate::syntax::{Source, assignments, gres_conf, maui_cfg, nodes, qmgr};
 use crate::wire::{Attribute, NodeStatus, Rejection};
 
-const NODES: &str = "n1 np=4 gpus=2 ib\nn2 np=2";
-const POLICY: &str = "NODECFG[GLOBAL] GRES=lic:2\nNODECFG[DEFAULT] GRES=disk:4\nRESCTLPOLICY ANY";
+pub(super) const NODES: &str = "n1 np=4 gpus=2 ib\nn2 np=2";
+pub(super) const POLICY: &str = "NODECFG[GLOBAL] GRES=lic:2\nNODECFG[DEFAULT] GRES=disk:4\nRESCTLPOLICY ANY";
 /// A larger cluster or array is slow without being wrong.
 const MOST: usize = 200;
 
-struct Server {
-    batch: Batch,
-    now: Timestamp,
+pub(super) struct Server {
+    pub batch: Batch,
+    pub now: Timestamp,
     /// For the next qsub, qalter or qselect.
     attributes: Vec<Attribute>,
 }
@@ -56,23 +56,29 @@ fn owner() -> Submitter {
     Submitter { caller, is_root: false, group: "ann".into(), other_groups: Vec::new() }
 }
 
+pub(super) fn declare([policy, listed, devices, commands]: [&str; 4]) -> Option<Declared> {
+    let mut problems = Vec::new();
+    let lines = maui_cfg::parse(&Source::new("maui.cfg", policy), &mut problems).lines;
+    let nodes = nodes::parse(&Source::new("nodes", listed), &mut problems);
+    let devices = gres_conf::parse(&Source::new("gres.conf", devices), &mut problems);
+    let qmgr = Some(qmgr::changes(&Source::new("qmgr", commands), &mut problems));
+    (nodes.len() <= MOST).then_some(())?;
+    let reading = crate::policy::read_site(&lines, devices, Some(&nodes));
+    let qmgr = qmgr.filter(|commands| !commands.is_empty());
+    Some(Declared { policy: reading.policy, nodes, qmgr, problems: Vec::new() })
+}
+
 impl Server {
-    fn new([policy, listed, devices, commands]: [&str; 4]) -> Option<Self> {
-        let mut problems = Vec::new();
-        let lines = maui_cfg::parse(&Source::new("maui.cfg", policy), &mut problems).lines;
-        let nodes = nodes::parse(&Source::new("nodes", listed), &mut problems);
-        let devices = gres_conf::parse(&Source::new("gres.conf", devices), &mut problems);
-        let qmgr = Some(qmgr::changes(&Source::new("qmgr", commands), &mut problems));
-        (nodes.len() <= MOST).then_some(())?;
-        let reading = crate::policy::read_site(&lines, devices, Some(&nodes));
-        let qmgr = qmgr.filter(|commands| !commands.is_empty());
-        let declared = Declared { policy: reading.policy, nodes, qmgr, problems: Vec::new() };
-        let stored = Stored { cluster: Cluster::new("head".into()), applied: None };
-        let batch =
-            Batch::resume(stored, declared, Setup::Sandbox, Zone::utc(), NOW, &mut problems);
-        let mut server = Self { batch, now: NOW, attributes: Vec::new() };
+    fn new(files: [&str; 4]) -> Option<Self> {
+        let mut server = Self::resume(Cluster::new("head".into()), declare(files)?);
         server.hear_from_moms("physmem=64gb");
         Some(server)
+    }
+
+    pub fn resume(cluster: Cluster, declared: Declared) -> Self {
+        let (stored, problems) = (Stored { cluster, applied: None }, &mut Vec::new());
+        let batch = Batch::resume(stored, declared, Setup::Sandbox, Zone::utc(), NOW, problems);
+        Self { batch, now: NOW, attributes: Vec::new() }
     }
 
     fn hear_from_moms(&mut self, items: &str) {
@@ -84,7 +90,7 @@ impl Server {
         self.schedule();
     }
 
-    fn obey(&mut self, line: &str) -> Result<(), Rejection> {
+    pub fn obey(&mut self, line: &str) -> Result<(), Rejection> {
         let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (id, more) = rest.split_once(' ').map_or((rest, None), |(id, more)| (id, Some(more)));
         let (owner, batch, now) = (&owner(), &mut self.batch, self.now);
@@ -112,6 +118,10 @@ impl Server {
             }
             "qselect" => drop(batch::select(batch.view(), caller, &std::mem::take(given), now)?),
             "qdel" => batch.delete(caller, id, more, now)?,
+            "qhold" => batch.hold(caller, id, &std::mem::take(given), now)?,
+            "qrls" => batch.release(caller, id, &std::mem::take(given), now)?,
+            "qrerun" => batch.rerun_for(caller, id, more, now)?,
+            "qstat" => drop(status::jobs_named(batch.view(), caller, id)?),
             "qrun" => drop(batch.run_job(caller, id, more.unwrap_or_default(), now)?),
             "qmgr" => {
                 for (_, change) in qmgr::changes(&Source::new("qmgr", rest), &mut Vec::new()) {
@@ -147,21 +157,33 @@ impl Server {
 
     fn schedule(&mut self) {
         self.batch.tick(self.now);
-        self.batch.take_effects(self.now);
+        self.take_effects();
         let plan = Pass::run(self.batch.view(), self.now).into_plan();
         self.batch.carry_out(plan, self.now);
-        for order in self.batch.take_effects(self.now).orders {
+        self.take_effects();
+    }
+
+    /// Writes what the daemon would, and has every start succeed.
+    fn take_effects(&mut self) {
+        let (effects, now) = (self.batch.take_effects(self.now), self.now);
+        for event in &effects.events {
+            let (Event::Job(step, job), view) = (event, self.batch.view()) else { continue };
+            try_all!(
+                event.to_string(),
+                accounting::record(step, job, view, now),
+                mail::compose(step, job, view),
+                Finished::of(job).map(|finished| workload::record(finished, view)),
+                job.running().map(|run| batch::attributes_for_mom(view, "head", job, run, b"")),
+            );
+        }
+        for order in effects.orders {
             if let Errand::Start(job) = order.errand {
-                self.batch.delivered(
-                    Attempt::of(&job),
-                    Delivery::Present { session: None },
-                    self.now,
-                );
+                self.batch.delivered(Attempt::of(&job), Delivery::Present { session: None }, now);
             }
         }
     }
 
-    fn show(&self) {
+    pub fn show(&self) {
         let (view, now) = (self.batch.view(), self.now);
         let pass = Pass::run(view, now);
         try_all!(
