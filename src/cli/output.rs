@@ -45,7 +45,7 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 /// One line on stderr. If that fails there is nobody to tell.
 pub fn complain(message: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{}", printable_lines(&message.to_string()));
+    let _ = io::stderr().write_all(printable_lines(&format!("{message}\n")).as_bytes());
 }
 
 /// Torque's commands exit with the code of a refusal, modulo 256.

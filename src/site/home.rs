@@ -24,7 +24,7 @@ fn server_variable() -> Option<String> {
 }
 
 fn servers_in(file: &Path) -> Option<Result<Servers, String>> {
-    Some(fs::read_to_string(file).ok()?.parse())
+    Some(fs::read_to_string(file).ok()?.trim_start_matches('\u{feff}').parse())
 }
 
 /// The site folder of a cluster that never had Maui.
@@ -194,4 +194,16 @@ pub fn claim_pid_file(path: &Path, daemon: &str) -> anyhow::Result<File> {
     (file.write_all(line.as_bytes()).and_then(|()| file.set_len(line.len() as u64)))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn server_name_may_come_from_windows() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "\u{feff}head\r\n").unwrap();
+        assert_eq!(servers_in(file.path()).unwrap().unwrap().to_string(), "head:15001");
+    }
 }

@@ -138,6 +138,9 @@ impl Loader {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(io::Error::other(format!("it has more than {} MB", MAX_FILE_BYTES >> 20)));
         }
+        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = *bytes {
+            return Err(io::Error::other("it is in UTF-16; save it as UTF-8"));
+        }
         let short = path.file_name().map(|name| name.to_string_lossy().into_owned());
         let name = (short.filter(|short| self.files.iter().all(|(_, taken)| taken != short)))
             .unwrap_or_else(|| path.display().to_string());

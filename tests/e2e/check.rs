@@ -128,6 +128,13 @@ fn a_file_may_be_checked_alone() {
 }
 
 #[test]
+fn a_file_in_utf_16_is_refused_as_such() {
+    let site = site(&[("maui.cfg", "")]);
+    std::fs::write(site.path().join("nodes"), b"\xff\xfen\x001\x00").unwrap();
+    says(check_with(&site, &["."], &[]), 1, &["nodes: it is in UTF-16; save it as UTF-8"]);
+}
+
+#[test]
 fn without_an_argument_the_files_are_found_as_the_server_finds_them() {
     let site = site(&[
         ("home/maui.cfg", "ADMIN1 ann"),

@@ -95,6 +95,20 @@ fn shell_characters_in_names_and_paths_stay_text() {
 }
 
 #[test]
+fn no_control_character_of_a_job_reaches_a_terminal_or_a_log() {
+    let cluster = Sandbox::start("", "n1");
+    let shell = cluster.with("TEXT", "a\x1b[2Jb");
+    let id = shell.submit("-v TEXT", "sleep 600");
+    shell.wait_for(&id, "R");
+    for command in ["qstat -f -1", "qstat -x"] {
+        assert_contains(&shell.ok(command), &[r"TEXT=a\u{1b}[2Jb"]);
+    }
+    shell.ok(&format!(r#"qdel -m "$TEXT" {id}"#));
+    assert_contains(shell.wait_for(&id, "C")["comment"].as_str().unwrap(), &["a [2Jb"]);
+    assert!(!shell.ok(r#"cat "$LANAI_HOME"/server_logs/*"#).contains('\x1b'));
+}
+
+#[test]
 #[ignore = "needs root"]
 fn a_mom_obeys_neither_a_strangers_root_nor_its_own_users() {
     let lab = cluster();

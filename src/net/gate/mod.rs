@@ -53,7 +53,7 @@ struct Limits {
 /// Why a connection is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Excess {
-    #[error("too many connections are open; close those that are idle")]
+    #[error("too many connections are open; close those that are idle, or try again")]
     Connections,
     #[error("unfinished requests take too much memory; send fewer large ones at once")]
     Requests,

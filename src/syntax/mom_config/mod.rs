@@ -18,7 +18,8 @@ use super::{Diagnostic, Source, closest};
 
 /// The lines that say something, without their comments.
 fn lines(source: &Source) -> impl Iterator<Item = &str> {
-    source.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    let lines = source.text.split(['\n', '\r']).map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn server(text: &str) -> IResult<&str, (&str, Option<u16>)> {
@@ -133,6 +134,12 @@ mod tests {
         examples::check(include_str!("../../../grammar/pbs-environment.ebnf"), |text| {
             first_error(parse_environment, text)
         });
+    }
+
+    #[test]
+    fn a_comment_ends_with_a_bare_carriage_return() {
+        let source = Source::new("config", "# The server\r$pbsserver head\r");
+        assert_eq!(parse(&source, &mut Vec::new()).servers, [("head".into(), None)]);
     }
 
     #[test]
