@@ -14,7 +14,8 @@ use crate::syntax::{Source, assignments, gres_conf, maui_cfg, nodes, qmgr};
 use crate::wire::{Attribute, NodeStatus, Rejection};
 
 pub(super) const NODES: &str = "n1 np=4 gpus=2 ib\nn2 np=2";
-pub(super) const POLICY: &str = "NODECFG[GLOBAL] GRES=lic:2\nNODECFG[DEFAULT] GRES=disk:4\nRESCTLPOLICY ANY";
+pub(super) const POLICY: &str =
+    "NODECFG[GLOBAL] GRES=lic:2\nNODECFG[DEFAULT] GRES=disk:4\nRESCTLPOLICY ANY";
 /// A larger cluster or array is slow without being wrong.
 const MOST: usize = 200;
 
