@@ -13,7 +13,7 @@ use crate::sched::Slot;
 use crate::syntax::array::{self, ArrayRequest};
 use crate::wire::{Code, Rejection};
 
-const MOST_MEMBERS: u64 = 4_000_000;
+pub(super) const MOST_MEMBERS: u64 = 4_000_000;
 /// So many waiting members are jobs at least, so that a small array is wholly in showq.
 const SMALLEST_WINDOW: u64 = 100;
 /// And so many at most, so that one array does not slow the pass.

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::job::{Stage, ending};
 use super::{Import, SavedJob};
+use crate::batch::arrays::MOST_MEMBERS;
 use crate::model::{Array, Dormant, Ending, Indexes, Job, JobId};
 use crate::syntax::array;
 use crate::syntax::torque_state::Record;
@@ -23,6 +24,10 @@ impl Import<'_> {
         let Some(all) = range.and_then(|range| range.indexes) else {
             return self.left_behind.push(format!("job {id}: its file gives no range"));
         };
+        if all.count() > MOST_MEMBERS {
+            let why = format!("it has {} members, and the limit is {MOST_MEMBERS}", all.count());
+            return self.left_behind.push(format!("job {id}: {why}"));
+        }
         let members = jobs.range(id.member(0)..=id.member(JobId::LAST_INDEX));
         let members = members.filter_map(|(id, job)| Some((id.index()?, &job.record)));
         let (over, live): (Vec<_>, Vec<_>) =

@@ -209,6 +209,15 @@ fn an_array_goes_on_with_the_members_that_torque_had_not_made() {
 }
 
 #[test]
+fn an_array_that_qsub_would_refuse_for_its_size_is_left_behind() {
+    let mut saved = torque(vec![job("6[]", QUEUED, "")]);
+    saved.arrays.push(record("parent_id=6[].head range=0-2147483647"));
+    let Imported { left_behind, view, .. } = imported(&saved, None, "");
+    assert_eq!(left_behind, ["job 6[]: it has 2147483648 members, and the limit is 4000000"]);
+    assert!(view.cluster.arrays.is_empty());
+}
+
+#[test]
 fn a_waiting_job_that_cannot_be_understood_is_left_behind_but_a_running_one_is_not() {
     let saved = torque(vec![
         job("1", QUEUED, "x=GRES:gpu@3"),
