@@ -11,6 +11,7 @@ use super::{Bytes, Hold, HostName, HostShare, Job, JobId, JobState, QueueName, U
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Jobs {
     all: OrdMap<JobId, Arc<Job>>,
+    unended: OrdMap<JobId, Arc<Job>>,
     running: OrdMap<JobId, Arc<Job>>,
     by_node: OrdSet<(HostName, JobId)>,
     /// Those that wait in a routing queue.
@@ -103,6 +104,10 @@ impl Jobs {
     pub fn insert(&mut self, id: JobId, job: Arc<Job>) -> Option<Arc<Job>> {
         let before = self.all.insert(id, job.clone());
         self.reindex(id, before.as_deref(), Some(&job));
+        match job.state {
+            JobState::Complete(_) => self.unended.remove(&id),
+            _ => self.unended.insert(id, job.clone()),
+        };
         if job.running().is_some() {
             self.running.insert(id, job);
         }
@@ -111,6 +116,7 @@ impl Jobs {
 
     pub fn remove(&mut self, id: &JobId) -> Option<Arc<Job>> {
         let before = self.all.remove(id);
+        self.unended.remove(id);
         self.reindex(*id, before.as_deref(), None);
         before
     }
@@ -132,6 +138,11 @@ impl Jobs {
         }
         recount(&mut self.kinds, before.map(JobKind::of), after.map(JobKind::of));
         recount(&mut self.appetites, before.and_then(Appetite::of), after.and_then(Appetite::of));
+    }
+
+    /// Without those that only `keep_completed` keeps, which may be most.
+    pub fn unended(&self) -> &OrdMap<JobId, Arc<Job>> {
+        &self.unended
     }
 
     /// Those that hold resources.

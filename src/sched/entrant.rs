@@ -85,7 +85,7 @@ impl<'a> Pass<'a> {
 
     /// Enters the running jobs, and gives the queued ones, by id.
     pub(super) fn gather(&mut self) -> Queue<'a> {
-        let (jobs, memory) = (&self.view.cluster.jobs, &self.view.memory);
+        let (jobs, memory) = (self.view.cluster.jobs.unended(), &self.view.memory);
         let directory = memory.directory.as_ref();
         let still_hold = directory.is_some_and(|it| Arc::ptr_eq(it, &self.throttle.directory()))
             && limits::is_worth_keeping(memory.cards.forms.all.len(), self.view);

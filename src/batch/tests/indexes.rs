@@ -14,6 +14,8 @@ fn ids<'a>(jobs: impl Iterator<Item = &'a Arc<Job>>) -> Vec<JobId> {
 fn assert_indexes_agree(jobs: &Jobs) {
     let running = || jobs.values().filter(|job| job.running().is_some());
     assert!(jobs.running().values().eq(running()));
+    let unended = jobs.values().filter(|job| Phase::of(job) != Phase::Complete);
+    assert!(jobs.unended().values().eq(unended));
     for node in ["n1", "n10", "n2"].map(HostName::from) {
         let is_here = |job: &&Arc<Job>| job.running().unwrap().allocation.share_on(&node).is_some();
         assert_eq!(ids(jobs.on_node(&node)), ids(running().filter(is_here)), "{node}");
