@@ -44,13 +44,13 @@ const SLURM: System = System {
 };
 
 fn main() -> anyhow::Result<()> {
-    if support::words() == ["sbatch"] {
-        let folder = tempfile::tempdir_in(env::home_dir().context("there is no home")?)?;
-        env::set_current_dir(&folder)?;
-        return SLURM.measure();
-    }
+    let is_slurm = support::words() == ["sbatch"];
     if support::is_inside() {
-        return TORQUE.measure();
+        return if is_slurm { SLURM } else { TORQUE }.measure();
+    }
+    if is_slurm {
+        let folder = tempfile::tempdir_in(env::home_dir().context("there is no home")?)?;
+        return support::run_inside(Command::new("env").current_dir(&folder));
     }
     let site = tempfile::tempdir()?;
     fs::write(site.path().join("maui.cfg"), "BACKFILLPOLICY FIRSTFIT\n")?;

@@ -24,6 +24,8 @@ pub fn is_inside() -> bool {
 
 /// Runs this benchmark again, as the last arguments of `wrapper`.
 pub fn run_inside(wrapper: &mut Command) -> anyhow::Result<()> {
+    // Cargo adds folders to it, which each program that starts would search.
+    wrapper.env_remove("LD_LIBRARY_PATH");
     let status = wrapper.arg(env::current_exe()?).arg(INSIDE).args(words()).status()?;
     ensure!(status.success(), "{} ended with {status}", wrapper.get_program().display());
     Ok(())

@@ -17,8 +17,7 @@ use crate::syntax::values::{self, Word};
 use crate::syntax::{self, Source};
 use crate::wire::{self, Incoming, Message, Reply};
 
-/// Monday 2026-01-05, 12:00 UTC.
-const NOW: Timestamp = Timestamp(1_767_614_400);
+const NOW: Timestamp = Timestamp(Timestamp::SOME_MONDAY.0 + 12 * 3600);
 
 /// Runs each for its panics alone.
 macro_rules! try_all {

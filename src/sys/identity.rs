@@ -4,6 +4,7 @@
 
 use std::ffi::c_ulong;
 use std::io;
+use std::sync::OnceLock;
 
 #[cfg(not(any(target_arch = "x86", target_arch = "arm")))]
 use libc::{SYS_setgroups, SYS_setresgid, SYS_setresuid};
@@ -33,12 +34,12 @@ impl Identity {
     /// Does `work` with this identity's rights to files. It holds for all threads meanwhile.
     pub fn act<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let Self::Other { uid, gid, groups } = self else { return work() };
-        let (own_uid, own_gid, own_groups) = (Uid::effective(), Gid::effective(), getgroups()?);
+        let (own_uid, own_gid, own_groups) = (Uid::effective(), Gid::effective(), own_groups()?);
         let assumed = setgroups(groups).and_then(|()| setegid(*gid)).and_then(|()| seteuid(*uid));
         let result = assumed.map_err(io::Error::from).and_then(|()| work());
         seteuid(own_uid)?;
         setegid(own_gid)?;
-        setgroups(&own_groups)?;
+        setgroups(own_groups)?;
         result
     }
 
@@ -59,4 +60,10 @@ impl Identity {
             Errno::result(libc::syscall(libc::SYS_capset, header, none)).map(drop)
         }
     }
+}
+
+/// They never change for good, and asking reads a file.
+fn own_groups() -> nix::Result<&'static [Gid]> {
+    static GROUPS: OnceLock<nix::Result<Vec<Gid>>> = OnceLock::new();
+    GROUPS.get_or_init(getgroups).as_deref().map_err(|error| *error)
 }
