@@ -36,3 +36,5 @@ pub mod bench;
 pub mod faults;
 
 pub use cli::run;
+#[doc(hidden)]
+pub use cli::run_qsub;

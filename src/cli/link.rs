@@ -11,6 +11,9 @@ use strum::VariantNames;
 
 use super::{StockCommand, output};
 
+/// The program that is only qsub, and so starts sooner.
+pub const QSUB: &str = "lanai-qsub";
+
 /// Make links named qsub, qstat, showq and so on
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,16 +36,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Links each stock command in `folder` to `binary`. Returns the paths that something else holds.
+/// Links each stock command in `folder` to `binary`, but qsub to [`QSUB`] if that lies beside it.
+/// Returns the paths that something else holds.
 pub fn make_links(binary: &Path, folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let binary = std::path::absolute(binary)?;
+    let whole = std::path::absolute(binary)?;
+    let qsub = Some(whole.with_file_name(QSUB)).filter(|path| path.is_file());
     let mut skipped = Vec::new();
     for link in StockCommand::VARIANTS.iter().map(|name| folder.join(name)) {
-        let made = match symlink(&binary, &link) {
+        let binary = qsub.as_ref().filter(|_| link.ends_with("qsub")).unwrap_or(&whole);
+        let made = match symlink(binary, &link) {
             Err(taken) if taken.kind() == ErrorKind::AlreadyExists => match fs::read_link(&link) {
-                Ok(target) if target == binary => Ok(()),
-                Ok(target) if target.ends_with("lanai") => replace(&binary, &link),
+                Ok(target) if target == *binary => Ok(()),
+                Ok(target) if target.ends_with("lanai") || target.ends_with(QSUB) => {
+                    replace(binary, &link)
+                }
                 _ => {
                     skipped.push(link);
                     continue;
@@ -85,5 +93,19 @@ mod tests {
             assert_eq!(fs::read_link(at(name)).unwrap(), Path::new("/new/lanai"));
         }
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), StockCommand::VARIANTS.len());
+    }
+
+    #[test]
+    fn qsub_leads_to_its_own_program_only_while_that_is_there() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| folder.path().join(name);
+        let targets = || {
+            make_links(&at("lanai"), &at("bin")).unwrap();
+            ["bin/qsub", "bin/qstat"].map(|link| fs::read_link(at(link)).unwrap())
+        };
+        fs::write(at(QSUB), "").unwrap();
+        assert_eq!(targets(), [at(QSUB), at("lanai")]);
+        fs::remove_file(at(QSUB)).unwrap();
+        assert_eq!(targets(), [at("lanai"), at("lanai")]);
     }
 }

@@ -67,9 +67,10 @@ mod tracejob;
 mod trqauthd;
 
 use std::ffi::OsString;
-use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
+use std::{env, io};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use strum::VariantNames;
@@ -193,27 +194,46 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     if let Some(name) = link {
         args.splice(..1, ["lanai".into(), name.into()]);
     }
-    let command =
-        match Command::parse_quickly(&args).map_or_else(|| Command::parse_in_full(&args), Ok) {
-            Ok(command) => command,
-            Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
-                output::complain(error.to_string().trim_end());
-                return ExitCode::FAILURE;
-            }
-            Err(error) => {
-                let all = Command::in_full();
-                let command = args.get(1).and_then(|name| all.find_subcommand(name));
-                return maui::misuse(&error, command, link.is_some());
-            }
-        };
+    let command = match Command::try_parse_from(&args).or_else(|_| Command::parse_in_full(&args)) {
+        Ok(command) => command,
+        Err(error) if error.use_stderr() && args.get(1).is_some_and(fails_with_one) => {
+            output::complain(error.to_string().trim_end());
+            return ExitCode::FAILURE;
+        }
+        Err(error) => {
+            let all = Command::in_full();
+            let command = args.get(1).and_then(|name| all.find_subcommand(name));
+            return maui::misuse(&error, command, link.is_some());
+        }
+    };
     let name = match &command {
         Command::Stock(stock) => <&str>::from(stock).to_owned(),
         own => format!("lanai {}", <&str>::from(own)),
     };
-    command.run().unwrap_or_else(|error| {
+    conclude(&name, command.run())
+}
+
+/// The whole of `lanai-qsub`. It leaves help and mistakes to the `lanai` beside it.
+pub fn run_qsub(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let matches = qsub::Args::augment_args(clap::Command::new("qsub")).try_get_matches_from(&args);
+    match matches.and_then(|matches| qsub::Args::from_arg_matches(&matches)) {
+        Ok(args) => conclude("qsub", qsub::run(args)),
+        Err(error) => {
+            if let Ok(own) = env::current_exe() {
+                let mut whole = process::Command::new(own.with_file_name("lanai"));
+                let _ = whole.arg0("qsub").args(args.iter().skip(1)).exec();
+            }
+            error.exit()
+        }
+    }
+}
+
+fn conclude(name: &str, result: anyhow::Result<ExitCode>) -> ExitCode {
+    result.unwrap_or_else(|error| {
         let reader_left = error.downcast_ref::<io::Error>().map(io::Error::kind);
         if let Some(refusal) = error.downcast_ref::<maui::Refusal>() {
-            output::complain(refusal.report(&name));
+            output::complain(refusal.report(name));
         } else if error.is::<maui::NoServer>() {
             output::complain(error);
         } else if log::format() == log::Format::Json {
@@ -237,17 +257,6 @@ impl Command {
         let mut all = Self::command();
         all.build();
         all
-    }
-
-    /// qsub is called in loops, so it is spared even the list of the other commands.
-    fn parse_quickly(args: &[OsString]) -> Option<Self> {
-        let Some(words) = args.get(1..).filter(|it| it.first().is_some_and(|it| it == "qsub"))
-        else {
-            return Self::try_parse_from(args).ok();
-        };
-        let alone = qsub::Args::augment_args(clap::Command::new("qsub"));
-        let args = qsub::Args::from_arg_matches(&alone.try_get_matches_from(words).ok()?);
-        Some(Self::Stock(StockCommand::Qsub(args.ok()?)))
     }
 
     /// For help and errors, which may tell of other commands than the one that was named.

@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use nix::unistd::Uid;
 use tempfile::TempDir;
 
-use crate::cli::link::make_links;
+use crate::cli::link::{QSUB, make_links};
 use crate::cli::output::complain;
 use crate::site::{Home, claim_pid_file};
 use crate::store::Location;
@@ -84,7 +84,9 @@ impl Folder {
             }
         }
         let binary = bin.join("lanai");
-        place_binary(&binary, serves_all)
+        let own = env::current_exe().context("cannot find this program's file")?;
+        (place_binary(&own, &binary, serves_all))
+            .and_then(|()| place_binary(&own.with_file_name(QSUB), &bin.join(QSUB), serves_all))
             .with_context(|| format!("cannot put lanai into {shown}"))?;
         make_links(&binary, &bin)?;
         let inherited = env::var_os("PATH").unwrap_or(crate::mom::DEFAULT_PATH.into());
@@ -116,18 +118,20 @@ impl Folder {
 }
 
 /// Links to this program, or brings it along if it lies where other users cannot get to it.
-fn place_binary(target: &Path, serves_all: bool) -> io::Result<()> {
-    let own = env::current_exe()?;
+fn place_binary(own: &Path, target: &Path, serves_all: bool) -> io::Result<()> {
     if target.canonicalize().is_ok_and(|target| target == own) {
         return Ok(());
     }
     if target.symlink_metadata().is_ok() {
         fs::remove_file(target)?;
     }
-    if !serves_all || is_open_to_all(&own) {
+    if !own.exists() {
+        return Ok(());
+    }
+    if !serves_all || is_open_to_all(own) {
         return std::os::unix::fs::symlink(own, target);
     }
-    if own.metadata()?.permissions().mode() & 0o001 != 0 && fs::hard_link(&own, target).is_ok() {
+    if own.metadata()?.permissions().mode() & 0o001 != 0 && fs::hard_link(own, target).is_ok() {
         return Ok(());
     }
     fs::copy(own, target)?;

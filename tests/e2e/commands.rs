@@ -132,3 +132,20 @@ fn a_command_says_so_when_no_server_answers() {
         Shell::new(home.path()).with("LANAI_HOME", home.path()).with("PBS_HOME", home.path());
     shell.run("lanai qstat").refused(1, &["no server is named", "lanai sandbox"]);
 }
+
+#[test]
+fn qsub_alone_is_the_same_as_the_whole_programs() {
+    let cluster = Sandbox::start("", "n1");
+    assert_contains(&cluster.ok("readlink $(command -v qsub)"), &["lanai-qsub"]);
+    for words in ["--help", "--version", "-Z", "-l", "absent.sh"] {
+        let [alone, whole] = ["qsub", "lanai qsub"].map(|it| cluster.run(&format!("{it} {words}")));
+        assert_eq!(
+            (alone.code, alone.stdout, alone.stderr),
+            (whole.code, whole.stdout, whole.stderr)
+        );
+    }
+    for qsub in ["qsub", "lanai-qsub", "lanai qsub"] {
+        let id = cluster.ok(&format!("echo true | {qsub} -h -N qsub"));
+        assert_eq!(cluster.job(id.trim())["submit_args"], "-h -N qsub");
+    }
+}

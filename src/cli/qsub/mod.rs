@@ -239,7 +239,8 @@ impl Script {
 
 /// The words after `qsub`, whether that is the program or its first argument.
 fn arguments() -> Vec<OsString> {
-    env::args_os().skip_while(|word| !Path::new(word).ends_with("qsub")).skip(1).collect()
+    let is_command = |word: &Path| word.ends_with("qsub") || word.ends_with(super::link::QSUB);
+    env::args_os().skip_while(|word| !is_command(word.as_ref())).skip(1).collect()
 }
 
 fn apply_directives(draft: &mut Draft, script: &Script, prefix: &str) -> Vec<Diagnostic> {
