@@ -104,8 +104,7 @@ impl Batch {
             }
             let arrays = view.cluster.arrays.values().filter(|it| caller.controls(&it.job, &view));
             arrays.for_each(|array| self.drop_dormant(&Members::all(array.job.id)));
-            let live = |job: &&Arc<Job>| !matches!(job.state, JobState::Complete(_));
-            let jobs = view.cluster.jobs.values().filter(live);
+            let jobs = view.cluster.jobs.unended().values();
             return (jobs.filter(|job| caller.controls(job, &view)))
                 .try_for_each(|job| self.delete_one(caller, job, extension, now));
         }

@@ -9,8 +9,8 @@ use smol_str::SmolStr;
 use super::claim::Claim;
 use super::{Asked, Progress, Question, Reason, check_partition, jobs_matching};
 use crate::model::{
-    AccountName, Bytes, Feature, GroupName, Job, JobId, JobState, Part, PartitionName, QosName,
-    QueueName, Seconds, Usage, UserName,
+    AccountName, Bytes, Feature, GroupName, Job, JobId, Part, PartitionName, QosName, QueueName,
+    Seconds, Usage, UserName,
 };
 use crate::policy::AdminLevel;
 use crate::sched::Pass;
@@ -60,9 +60,7 @@ impl Question for DiagnoseJobs {
         let partition = check_partition(self.partition.as_deref(), view)?;
         let jobs = match &self.jobs {
             Some(expression) => jobs_matching(view, expression)?,
-            None => (view.cluster.jobs.values())
-                .filter(|job| !matches!(job.state, JobState::Complete(_)))
-                .collect_vec(),
+            None => (view.cluster.jobs.unended().values()).collect_vec(),
         };
         let pass = Pass::run(view, now);
         let inside = jobs.into_iter().filter(|job| view.job_is_in(job, partition));

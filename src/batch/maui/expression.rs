@@ -49,7 +49,7 @@ pub fn jobs_matching<'a>(view: &'a View, expression: &str) -> Result<Vec<&'a Arc
     let pattern = pattern.map(|it| Regex::new(&it)).transpose().map_err(|_| {
         Code::BAD_VALUE.because(format!("'{expression}' is no job id, ALL or regular expression"))
     })?;
-    let live = cluster.jobs.values().filter(is_live);
+    let live = cluster.jobs.unended().values();
     let is_named = |job: &&Arc<Job>| pattern.iter().any(|it| it.is_match(&job.id.to_string()));
     Some(live.filter(is_named).collect_vec()).filter(|jobs| !jobs.is_empty()).ok_or_else(|| {
         Code::UNKNOWN_JOB.because(format!(

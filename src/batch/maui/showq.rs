@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::showgres::{GpuTotals, JobGpus};
 use super::{Asked, Progress, Question, Reason, check_partition};
 use crate::model::{
-    GroupName, HostName, Job, JobFlag, JobId, JobState, PartitionName, QosName, QueueName, Seconds,
+    GroupName, HostName, Job, JobFlag, JobId, PartitionName, QosName, QueueName, Seconds,
     StartManner, Timestamp, Usage, UserName,
 };
 use crate::policy::{AdminLevel, ShownUnit};
@@ -154,9 +154,9 @@ impl Question for ListJobs {
             .filter(|job| self.wants(Section::Eligible, job) && view.job_is_in(job, partition))
             .map(|job| listed(job, explain.as_mut().and_then(|explain| explain(job))));
         let in_the_pass: HashSet<_> = ranked.iter().map(|job| job.id).collect();
-        let blocked = (view.cluster.jobs.values())
+        let blocked = (view.cluster.jobs.unended().values())
             .filter(|job| !in_the_pass.contains(&job.id))
-            .filter(|job| !matches!(job.state, JobState::Running(_) | JobState::Complete(_)))
+            .filter(|job| job.running().is_none())
             .filter(|job| self.wants(Section::Blocked, job) && view.job_is_in(job, partition))
             .map(|job| listed(job, pass.and_then(|pass| pass.explain(job))));
 

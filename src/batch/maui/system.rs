@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Asked, Question};
-use crate::model::{HostName, JobState, Seconds, Timestamp};
+use crate::model::{HostName, Seconds, Timestamp};
 use crate::policy::{AdminLevel, Mode};
 use crate::wire::Rejection;
 
@@ -39,7 +39,7 @@ impl Question for DescribeSystem {
         let (cluster, policy) = (&view.cluster, &view.policy);
         let managers = policy.lines.iter().filter(|it| it.name.is("RMCFG") || it.name.is("RMTYPE"));
         let manager = managers.filter_map(|line| line.index.as_ref()).next();
-        let live = cluster.jobs.values().filter(|job| !matches!(job.state, JobState::Complete(_)));
+        let live = cluster.jobs.unended().values();
         Ok(System {
             name: policy.operation.name.clone().unwrap_or_else(|| cluster.server.to_string()),
             host: cluster.server.clone(),
