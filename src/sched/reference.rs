@@ -182,7 +182,7 @@ impl Drop for Story {
     }
 }
 
-const QUICK: Range<u64> = 0..100;
+const QUICK: Range<u64> = 0..150;
 
 /// What few clusters have: a shape that a limit has barred fits
 /// after another start (four), one that got no reservation closes the queue, a job is fickle (two).
