@@ -63,6 +63,7 @@ pub fn words(bytes: &[u8]) {
         quantity::size(text),
         quantity::count(text),
         quantity::flag(text),
+        quantity::umask(text),
         request::chunks(text),
         request::gres(text),
         request::features(text),

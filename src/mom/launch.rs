@@ -356,8 +356,7 @@ fn duration(text: &str) -> Option<Seconds> {
 
 /// qsub turns `022` into `18`.
 fn umask(text: &str) -> Option<u32> {
-    let radix = if text.starts_with('0') { 8 } else { 10 };
-    u32::from_str_radix(text, radix).ok().map(|mask| mask & 0o777)
+    quantity::umask(text).map(|mask| mask & 0o777)
 }
 
 #[cfg(test)]

@@ -59,6 +59,11 @@ pub fn flag(text: &str) -> Result<bool, Expected> {
     }
 }
 
+/// A job's `umask` attribute, which is octal only with a leading 0.
+pub fn umask(text: &str) -> Option<u32> {
+    u32::from_str_radix(text, if text.starts_with('0') { 8 } else { 10 }).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -245,8 +245,7 @@ impl<'a> Draft<'a> {
             }
             // The attribute is decimal.
             ("umask", _) => {
-                let radix = if value.starts_with(b"0") { 8 } else { 10 };
-                let mask = u16::from_str_radix(&value.to_str_lossy(), radix).ok();
+                let mask = quantity::umask(&value.to_str_lossy());
                 let mask = mask.filter(|mask| *mask <= 0o777).ok_or("write a mask such as 027")?;
                 self.attributes.set(attribute, mask.to_string());
             }
